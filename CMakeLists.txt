@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.22)
+project(
+  microgpt_cuda
+  VERSION 0.0.1
+  DESCRIPTION "Small transformers in one persistent CUDA kernel"
+  LANGUAGES CXX)
+
+option(MICROGPT_BUILD_PROGRAMS "Build the command, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(MICROGPT_BUILD_TESTS "Build the tests, which need the programs" ${MICROGPT_BUILD_PROGRAMS})
+option(MICROGPT_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(MICROGPT_USE_CUDA "Build the programs with the GPU drivers if there is a CUDA compiler" ON)
+option(MICROGPT_REQUIRE_GPU "Fail the GPU tests, in place of skipping them, where there is no GPU" OFF)
+option(MICROGPT_WERROR "Treat warnings in the programs and tests as errors" OFF)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+# The library: headers, and no compiler flags.
+add_library(microgpt_cuda INTERFACE)
+add_library(microgpt_cuda::microgpt_cuda ALIAS microgpt_cuda)
+target_include_directories(microgpt_cuda INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(microgpt_cuda INTERFACE cxx_std_17 cuda_std_17)
+microgpt_find_json()
+target_link_libraries(microgpt_cuda INTERFACE nlohmann_json::nlohmann_json)
+set(microgpt_cuda_WEIGHTS_DIR "${PROJECT_SOURCE_DIR}/weights" CACHE INTERNAL "Where the bundled model is")
+
+if(MICROGPT_BUILD_PROGRAMS)
+  include(cmake/toolchain.cmake)
+  microgpt_find_cli11()
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+  if(MICROGPT_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+endif()
+
+if(MICROGPT_INSTALL)
+  include(cmake/install.cmake)
+endif()

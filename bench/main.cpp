@@ -1,0 +1,96 @@
+// microgpt_bench: runs the rows whose names contain a filter, and reports each one's median.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "common/drivers.hpp"
+#include "common/models.hpp"
+#include "microgpt_cuda/engine.hpp"
+#include "row.hpp"
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+using microgpt::detail::quote;
+
+/// Measures `row`, prints its line, and returns its entry for the file.
+Json run(const bench::Row& row) {
+  bench::Measurement measurement;
+  try {
+    measurement = row.measure();
+  } catch (const std::exception& error) {
+    throw microgpt::Error(row.name + ": " + error.what());
+  }
+  std::vector<double> sorted = measurement.samples;
+  std::sort(sorted.begin(), sorted.end());
+  const double median = sorted[sorted.size() / 2];
+  const double spread = (sorted.back() - sorted.front()) / median;
+  std::printf("%-26s %12.0f %-6s %5.1f%%  %s\n", row.name.c_str(), median, row.unit.c_str(), 100 * spread,
+              measurement.detail.c_str());
+  std::fflush(stdout);
+  return {{"name", row.name}, {"value", median},
+          {"unit", row.unit}, {"samples", measurement.samples},
+          {"spread", spread}, {"detail", measurement.detail}};
+}
+
+Json run_all(const std::vector<bench::Row>& rows) {
+  const auto no_gpu = programs::why_no_gpu();
+  const std::string gpu =
+      no_gpu ? "none"
+             : microgpt::Engine{programs::bundled_model(), programs::driver_named("auto")}.info().gpu;
+  std::printf("GPU: %s\n%-26s %12s %-6s %6s\n", gpu.c_str(), "row", "median", "unit", "spread");
+  Json results = Json::array();
+  std::string left_out;
+  for (const bench::Row& row : rows) {
+    if (row.needs_gpu && no_gpu) {
+      left_out += " " + row.name;
+    } else {
+      results.push_back(run(row));
+    }
+  }
+  if (no_gpu && !left_out.empty())
+    std::printf("Left out for want of a GPU (%s):%s\n", no_gpu->c_str(), left_out.c_str());
+  return {{"gpu", gpu}, {"rows", results}};
+}
+
+int fail(const std::string& cause, int status) {
+  std::fprintf(stderr, "microgpt_bench: %s\n", microgpt::detail::printable(cause).c_str());
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::string filter;
+  std::string path;
+  CLI::App app{"Checks each row against the CPU, then reports the median of its timed runs.",
+               "microgpt_bench"};
+  app.add_option("FILTER", filter, "Run only the rows whose names contain this");
+  app.add_option("--json", path, "Write the results to this file too");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  }
+
+  std::vector<bench::Row> rows;
+  for (const bench::Row& row : bench::generation_rows()) {
+    if (row.name.find(filter) != std::string::npos) rows.push_back(row);
+  }
+  if (rows.empty())
+    return fail("no row's name contains " + quote(filter) + "; leave it out to run them all", 2);
+  // Tried before the long part, in a mode that keeps what the file holds.
+  if (!path.empty() && !std::ofstream(path, std::ios::app)) return fail("cannot write " + quote(path), 1);
+
+  const Json results = run_all(rows);
+  if (!path.empty() && !(std::ofstream(path) << results.dump(2) << '\n' << std::flush)) {
+    return fail("cannot write " + quote(path), 1);
+  }
+  return 0;
+} catch (const CLI::ParseError& error) {
+  return fail(std::string(error.what()) + "; see microgpt_bench --help", 2);
+} catch (const std::exception& error) {
+  return fail(error.what(), 1);
+}

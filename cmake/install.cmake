@@ -1,0 +1,20 @@
+# The installed package. Every path in it is relative, so the install can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/microgpt_cuda")
+set(weights_dir "${CMAKE_INSTALL_DATADIR}/microgpt_cuda/weights")
+
+configure_package_config_file(cmake/microgpt_cudaConfig.cmake.in microgpt_cudaConfig.cmake
+                              INSTALL_DESTINATION "${package_dir}" PATH_VARS weights_dir)
+write_basic_package_version_file(microgpt_cudaConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+
+install(TARGETS microgpt_cuda EXPORT microgpt_cudaTargets)
+install(EXPORT microgpt_cudaTargets NAMESPACE microgpt_cuda:: DESTINATION "${package_dir}")
+install(FILES "${PROJECT_BINARY_DIR}/microgpt_cudaConfig.cmake" "${PROJECT_BINARY_DIR}/microgpt_cudaConfigVersion.cmake"
+        DESTINATION "${package_dir}")
+install(DIRECTORY include/microgpt_cuda TYPE INCLUDE)
+install(FILES weights/names.safetensors DESTINATION "${weights_dir}")
+install(FILES LICENSE TYPE DOC)
+if(MICROGPT_BUILD_PROGRAMS)
+  install(TARGETS microgpt OPTIONAL)
+endif()

@@ -1,0 +1,61 @@
+# Compilers and flags for the project's own programs and tests. Nothing here reaches a consumer.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# The GPUs present that `compiler` supports. With none: code for sm_75, sm_8x and sm_90, and PTX for later GPUs.
+function(microgpt_choose_architectures result compiler)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE output ERROR_QUIET)
+  execute_process(COMMAND "${compiler}" --list-gpu-code OUTPUT_VARIABLE supported ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${output}")
+  list(TRANSFORM present REPLACE "\\." "")
+  list(REMOVE_DUPLICATES present)
+  set(chosen "")
+  foreach(architecture IN LISTS present)
+    if(architecture GREATER_EQUAL 75 AND supported MATCHES "sm_${architecture}\n")
+      list(APPEND chosen ${architecture})
+    endif()
+  endforeach()
+  if(NOT chosen)
+    set(chosen 75-real 80-real 90)
+  endif()
+  set(${result} "${chosen}" CACHE STRING "CUDA architectures")
+endfunction()
+
+set(MICROGPT_HAS_CUDA OFF)
+if(MICROGPT_USE_CUDA)
+  if(NOT DEFINED ENV{CUDACXX})
+    find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin) # the toolkit does not put itself on PATH
+  endif()
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    set(MICROGPT_HAS_CUDA ON)
+  endif()
+endif()
+
+if(MICROGPT_HAS_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    microgpt_choose_architectures(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_COMPILER}")
+  endif()
+  enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
+    message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is CUDA ${CMAKE_CUDA_COMPILER_VERSION}, and 12.4 or later is needed. "
+                        "Upgrade it, or configure with -DMICROGPT_USE_CUDA=OFF for the CPU driver alone.")
+  endif()
+  message(STATUS "Building the GPU drivers for architectures ${CMAKE_CUDA_ARCHITECTURES}")
+elseif(MICROGPT_REQUIRE_GPU)
+  message(FATAL_ERROR "MICROGPT_REQUIRE_GPU is on, but this build has no CUDA compiler.")
+else()
+  message(STATUS "Building without CUDA: the programs will have the CPU driver alone")
+endif()
+
+add_compile_options(
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic;$<$<BOOL:${MICROGPT_WERROR}>:-Werror>>"
+  # Always errors: a host function called from a kernel is only a warning, and yields an empty kernel.
+  "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")

@@ -1,0 +1,33 @@
+# The bundled model becomes an array in the programs, so that they work wherever they are copied.
+set(bundled "${microgpt_cuda_WEIGHTS_DIR}/names.safetensors")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${bundled}")
+file(READ "${bundled}" bytes HEX)
+string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+file(CONFIGURE OUTPUT bundled_model.inc CONTENT "${bytes}\n")
+
+# The loaders and the kernels are slow to compile, so the programs and the tests share one copy of each.
+add_library(microgpt_models STATIC common/models.cpp)
+target_include_directories(microgpt_models PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(microgpt_models PUBLIC microgpt_cuda)
+
+add_library(microgpt_drivers STATIC common/drivers.cpp)
+target_include_directories(microgpt_drivers PUBLIC .)
+target_link_libraries(microgpt_drivers PUBLIC microgpt_cuda)
+if(MICROGPT_HAS_CUDA)
+  target_sources(microgpt_drivers PRIVATE common/gpu_drivers.cu)
+else()
+  target_sources(microgpt_drivers PRIVATE common/no_gpu_drivers.cpp)
+endif()
+
+add_executable(microgpt cli/main.cpp cli/generate.cpp cli/inspect.cpp cli/inputs.cpp)
+target_link_libraries(microgpt PRIVATE microgpt_models microgpt_drivers CLI11::CLI11)
+target_compile_definitions(microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}")
+
+add_executable(microgpt_compare compare.cpp)
+target_link_libraries(microgpt_compare PRIVATE microgpt_models microgpt_drivers)
+
+if(MICROGPT_HAS_CUDA)
+  add_executable(microgpt_minimal minimal.cu)
+  target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda)
+  target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
+endif()

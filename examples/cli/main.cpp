@@ -1,0 +1,144 @@
+// The `microgpt` command: its options, and its exit status.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <iostream>
+#include <limits>
+#include <type_traits>
+
+#include "cli/commands.hpp"
+
+namespace {
+
+using microgpt::detail::message;
+
+constexpr int failure = 1;
+constexpr int wrong_call = 2;
+
+/// Decimal, and all of `text`. CLI11's own conversion reads 010 as 8, and wraps -1 round to 2^64 - 1.
+template <class T>
+T parse_number(const std::string& text, const std::string& option) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc{} && end == text.data() + text.size()) return value;
+  const std::string expected = std::is_floating_point_v<T> ? "a number that a float can hold"
+                               : std::is_signed_v<T>
+                                   ? message("a whole number up to ", std::numeric_limits<T>::max())
+                                   : message("a whole number from 0 to ", std::numeric_limits<T>::max());
+  throw microgpt::ArgumentError(option + " is " + microgpt::detail::quote(text) + ", but must be " +
+                                expected);
+}
+
+std::vector<int> parse_ids(const std::string& text) {
+  std::vector<int> ids;
+  for (const std::string& id : CLI::detail::split(text, ',')) {
+    ids.push_back(parse_number<int>(CLI::detail::trim_copy(id), "an id in --prompt-ids"));
+  }
+  return ids;
+}
+
+/// An option whose text goes through `convert` into `target`.
+template <class Target, class Convert>
+CLI::Option* add(CLI::App& command, const std::string& names, Target& target, const char* help,
+                 Convert convert) {
+  return command.add_option_function<std::string>(
+      names, [&target, convert](const std::string& text) { target = convert(text); }, help);
+}
+
+CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional<std::string>& target,
+                      const char* help) {
+  return add(command, names, target, help, [](const std::string& text) { return text; });
+}
+
+template <class T, class Target>
+void add_number(CLI::App& command, const std::string& names, Target& target, const char* help) {
+  const std::string option = names.substr(names.find("--"));
+  add(command, names, target, help, [option](const std::string& text) {
+    return parse_number<T>(text, option);
+  })->type_name(std::is_floating_point_v<T> ? "NUMBER" : "N");
+}
+
+void add_choice(CLI::App& command, const std::string& name, std::string& target, const char* help,
+                const std::vector<std::string>& choices) {
+  command.add_option(name, target, help)->check(CLI::IsMember(choices))->capture_default_str();
+}
+
+void add_model_options(CLI::App& command, cli::Arguments& arguments) {
+  add_text(command, "MODEL", arguments.model, "A model file; the bundled names model if left out");
+  add_number<int>(command, "--context", arguments.context, "Use only this much of the model's context");
+  add_choice(command, "--driver", arguments.driver, "What runs the model",
+             {"auto", "persistent", "graph", "naive", "cpu"});
+  add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel",
+             {"auto", "warp", "folded"});
+  add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0");
+  command.add_option("--dtype", arguments.dtype, "The weights' type; microGPT models run in f32");
+}
+
+void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
+  auto* text = add_text(command, "--prompt", arguments.prompt, "Text to start from, after the start token");
+  auto* file =
+      add_text(command, "--prompt-file", arguments.prompt_file, "The same from a file; - is standard input");
+  auto* ids =
+      add(command, "--prompt-ids", arguments.prompt_ids, "Ids such as 26,0,13, fed as given", parse_ids);
+  text->excludes(file)->excludes(ids);
+  file->excludes(ids);
+}
+
+void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
+  microgpt::Options& options = arguments.options;
+  add_number<std::uint64_t>(command, "-n,--samples", options.samples, "How many samples [20]");
+  add_number<std::uint64_t>(command, "--first-sample", options.first_sample, "The first one's number [0]");
+  add_number<int>(command, "--max-tokens", options.max_tokens,
+                  "The most new tokens in a sample [the context]");
+  add_number<float>(command, "--temperature", options.sampling.temperature, "0 is greedy [0.5]");
+  add_number<int>(command, "--top-k", options.sampling.top_k, "Keep this many tokens [0, off]");
+  add_number<float>(command, "--top-p", options.sampling.top_p,
+                    "Keep tokens up to this probability [1, off]");
+  add_number<std::uint64_t>(command, "--seed", arguments.seed,
+                            "The same seed gives the same samples [random]");
+  command.add_flag("--json", arguments.json, "Write each sample as a line of JSON");
+}
+
+int fail(const std::string& cause, int status) {
+  std::cerr << "microgpt: " << microgpt::detail::printable(cause) << '\n';
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  cli::Arguments arguments;
+  CLI::App app{"Runs small transformers in one persistent CUDA kernel.", "microgpt"};
+  app.set_version_flag("--version", MICROGPT_VERSION);
+  app.require_subcommand(0, 1);
+  const auto add_command = [&](const char* name, const char* help,
+                               void (*run)(const cli::Arguments&)) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
+    add_model_options(command, arguments);
+    return command;
+  };
+
+  CLI::App& generate = add_command("generate", "Write samples, one a line", cli::generate);
+  add_prompt_options(generate, arguments);
+  add_sampling_options(generate, arguments);
+  add_prompt_options(
+      add_command("logits", "Write the logits at each position of a prompt, as JSON", cli::logits),
+      arguments);
+  add_command("info", "Describe a model, and the driver that would run it", cli::info);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  }
+  return app.get_subcommands().empty()
+             ? fail("name a command, such as generate; see microgpt --help", wrong_call)
+             : 0;
+} catch (const CLI::ParseError& error) {
+  return fail(message(error.what(), "; see microgpt --help"), wrong_call);
+} catch (const microgpt::ArgumentError& error) {
+  return fail(error.what(), wrong_call);
+} catch (const std::bad_alloc&) {
+  return fail("out of memory; use a smaller model or input", failure);
+} catch (const std::exception& error) {
+  return fail(error.what(), failure);
+}

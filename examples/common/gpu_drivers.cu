@@ -1,0 +1,20 @@
+#include <map>
+
+#include "common/drivers.hpp"
+#include "microgpt_cuda/drivers/best.cuh"
+#include "microgpt_cuda/drivers/naive.cuh"
+
+namespace programs {
+
+microgpt::DriverFactory gpu_driver_named(const std::string& name) {
+  const std::map<std::string, microgpt::DriverFactory> drivers{
+      {"auto", microgpt::best_driver},   {"persistent", microgpt::persistent_driver},
+      {"graph", microgpt::graph_driver}, {"naive", microgpt::naive_driver},
+      {"warp", microgpt::warp_driver<>}, {"folded", microgpt::folded_driver<>},
+  };
+  return drivers.at(name);
+}
+
+std::optional<std::string> why_no_gpu() { return microgpt::why_no_gpu(); }
+
+}  // namespace programs

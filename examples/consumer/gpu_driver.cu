@@ -1,0 +1,3 @@
+#include "microgpt_cuda/drivers/best.cuh"
+
+microgpt::DriverFactory chosen_driver() { return microgpt::best_driver; }

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace microgpt {
+
+/// Base of everything the library throws. `what()` is one line that names the cause.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// An option, prompt or other argument is out of range.
+struct ArgumentError : Error {
+  using Error::Error;
+};
+
+/// A model or its file is missing, damaged or inconsistent.
+struct ModelError : Error {
+  using Error::Error;
+};
+
+/// A driver or kernel cannot run this model.
+struct UnsupportedError : Error {
+  explicit UnsupportedError(const std::string& cause) : Error(cause + std::string(remedy)) {}
+
+  /// `what()` without the remedy.
+  std::string cause() const { return {what(), std::string_view(what()).size() - remedy.size()}; }
+
+ private:
+  static constexpr std::string_view remedy = "; let the driver and kernel be chosen automatically";
+};
+
+/// There is no usable GPU, or a CUDA call failed.
+struct DeviceError : Error {
+  using Error::Error;
+};
+
+/// The model's logits allow no token to be drawn.
+struct NumericError : Error {
+  using Error::Error;
+};
+
+namespace detail {
+
+/// Joins the parts of a message.
+template <class... Parts>
+std::string message(const Parts&... parts) {
+  std::ostringstream stream;
+  (stream << ... << parts);
+  return stream.str();
+}
+
+/// `text` with its control characters spelled out, so that it stays on one line.
+inline std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    if (byte < 0x20 || byte == 0x7f) {
+      result += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+    } else {
+      result += character;
+    }
+  }
+  return result;
+}
+
+/// A user's text as it stands in a message.
+inline std::string quote(std::string_view text) { return "'" + printable(text) + "'"; }
+
+}  // namespace detail
+}  // namespace microgpt

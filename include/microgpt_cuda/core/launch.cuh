@@ -1,0 +1,82 @@
+// Every kernel of the library starts through `launch` and takes its shared memory from `shared_memory`.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <utility>
+
+#include "microgpt_cuda/core/device.cuh"
+#include "microgpt_cuda/core/macros.hpp"
+
+namespace microgpt {
+
+struct Grid {
+  int blocks = 1;
+  int threads = 32;              ///< in each block
+  std::size_t shared_bytes = 0;  ///< for each block
+  cudaStream_t stream = nullptr;
+  /// Lets the kernel start before the one ahead of it has ended (programmatic dependent launch).
+  /// Only for a kernel that `can_overlap` and that calls `await_previous_kernel` before it touches memory.
+  bool overlap = false;
+};
+
+/// Whether the code of `kernel` that the current GPU runs was compiled for sm_90 or later.
+template <class... Parameters>
+MICROGPT_LOCAL bool can_overlap(void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+  return attributes.ptxVersion >= 90;
+}
+
+/// Lets the next kernel start, then waits until the previous one has ended and its writes are visible.
+/// It does nothing where launches do not overlap.
+__device__ inline void await_previous_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+  cudaGridDependencySynchronize();
+#endif
+}
+
+/// Enqueues `kernel(arguments...)`. Throws a DeviceError if CUDA refuses the launch.
+template <class... Parameters, class... Arguments>
+MICROGPT_LOCAL void launch(void (*kernel)(Parameters...), const Grid& grid, Arguments&&... arguments) {
+  constexpr std::size_t shared_bytes_without_asking = std::size_t{48} * 1024;
+  if (grid.shared_bytes > shared_bytes_without_asking) {
+    // The limit belongs to the kernel, not to this launch. Always asking for the most keeps two threads
+    // that launch it with different sizes from lowering each other's limit.
+    int device = 0;
+    int most = 0;
+    cudaFuncAttributes attributes{};
+    check(cudaGetDevice(&device), "find the current GPU");
+    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device), "query the GPU");
+    check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+    most -= static_cast<int>(attributes.sharedSizeBytes);
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+          "raise a kernel's shared memory");
+  }
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(grid.blocks);
+  config.blockDim = dim3(grid.threads);
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = grid.stream;
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  config.attrs = &overlap;
+  config.numAttrs = grid.overlap ? 1 : 0;
+  check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "launch a kernel");
+}
+
+namespace detail {
+extern __shared__ float4 dynamic_shared_memory[];
+}
+
+/// The block's `Grid::shared_bytes` of shared memory, aligned to 16 bytes and not initialised.
+template <class T>
+__device__ T* shared_memory() {
+  static_assert(alignof(T) <= alignof(float4));
+  return reinterpret_cast<T*>(detail::dynamic_shared_memory);
+}
+
+}  // namespace microgpt

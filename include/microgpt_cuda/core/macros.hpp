@@ -1,0 +1,16 @@
+#pragma once
+
+/// Marks a function that both the host and the GPU can call.
+#ifdef __CUDACC__
+#define MICROGPT_HOST_DEVICE __host__ __device__
+#else
+#define MICROGPT_HOST_DEVICE
+#endif
+
+/// Keeps host code that launches kernels private to its shared library. The dynamic linker would
+/// otherwise merge two libraries' copies, and one would launch kernels built for the other's GPU.
+#ifdef __GNUC__
+#define MICROGPT_LOCAL __attribute__((visibility("hidden")))
+#else
+#define MICROGPT_LOCAL
+#endif

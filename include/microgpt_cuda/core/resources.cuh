@@ -1,0 +1,139 @@
+// Move-only owners of CUDA's memory and handles. Each belongs to the GPU that was current when it was made.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/core/device.cuh"
+
+namespace microgpt {
+
+enum class Memory {
+  device,
+  pinned,  ///< host memory that the GPU can copy to and from while the host goes on
+};
+
+/// An array of `T`, not initialised.
+template <class T, Memory Where = Memory::device>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Buffer() = default;
+  explicit Buffer(std::size_t size) { reserve(size); }
+
+  T* data() const { return data_.get(); }
+  std::size_t size() const { return data_ ? size_ : 0; }
+
+  /// Makes room for `count` elements. A buffer that has to grow loses its contents.
+  void reserve(std::size_t count) {
+    if (count <= size()) return;
+    data_.reset();
+    void* memory = nullptr;
+    if constexpr (Where == Memory::device) {
+      check(cudaMalloc(&memory, count * sizeof(T)), "allocate GPU memory");
+    } else {
+      check(cudaMallocHost(&memory, count * sizeof(T)), "allocate pinned host memory");
+    }
+    data_.reset(static_cast<T*>(memory));
+    size_ = count;
+  }
+
+ private:
+  struct Free {
+    void operator()(T* memory) const { Where == Memory::device ? cudaFree(memory) : cudaFreeHost(memory); }
+  };
+
+  std::unique_ptr<T, Free> data_;
+  std::size_t size_ = 0;
+};
+
+namespace detail {
+
+template <class Handle, cudaError_t (*Destroy)(Handle)>
+struct Destroyer {
+  void operator()(Handle handle) const { Destroy(handle); }
+};
+
+template <class Handle, cudaError_t (*Destroy)(Handle)>
+using Owner = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, Destroy>>;
+
+}  // namespace detail
+
+using Stream = detail::Owner<cudaStream_t, cudaStreamDestroy>;
+using Event = detail::Owner<cudaEvent_t, cudaEventDestroy>;
+using Graph = detail::Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+/// A stream that does not wait for the default stream.
+inline Stream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return Stream(stream);
+}
+
+/// An event for waiting, not for timing.
+inline Event make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return Event(event);
+}
+
+/// Records, without running it, the work that `enqueue(stream)` puts on the stream that it is given.
+template <class Enqueue>
+Graph capture(Enqueue enqueue) {
+  const Stream stream = make_stream();
+  check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal), "begin a graph");
+  cudaGraph_t recorded = nullptr;
+  try {
+    enqueue(stream.get());
+  } catch (...) {
+    if (cudaStreamEndCapture(stream.get(), &recorded) == cudaSuccess) cudaGraphDestroy(recorded);
+    throw;
+  }
+  check(cudaStreamEndCapture(stream.get(), &recorded), "record a graph");
+  const detail::Owner<cudaGraph_t, cudaGraphDestroy> owner(recorded);
+  cudaGraphExec_t graph = nullptr;
+  check(cudaGraphInstantiate(&graph, recorded, 0), "build a graph");
+  return Graph(graph);
+}
+
+/// Enqueues a copy of `count` elements between any two kinds of memory.
+template <class T>
+void copy(T* to, const T* from, std::size_t count, cudaStream_t stream) {
+  check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream), "copy to or from the GPU");
+}
+
+/// Waits for all the work on `stream`.
+inline void synchronize(cudaStream_t stream) {
+  check(cudaStreamSynchronize(stream), "finish the GPU's work");
+}
+
+/// A copy of `count` elements in GPU memory. Waits for `stream`.
+template <class T>
+Buffer<T> upload(const T* from, std::size_t count, cudaStream_t stream = nullptr) {
+  Buffer<T> buffer(count);
+  copy(buffer.data(), from, count, stream);
+  synchronize(stream);
+  return buffer;
+}
+
+template <class T>
+Buffer<T> upload(const std::vector<T>& from, cudaStream_t stream = nullptr) {
+  return upload(from.data(), from.size(), stream);
+}
+
+/// A copy of `from` on the host. Waits for `stream`.
+template <class T>
+std::vector<T> download(const Buffer<T>& from, cudaStream_t stream = nullptr) {
+  std::vector<T> result(from.size());
+  copy(result.data(), from.data(), from.size(), stream);
+  synchronize(stream);
+  return result;
+}
+
+}  // namespace microgpt

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "microgpt_cuda/drivers/gpu_driver.cuh"
+#include "microgpt_cuda/drivers/naive/step.cuh"
+
+namespace microgpt {
+namespace detail {
+
+class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
+ public:
+  GraphDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
+      : GpuDriver(model, gpu, callers_stream, NaiveStep::steps_per_job(model.config)),
+        step_(model, stream()),
+        graph_(capture([this](cudaStream_t recording) {
+          const bool overlap = can_overlap(embed_kernel<>);
+          for (int step = 0; step < steps_per_graph; ++step) step_.enqueue(recording, overlap);
+        })) {
+    info.driver = "graph";
+  }
+
+ private:
+  /// More steps spread the cost of starting a graph; fewer waste less after a job's last token.
+  static constexpr int steps_per_graph = 8;
+
+  /// Only the GPU knows where samples end. The host enqueues as many steps as are certain to be needed,
+  /// and looks at the cursor only after those.
+  void run(const Job& job) override {
+    step_.begin(job, stream());
+    for (Cursor cursor; !cursor.done(job); cursor = step_.read_cursor(stream())) {
+      const int certain = (job.samples - cursor.sample) * job.prompt_length - cursor.position;
+      for (int replay = 0; replay == 0 || replay * steps_per_graph < certain; ++replay) {
+        check(cudaGraphLaunch(graph_.get(), stream()), "launch a graph");
+      }
+    }
+  }
+
+  NaiveStep step_;
+  Graph graph_;
+};
+
+}  // namespace detail
+
+/// The strong baseline, for any model: the naive driver's launches, replayed as a CUDA graph.
+/// From sm_90 on, each kernel starts while the one before it still runs.
+MICROGPT_LOCAL inline std::unique_ptr<Driver> graph_driver(const Model& model, const Placement& placement) {
+  return detail::make_gpu_driver<detail::GraphDriver>(model, placement);
+}
+
+}  // namespace microgpt

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "microgpt_cuda/drivers/gpu_driver.cuh"
+#include "microgpt_cuda/drivers/naive/step.cuh"
+
+namespace microgpt {
+namespace detail {
+
+class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
+ public:
+  NaiveDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
+      : GpuDriver(model, gpu, callers_stream, NaiveStep::steps_per_job(model.config)),
+        step_(model, stream()) {
+    info.driver = "naive";
+  }
+
+ private:
+  void run(const Job& job) override {
+    step_.begin(job, stream());
+    for (Cursor cursor; !cursor.done(job); cursor = step_.read_cursor(stream())) step_.enqueue(stream());
+  }
+
+  NaiveStep step_;
+};
+
+}  // namespace detail
+
+/// The baseline, for any model: one launch for each operation, and the token read back after every step.
+MICROGPT_LOCAL inline std::unique_ptr<Driver> naive_driver(const Model& model, const Placement& placement) {
+  return detail::make_gpu_driver<detail::NaiveDriver>(model, placement);
+}
+
+}  // namespace microgpt

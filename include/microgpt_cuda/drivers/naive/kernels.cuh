@@ -1,0 +1,70 @@
+// One kernel for each operation: a few lines around the device function that does the work.
+// Each is a template only so that two source files can include it and still link.
+#pragma once
+
+#include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/drivers/finish_step.cuh"
+#include "microgpt_cuda/warp/attention.cuh"
+#include "microgpt_cuda/warp/embed.cuh"
+#include "microgpt_cuda/warp/matmul.cuh"
+#include "microgpt_cuda/warp/rmsnorm.cuh"
+
+namespace microgpt::detail {
+
+/// What one launch must tell the next. It lives in GPU memory, so every step's launches are the same.
+struct Progress {
+  Job job;
+  Cursor cursor;
+};
+
+template <class = void>
+__global__ void begin_kernel(Progress* progress, Job job) {
+  *progress = {job, Cursor::at_start(job)};
+}
+
+template <class = void>
+__global__ void embed_kernel(float* x, MatrixView<> tokens, MatrixView<> positions, const Cursor* cursor) {
+  await_previous_kernel();
+  warp::embed(x, tokens.row(cursor->token), positions.row(cursor->position), tokens.columns);
+}
+
+template <class = void>
+__global__ void rmsnorm_kernel(float* out, const float* x, int width, float epsilon) {
+  await_previous_kernel();
+  warp::rmsnorm(out, x, width, epsilon);
+}
+
+/// Eight lanes read a row of a matrix in whole cache lines, so a warp takes four rows at once.
+inline constexpr int lanes_per_row = 8;
+inline constexpr int rows_per_block = warp::size / lanes_per_row;
+
+template <class Store>
+__global__ void matmul_kernel(float* out, MatrixView<> matrix, const float* x, Store store) {
+  await_previous_kernel();
+  const int first = static_cast<int>(blockIdx.x) * rows_per_block;
+  const AtMost<rows_per_block> rows{min(rows_per_block, matrix.rows - first)};
+  const MatrixView<AtMost<rows_per_block>> mine{matrix.row(first), rows, matrix.columns, matrix.stride};
+  warp::matmul<lanes_per_row>(out + first, mine, x, store);
+}
+
+template <class = void>
+__global__ void attention_kernel(float* out, const float* qkv, warp::KvCache<> cache, float* scores,
+                                 const Cursor* cursor) {
+  await_previous_kernel();
+  const int position = cursor->position;
+  const float* key = qkv + cache.stride();
+  warp::append(cache, position, key, key + cache.stride());
+  warp::attention(out, qkv, cache, position + 1, scores);
+}
+
+template <class = void>
+__global__ void finish_kernel(Progress* progress, const float* logits, int vocabulary) {
+  await_previous_kernel();
+  const auto [job, cursor] = *progress;
+  if (cursor.done(job)) return;  // a graph's last steps may run past the job
+  const Cursor next = finish_step(job, cursor, logits, vocabulary);
+  __syncwarp();  // every lane has read the old cursor
+  if (warp::lane() == 0) progress->cursor = next;
+}
+
+}  // namespace microgpt::detail

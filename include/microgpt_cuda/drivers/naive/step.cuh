@@ -1,0 +1,107 @@
+// A decoding step as one launch for each operation. warp/kernel.cuh makes the same calls in the
+// same order inside one launch: read the two side by side.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/drivers/naive/kernels.cuh"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail {
+
+/// A model of any shape and one stream's state, all in global memory.
+class MICROGPT_LOCAL NaiveStep {
+ public:
+  NaiveStep(const Model& model, cudaStream_t stream) : config_(model.config) {
+    const auto place = [&](const Matrix& matrix) {
+      const float* data = storage_.emplace_back(upload(matrix.values, stream)).data();
+      return MatrixView<>{data, matrix.rows, matrix.columns, matrix.columns};
+    };
+    const auto allocate = [&](std::size_t rows, int columns) {
+      return storage_.emplace_back(rows * columns).data();
+    };
+
+    token_embedding_ = place(model.weights.token_embedding);
+    position_embedding_ = place(model.weights.position_embedding);
+    head_ = config_.tied_head ? token_embedding_ : place(model.weights.own_head);
+    for (const LayerWeights& layer : model.weights.layers) {
+      const warp::KvCache<> cache{allocate(config_.context, config_.width),
+                                  allocate(config_.context, config_.width), config_.heads,
+                                  config_.head_size()};
+      layers_.push_back({place(layer.qkv), place(layer.attention_output), place(layer.mlp_up),
+                         place(layer.mlp_down), cache});
+    }
+    x_ = allocate(1, config_.width);
+    normed_ = allocate(1, config_.width);
+    qkv_ = allocate(3, config_.width);
+    scores_ = allocate(config_.heads, config_.context);
+    attended_ = allocate(1, config_.width);
+    hidden_ = allocate(1, config_.mlp_width);
+    logits_ = allocate(1, config_.vocabulary);
+  }
+
+  /// Steps that take some tens of milliseconds: launches bound a small model, and its weights a large one.
+  static int steps_per_job(const Config& config) {
+    return static_cast<int>(std::min<std::int64_t>(2048 / config.layers, (1 << 30) / config.parameters()));
+  }
+
+  /// Enqueues putting the stream at the start of `job`.
+  void begin(const Job& job, cudaStream_t stream) {
+    launch(begin_kernel<>, {1, 1, 0, stream}, progress_.data(), job);
+  }
+
+  /// Enqueues one step. Its launches depend on neither the job nor the position.
+  void enqueue(cudaStream_t stream, bool overlap = false) {
+    const Grid one_warp{1, warp::size, 0, stream, overlap};
+    const Cursor* cursor = &progress_.data()->cursor;
+    const auto rmsnorm = [&](float* out, const float* x) {
+      launch(rmsnorm_kernel<>, one_warp, out, x, config_.width, config_.norm_epsilon);
+    };
+    const auto matmul = [&](float* out, MatrixView<> matrix, const float* x, auto store) {
+      const Grid grid{pieces(matrix.rows, rows_per_block), warp::size, 0, stream, overlap};
+      launch(matmul_kernel<decltype(store)>, grid, out, matrix, x, store);
+    };
+
+    launch(embed_kernel<>, one_warp, x_, token_embedding_, position_embedding_, cursor);
+    if (config_.embedding_norm) rmsnorm(x_, x_);
+    for (const Layer& layer : layers_) {
+      rmsnorm(normed_, x_);
+      matmul(qkv_, layer.qkv, normed_, warp::Assign{});
+      launch(attention_kernel<>, one_warp, attended_, qkv_, layer.cache, scores_, cursor);
+      matmul(x_, layer.attention_output, attended_, warp::Accumulate{});
+      rmsnorm(normed_, x_);
+      matmul(hidden_, layer.mlp_up, normed_, warp::Activate{config_.activation});
+      matmul(x_, layer.mlp_down, hidden_, warp::Accumulate{});
+    }
+    matmul(logits_, head_, x_, warp::Assign{});
+    launch(finish_kernel<>, one_warp, progress_.data(), logits_, config_.vocabulary);
+  }
+
+  /// Waits for the steps enqueued so far, and returns the token and position that they led to.
+  Cursor read_cursor(cudaStream_t stream) {
+    copy(host_cursor_.data(), &progress_.data()->cursor, 1, stream);
+    synchronize(stream);
+    return *host_cursor_.data();
+  }
+
+ private:
+  struct Layer {
+    MatrixView<> qkv, attention_output, mlp_up, mlp_down;
+    warp::KvCache<> cache;
+  };
+
+  Config config_;
+  Buffer<Progress> progress_{1};
+  Buffer<Cursor, Memory::pinned> host_cursor_{1};
+  std::vector<Buffer<float>> storage_;  // owns what the members below point to
+  MatrixView<> token_embedding_{}, position_embedding_{}, head_{};
+  std::vector<Layer> layers_;
+  float *x_, *normed_, *qkv_, *scores_, *attended_, *hidden_, *logits_;
+};
+
+}  // namespace microgpt::detail

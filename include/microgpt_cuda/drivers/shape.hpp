@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/config.hpp"
+
+namespace microgpt {
+
+/// A model's shape at compile time, for the kernels that unroll their loops over it.
+/// `Context` and `Vocabulary` are limits: a model may have less of either.
+template <int Layers, int Width, int Heads, int Context, int Vocabulary, int MlpWidth = 4 * Width>
+struct Shape {
+  static_assert(Width % Heads == 0, "the heads must divide the width");
+
+  static constexpr int layers = Layers;
+  static constexpr int width = Width;
+  static constexpr int heads = Heads;
+  static constexpr int head_size = Width / Heads;
+  static constexpr int mlp_width = MlpWidth;
+  static constexpr int context = Context;
+  static constexpr int vocabulary = Vocabulary;
+
+  static bool fits(const Config& config) {
+    return config.layers == layers && config.width == width && config.heads == heads &&
+           config.mlp_width == mlp_width && config.context <= context && config.vocabulary <= vocabulary;
+  }
+
+  /// Throws an UnsupportedError, in the name of `kernel`, unless a model with `config` fits this shape.
+  static void require_fit(const Config& config, const std::string& kernel) {
+    if (fits(config)) return;
+    throw UnsupportedError("the " + kernel + " kernel is built for " +
+                           describe(Config{layers, width, heads, mlp_width, context, vocabulary}) +
+                           " (the last two at most), and this model has " + describe(config));
+  }
+};
+
+/// Karpathy's microGPT, with any vocabulary that has a lane for each token.
+using MicroShape = Shape<1, 16, 4, 16, 32>;
+
+namespace detail {
+
+/// Throws an UnsupportedError, in the name of `kernel`, if it needs more shared memory than there is.
+inline void require_shared_memory(std::size_t needed, std::size_t available, const std::string& kernel) {
+  if (needed <= available) return;
+  throw UnsupportedError(message("the ", kernel, " kernel needs ", needed,
+                                 " bytes of shared memory for this model, and this GPU gives a block ",
+                                 available));
+}
+
+}  // namespace detail
+}  // namespace microgpt

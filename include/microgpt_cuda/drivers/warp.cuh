@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "microgpt_cuda/drivers/gpu_driver.cuh"
+#include "microgpt_cuda/drivers/shape.hpp"
+#include "microgpt_cuda/drivers/warp/kernel.cuh"
+
+namespace microgpt {
+namespace detail {
+
+template <class Shape>
+class MICROGPT_LOCAL WarpDriver final : public GpuDriver {
+ public:
+  WarpDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
+      : GpuDriver(model, gpu, callers_stream, steps_per_job), config_(model.config) {
+    Shape::require_fit(config_, "warp");
+    require_shared_memory(sizeof(WarpMemory<Shape>), gpu.shared_memory, "warp");
+    weights_ = upload(WarpWeights<Shape>::from(model).get(), 1, stream());
+    info.driver = "persistent";
+    info.kernel = "warp";
+  }
+
+ private:
+  /// A step reads every weight, so this is some tens of milliseconds for any shape.
+  static constexpr int steps_per_job = (std::int64_t{1} << 30) / sizeof(WarpWeights<Shape>);
+
+  void run(const Job& job) override {
+    launch(warp_kernel<Shape>, {1, warp::size, sizeof(WarpMemory<Shape>), stream()}, config_, weights_.data(),
+           job);
+  }
+
+  Config config_;
+  Buffer<WarpWeights<Shape>> weights_;
+};
+
+}  // namespace detail
+
+/// The persistent driver with the `warp` kernel: the naive driver's calls in one launch.
+/// It takes any `Shape` whose weights fit in a block's shared memory.
+template <class Shape = MicroShape>
+MICROGPT_LOCAL std::unique_ptr<Driver> warp_driver(const Model& model, const Placement& placement) {
+  return detail::make_gpu_driver<detail::WarpDriver<Shape>>(model, placement);
+}
+
+}  // namespace microgpt

@@ -1,0 +1,88 @@
+// nlohmann/json behind checks that turn a bad file into a ModelError with a readable message.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "microgpt_cuda/core/errors.hpp"
+
+namespace microgpt::detail {
+
+using Json = nlohmann::json;
+
+inline constexpr int max_json_depth = 64;
+
+/// Refuses deep nesting before the parser allocates a node for each bracket.
+inline void check_json_depth(std::string_view text, const std::string& what) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size() && depth >= 0; ++at) {
+    const char character = text[at];
+    if (character == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (character == '\\') ++at;
+    } else if (character == ']' || character == '}') {
+      --depth;
+    } else if ((character == '[' || character == '{') && ++depth > max_json_depth) {
+      throw ModelError(message(what, " is nested more than ", max_json_depth, " levels deep"));
+    }
+  }
+}
+
+/// `what` names the text in an error, such as "the header".
+inline Json parse_json(std::string_view text, const std::string& what) {
+  check_json_depth(text, what);
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    if (error.byte > text.size()) throw ModelError(what + " ends too early; it is truncated");
+    throw ModelError(message(what, " is not valid JSON at byte ", error.byte));
+  } catch (const Json::out_of_range&) {
+    throw ModelError(what + " holds a number that is too large");
+  }
+}
+
+/// `value` as a `T`, with none of nlohmann's silent conversions, such as 1.5 or 2^40 to an int.
+template <class T>
+T as(const Json& value, const std::string& what) {
+  const auto require = [&](bool holds, const std::string& expected) {
+    if (!holds) throw ModelError(what + " must be " + expected);
+  };
+  if constexpr (std::is_same_v<T, bool>) {
+    require(value.is_boolean(), "true or false");
+  } else if constexpr (std::is_integral_v<T>) {
+    constexpr auto highest = static_cast<std::uint64_t>(std::numeric_limits<T>::max());
+    require(value.is_number_unsigned() && value.get<std::uint64_t>() <= highest,
+            message("a whole number from 0 to ", highest));
+  } else if constexpr (std::is_floating_point_v<T>) {
+    require(value.is_number(), "a number");
+  } else {
+    require(value.is_string(), "a string");
+  }
+  return value.get<T>();
+}
+
+inline const Json& as_list(const Json& value, const std::string& what) {
+  if (!value.is_array()) throw ModelError(what + " must be a list");
+  return value;
+}
+
+inline const Json& as_object(const Json& value, const std::string& what) {
+  if (!value.is_object()) throw ModelError(what + " must be a JSON object");
+  return value;
+}
+
+/// The entry `key` of `object`, which `what` names.
+inline const Json& entry(const Json& object, const std::string& key, const std::string& what) {
+  const auto found = as_object(object, what).find(key);
+  if (found == object.end()) throw ModelError(what + " has no " + quote(key));
+  return *found;
+}
+
+}  // namespace microgpt::detail

@@ -1,0 +1,87 @@
+// The library's own model file, which docs/model-file.md specifies.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/io/json.hpp"
+#include "microgpt_cuda/io/safetensors.hpp"
+#include "microgpt_cuda/io/tensor_names.hpp"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail {
+
+inline constexpr std::string_view format_version = "1";
+
+/// Calls `visit(key, member)` for each entry of the file's config.
+template <class AnyConfig, class Visit>
+void for_each_setting(AnyConfig& config, Visit visit) {
+  visit("layers", config.layers);
+  visit("width", config.width);
+  visit("heads", config.heads);
+  visit("mlp_width", config.mlp_width);
+  visit("context", config.context);
+  visit("vocabulary", config.vocabulary);
+  visit("start_token", config.start_token);
+  visit("end_token", config.end_token);
+  visit("activation", config.activation);
+  visit("embedding_norm", config.embedding_norm);
+  visit("tied_head", config.tied_head);
+  visit("norm_epsilon", config.norm_epsilon);
+}
+
+template <>
+inline Activation as<Activation>(const Json& value, const std::string& what) {
+  const auto text = as<std::string>(value, what);
+  for (const Activation activation : {Activation::relu, Activation::relu2}) {
+    if (text == name(activation)) return activation;
+  }
+  throw ModelError(what + " is " + quote(text) + ", but must be relu or relu2");
+}
+
+inline Config parse_config(Json json) {
+  Config config;
+  for_each_setting(config, [&](const std::string& key, auto& member) {
+    member = as<std::decay_t<decltype(member)>>(entry(json, key, "the config"), "the config's " + quote(key));
+    json.erase(key);
+  });
+  if (!json.empty()) {
+    throw ModelError("the config's " + quote(json.begin().key()) +
+                     " is not a setting that this release knows");
+  }
+  validate(config);
+  return config;
+}
+
+inline Tokenizer parse_tokens(const Json& json) {
+  std::vector<std::string> tokens;
+  for (const Json& token : as_list(json, "the tokens"))
+    tokens.push_back(as<std::string>(token, "each token"));
+  return Tokenizer(std::move(tokens));
+}
+
+inline Model parse_model_file(std::string_view bytes) {
+  const Safetensors file = parse_safetensors(bytes);
+  const auto metadata = [&](const std::string& key) -> const std::string& {
+    const auto found = file.metadata.find(key);
+    if (found != file.metadata.end()) return found->second;
+    throw ModelError("the metadata has no " + quote(key) +
+                     "; docs/model-file.md says what a model file holds");
+  };
+  if (metadata("microgpt_cuda") != format_version) {
+    throw ModelError(message("the format version is ", quote(metadata("microgpt_cuda")),
+                             ", and this release reads version ", format_version, "; upgrade microgpt_cuda"));
+  }
+  Model model;
+  model.config = parse_config(parse_json(metadata("config"), "the config"));
+  model.tokenizer = parse_tokens(parse_json(metadata("tokens"), "the token list"));
+  NamedMatrices matrices;
+  for (const auto& [name, tensor] : file.tensors) matrices[name] = to_matrix(name, tensor);
+  model.weights = assemble_weights(model.config, std::move(matrices));
+  validate(model);
+  return model;
+}
+
+}  // namespace microgpt::detail

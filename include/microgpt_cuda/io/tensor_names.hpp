@@ -1,0 +1,47 @@
+// The names that microgpt.py gives its tensors, which every microGPT checkpoint shares.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/weights.hpp"
+
+namespace microgpt::detail {
+
+using NamedMatrices = std::map<std::string, Matrix>;
+
+/// Puts each tensor in its place. One that is missing, wrongly shaped, not finite or left over is an error.
+inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
+  const auto take = [&](const std::string& name, int rows, int columns) {
+    auto found = tensors.extract(name);
+    if (!found) throw ModelError("tensor " + quote(name) + " is missing");
+    validate_matrix(quote(name), found.mapped(), rows, columns);
+    return std::move(found.mapped());
+  };
+  Weights weights;
+  weights.token_embedding = take("wte", config.vocabulary, config.width);
+  weights.position_embedding = take("wpe", config.context, config.width);
+  for (int index = 0; index < config.layers; ++index) {
+    const std::string prefix = message("layer", index, ".");
+    LayerWeights& layer = weights.layers.emplace_back();
+    for (const char* name : {"attn_wq", "attn_wk", "attn_wv"}) {
+      const Matrix part = take(prefix + name, config.width, config.width);
+      layer.qkv.values.insert(layer.qkv.values.end(), part.values.begin(), part.values.end());
+      layer.qkv.rows += part.rows;
+      layer.qkv.columns = part.columns;
+    }
+    layer.attention_output = take(prefix + "attn_wo", config.width, config.width);
+    layer.mlp_up = take(prefix + "mlp_fc1", config.mlp_width, config.width);
+    layer.mlp_down = take(prefix + "mlp_fc2", config.width, config.mlp_width);
+  }
+  if (!config.tied_head) weights.own_head = take("lm_head", config.vocabulary, config.width);
+  if (!tensors.empty()) {
+    throw ModelError("tensor " + quote(tensors.begin()->first) +
+                     " has no place in this model, and ignoring it would change the results");
+  }
+  return weights;
+}
+
+}  // namespace microgpt::detail

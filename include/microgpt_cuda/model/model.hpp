@@ -1,0 +1,27 @@
+#pragma once
+
+#include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/config.hpp"
+#include "microgpt_cuda/model/tokenizer.hpp"
+#include "microgpt_cuda/model/weights.hpp"
+
+namespace microgpt {
+
+/// Everything that a model file holds, on the host. `load` makes one, and so can a program.
+struct Model {
+  Config config;
+  Weights weights;
+  Tokenizer tokenizer;
+};
+
+/// Throws a ModelError unless the three parts are sound and agree.
+inline void validate(const Model& model) {
+  validate(model.config);
+  validate(model.config, model.weights);
+  if (model.tokenizer.size() != model.config.vocabulary) {
+    throw ModelError(detail::message("the token list has ", model.tokenizer.size(),
+                                     " entries, but the model's vocabulary is ", model.config.vocabulary));
+  }
+}
+
+}  // namespace microgpt

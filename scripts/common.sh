@@ -1,0 +1,34 @@
+# What scripts/demo and scripts/test share. They source it.
+# shellcheck shell=bash
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+# Installs those of the named Debian or Ubuntu packages that are missing. Elsewhere CMake looks for them.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local missing=() package sudo=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || { echo "Run as root: apt-get install ${missing[*]}" >&2 && exit 1; }
+    sudo=(sudo)
+  fi
+  echo "Installing ${missing[*]}"
+  # One unreachable repository fails the update, though the others may have all that is needed.
+  "${sudo[@]}" apt-get update -qq || true
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Sets up build/, with any further CMake arguments.
+configure() {
+  local tool tools=()
+  for tool in g++ cmake make git; do
+    command -v "$tool" >/dev/null || tools+=("$tool")
+  done
+  install_packages "${tools[@]}" nlohmann-json3-dev libcli11-dev catch2
+  cmake -S . -B build "$@"
+}

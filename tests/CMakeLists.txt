@@ -1,0 +1,68 @@
+microgpt_find_catch2()
+find_package(Threads REQUIRED)
+option(MICROGPT_SANITIZE "Build the tests that run on the CPU with ASan and UBSan" ON)
+
+# What the three test programs share.
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/examples")
+target_link_libraries(test_settings INTERFACE microgpt_cuda Catch2::Catch2 Threads::Threads)
+if(NOT Catch2_VERSION_MAJOR)
+  set(Catch2_VERSION_MAJOR 3) # the download
+endif()
+target_compile_definitions(
+  test_settings INTERFACE MICROGPT_CATCH2_MAJOR=${Catch2_VERSION_MAJOR} MICROGPT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                          MICROGPT_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_compile_options(test_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O1>) # compiles sooner
+
+add_library(test_support OBJECT support/session.cpp support/fixtures.cpp)
+target_link_libraries(test_support PUBLIC test_settings)
+
+add_library(test_sanitizers INTERFACE)
+if(MICROGPT_SANITIZE)
+  target_compile_options(test_sanitizers INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(test_sanitizers INTERFACE -fsanitize=address,undefined)
+endif()
+
+# Behaviour that every driver and sampler must have. Each program runs these on its own.
+add_library(test_contracts OBJECT core/sampling_rule_test.cpp drivers/every_driver_test.cpp)
+target_link_libraries(test_contracts PUBLIC test_settings)
+
+add_executable(host_tests support/host_target.cpp core/philox_test.cpp model/model_test.cpp io/model_file_test.cpp
+                          drivers/cpu_test.cpp engine_test.cpp cli/microgpt_test.cpp)
+target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
+add_dependencies(host_tests microgpt microgpt_bench)
+catch_discover_tests(host_tests TEST_PREFIX host.)
+
+# These build twice: with nvcc for a GPU, and in simt/ with the host compiler.
+set(kernel_tests
+    support/kernel_target.cu
+    core/gumbel_test.cu
+    core/resources_test.cu
+    warp/attention_test.cu
+    warp/matmul_test.cu
+    warp/reduce_test.cu
+    warp/rmsnorm_test.cu
+    warp/sampler_test.cu
+    warp/softmax_test.cu
+    drivers/choice_test.cu)
+list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
+add_subdirectory(simt)
+
+if(MICROGPT_HAS_CUDA)
+  add_executable(gpu_tests ${kernel_tests})
+  target_link_libraries(gpu_tests PRIVATE test_support test_contracts microgpt_models microgpt_drivers)
+  target_compile_definitions(gpu_tests PRIVATE MICROGPT_REAL_GPU=1)
+  if(NOT MICROGPT_REQUIRE_GPU)
+    set(skip_without_gpu SKIP_RETURN_CODE 77)
+  endif()
+  catch_discover_tests(gpu_tests TEST_PREFIX gpu. PROPERTIES TIMEOUT 600 ${skip_without_gpu})
+
+  add_test(NAME "example.minimal prints names" COMMAND microgpt_minimal)
+  set_tests_properties("example.minimal prints names" PROPERTIES PASS_REGULAR_EXPRESSION "driver.*\n([a-z]+\n)+$")
+endif()
+
+add_test(NAME "example.compare prints names and a table" COMMAND microgpt_compare)
+set_tests_properties("example.compare prints names and a table"
+                     PROPERTIES PASS_REGULAR_EXPRESSION "Names from.*\nnaive .*\npersistent +folded .*\ncpu +none +[0-9]+")
+
+add_subdirectory(package)

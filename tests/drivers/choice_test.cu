@@ -1,0 +1,65 @@
+// Which GPU driver runs, where, and what happens when the one asked for cannot.
+#include "common/drivers.hpp"
+#include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/drivers/folded/bounds.hpp"
+#include "microgpt_cuda/drivers/folded/kernel.cuh"
+#include "microgpt_cuda/drivers/shape.hpp"
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+#include "support/target.hpp"
+
+using namespace microgpt;
+using programs::driver_named;
+
+TEST_CASE("auto takes the folded kernel for microGPT's shape") {
+  const Engine engine{test::fixture(GENERATE("names", "squared")).model, driver_named("auto")};
+  CHECK(engine.info().driver == "persistent");
+  CHECK(engine.info().kernel == "folded");
+  CHECK(engine.info().gpu == find_gpu().name);
+}
+
+TEST_CASE("auto takes the graph driver for another shape, and says why") {
+  const Engine engine{test::fixture("odd").model, driver_named("auto")};
+  CHECK(engine.info().driver == "graph");
+  test::check_message(engine.info().reason, {"built for 1 layer", "has 2 layers"});
+}
+
+TEST_CASE("a kernel that is asked for by name and does not fit is an error") {
+  const std::string kernel = GENERATE("warp", "folded");
+  test::check_throws<UnsupportedError>(
+      [&] { Engine{test::fixture("odd").model, driver_named("persistent", kernel)}; },
+      {kernel + " kernel", "width 16", "width 15", "automatically"});
+}
+
+TEST_CASE("the folded kernel fits in the 64 KB of the smallest GPU") {
+  CHECK(detail::folded::FoldedMemory<MicroShape>::bytes(28) <= std::size_t{64} * 1024);
+}
+
+TEST_CASE("the folded kernel drops its guards only for weights that cannot overflow") {
+  const auto cannot_overflow = [](const Model& model) {
+    return detail::folded::cannot_overflow(*detail::folded::fold<MicroShape>(model), model.config);
+  };
+  Model model = test::fixture("names").model;
+  CHECK(cannot_overflow(model));
+  CHECK_FALSE(cannot_overflow(test::fixture("sharp").model));
+  model.weights.own_head.values.back() = 1e20F;
+  CHECK_FALSE(cannot_overflow(model));
+}
+
+TEST_CASE("a GPU that does not exist is an error") {
+  const int device = GENERATE(-1, 99);
+  test::check_throws<DeviceError>(
+      [&] { Engine{test::fixture("names").model, driver_named("auto"), {device}}; },
+      {"no GPU " + std::to_string(device)});
+}
+
+TEST_CASE("a driver runs on the caller's stream") {
+  const test::Fixture fixture = test::fixture("names");
+  const test::Generation& expected = fixture.generations.back();
+  const Stream stream = make_stream();
+  for (const test::NamedDriver& driver : test::drivers_for(fixture.model.config)) {
+    CAPTURE(driver.name);
+    Engine engine{fixture.model, driver.make, {0, stream.get()}};
+    CHECK(test::tokens_of(engine.generate(expected.prompt, expected.options)) == expected.samples);
+  }
+}

@@ -1,0 +1,25 @@
+# The consumer example's program, with microgpt_cuda as a part of its build in place of an install.
+cmake_minimum_required(VERSION 3.22)
+project(embedder LANGUAGES CXX)
+
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(microgpt_cuda GIT_REPOSITORY "${REPOSITORY}" GIT_TAG main)
+  FetchContent_MakeAvailable(microgpt_cuda)
+else()
+  add_subdirectory("${SOURCE}" microgpt_cuda)
+endif()
+
+foreach(ours microgpt microgpt_models microgpt_bench host_tests)
+  if(TARGET ${ours})
+    message(FATAL_ERROR "A consumer's build holds the target ${ours}")
+  endif()
+endforeach()
+get_target_property(flags microgpt_cuda::microgpt_cuda INTERFACE_COMPILE_OPTIONS)
+if(flags OR CMAKE_BUILD_TYPE)
+  message(FATAL_ERROR "A consumer's build got the settings '${flags}' and '${CMAKE_BUILD_TYPE}'")
+endif()
+
+add_executable(consumer "${SOURCE}/examples/consumer/main.cpp")
+target_link_libraries(consumer PRIVATE microgpt_cuda::microgpt_cuda)
+target_compile_definitions(consumer PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")

@@ -1,0 +1,56 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import model_file
+import train
+from programs import assert_failed, microgpt, script
+
+WORDS = ["añil", "서울", 'b"😀']
+
+
+def test_a_trained_model_of_another_shape_runs_and_has_learned_its_words(tmp_path):
+    text, model = tmp_path / "words.txt", tmp_path / "words.safetensors"
+    text.write_text("\n".join(WORDS * 10), encoding="utf-8")
+    shape = ["--layers", 2, "--width", 18, "--heads", 3, "--context", 6, "--activation", "relu2"]
+    result = script("weights/train.py", text, model, *shape, "--steps", 150, "--batch", 16)
+    assert "held-out loss" in result.stdout, result.stderr
+    assert set(microgpt("generate", model, "-n", 50, "--seed", 0).split()) == set(WORDS)
+
+    config, _, tensors = model_file.load(model)
+    ids = [config.start_token, 0, 1, 2, 3, 4]
+    parameters = {name: torch.tensor(tensor) for name, tensor in tensors.items()}
+    expected = train.forward(parameters, config, torch.tensor([ids]))[0].numpy()
+    actual = json.loads(microgpt("logits", model, "--prompt-ids", ",".join(map(str, ids))))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "añil\nbo".encode(),
+        "\ufeffañil\r\n\r\n bo \r\n".encode(),
+        "an\u0303il\rbo\r".encode(),
+        "añil\nbo\n".encode("utf-16"),
+    ],
+)
+def test_the_same_items_come_from_a_file_however_it_was_saved(tmp_path, content):
+    (tmp_path / "items").write_bytes(content)
+    assert train.read_items(tmp_path / "items") == ["añil", "bo"]
+
+
+@pytest.mark.parametrize(
+    ("content", "output", "cause"),
+    [
+        (b"\n \n", "model", "holds no text"),
+        (b"ok\nca\xf1on\n", "model", "line 2"),
+        (b"ok\n", "absent/model", "folder that exists"),
+        (b"ok\n", "items", "is the training text"),
+    ],
+)
+def test_bad_input_gets_one_line_and_harms_nothing(tmp_path, content, output, cause):
+    (tmp_path / "items").write_bytes(content)
+    assert_failed(script("weights/train.py", tmp_path / "items", tmp_path / output), cause)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]

@@ -1,0 +1,65 @@
+// What device code sees of the stand-in.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#define __host__
+#define __device__
+#define __global__
+#define __shared__
+#define __noinline__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+struct dim3 {
+  unsigned x, y, z;
+  dim3(unsigned x_size = 1, unsigned y_size = 1, unsigned z_size = 1) : x(x_size), y(y_size), z(z_size) {}
+};
+struct alignas(8) float2 {
+  float x, y;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace simt {
+
+/// Waits until all 32 lanes have offered their bits, and returns those of lane `source`.
+std::uint64_t exchange(unsigned mask, std::uint64_t bits, int source);
+
+/// Waits until `threads` threads have reached barrier `id`.
+void barrier(int id, int threads);
+
+}  // namespace simt
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source) {
+  static_assert(sizeof(T) <= sizeof(std::uint64_t));
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = simt::exchange(mask, bits, source & 31);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x) ^ distance);
+}
+
+inline void __syncwarp(unsigned mask = ~0U) { simt::exchange(mask, 0, 0); }
+inline void __syncthreads() { simt::barrier(0, static_cast<int>(blockDim.x)); }
+inline void __barrier_sync_count(int id, int threads) { simt::barrier(id, threads); }
+
+inline int __float_as_int(float value) {
+  int bits = 0;
+  std::memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+inline int min(int a, int b) { return a < b ? a : b; }
+inline float rsqrtf(float x) { return 1 / std::sqrt(x); }

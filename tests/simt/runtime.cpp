@@ -1,0 +1,151 @@
+#include "simt/runtime.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "simt/block.hpp"
+
+using Work = std::function<cudaError_t()>;
+
+struct CUgraph_st {
+  std::vector<Work> nodes;
+};
+struct CUstream_st {
+  CUgraph_st* recording = nullptr;
+};
+struct CUevent_st {};
+
+namespace {
+
+constexpr std::size_t max_allocation = std::size_t{1} << 34;
+
+std::mutex the_gpu;  // one launch at a time
+std::map<const void*, std::size_t> allowed_shared_bytes;
+
+bool is_recording(cudaStream_t stream) { return stream != nullptr && stream->recording != nullptr; }
+
+cudaError_t enqueue(cudaStream_t stream, const Work& work) {
+  if (!is_recording(stream)) return work();
+  stream->recording->nodes.push_back(work);
+  return cudaSuccess;
+}
+
+template <class T>
+cudaError_t set(T* target, T value) {
+  *target = value;
+  return cudaSuccess;
+}
+
+template <class T>
+cudaError_t destroy(T* object) {
+  delete object;
+  return cudaSuccess;
+}
+
+}  // namespace
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+const char* cudaGetErrorString(cudaError_t status) {
+  if (status == cudaErrorMemoryAllocation) return "out of memory";
+  return status == cudaErrorLaunchTimeout ? "threads wait at a barrier that others never reach"
+                                          : "invalid argument";
+}
+
+cudaError_t cudaGetDeviceCount(int* count) { return set(count, 1); }
+cudaError_t cudaGetDevice(int* device) { return set(device, 0); }
+cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  return set(properties, {"the SIMT stand-in", simt::max_shared_bytes});
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, int /*attribute*/, int /*device*/) {
+  return set(value, static_cast<int>(simt::max_shared_bytes));
+}
+
+cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
+  if (bytes > max_allocation || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
+  std::memset(*memory, 0xff, bytes);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* memory) {
+  std::free(memory);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMallocHost(void** memory, std::size_t bytes) { return cudaMalloc(memory, bytes); }
+cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int /*kind*/,
+                            cudaStream_t stream) {
+  return enqueue(stream, [=] {
+    std::copy_n(static_cast<const char*>(from), bytes, static_cast<char*>(to));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int /*flags*/) {
+  return set(stream, new CUstream_st);
+}
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return destroy(stream); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return is_recording(stream) ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, int /*flags*/) { return set(event, new CUevent_st); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
+cudaError_t cudaEventRecord(cudaEvent_t /*event*/, cudaStream_t /*stream*/) { return cudaSuccess; }
+cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return cudaSuccess; }
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int /*mode*/) {
+  return set(&stream->recording, new CUgraph_st);
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return set(graph, std::exchange(stream->recording, nullptr));
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, int /*flags*/) {
+  return set(executable, new CUgraph_st(*graph));
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  for (const Work& node : executable->nodes) {
+    if (const cudaError_t status = enqueue(stream, node); status != cudaSuccess) return status;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return destroy(graph); }
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return destroy(executable); }
+
+namespace simt {
+
+cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes) {
+  const std::lock_guard lock(the_gpu);
+  return bytes > max_shared_bytes ? cudaErrorInvalidValue : set(&allowed_shared_bytes[kernel], bytes);
+}
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call) {
+  if (config.gridDim.x == 0 || config.blockDim.x == 0 || config.blockDim.x > 1024)
+    return cudaErrorInvalidValue;
+  return enqueue(config.stream, [=] {
+    const std::lock_guard lock(the_gpu);
+    if (config.dynamicSmemBytes > std::max(std::size_t{48} * 1024, allowed_shared_bytes[kernel])) {
+      return cudaErrorInvalidValue;
+    }
+    gridDim = config.gridDim;
+    blockDim = config.blockDim;
+    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+      if (!run_block(call, config.dynamicSmemBytes)) return cudaErrorLaunchTimeout;
+    }
+    return cudaSuccess;
+  });
+}
+
+}  // namespace simt
