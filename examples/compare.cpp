@@ -19,7 +19,7 @@ struct Row {
 
 constexpr Row rows[] = {
     {"naive", "auto", "11 a token", 1'000},
-    {"graph", "auto", "1 graph for 8 tokens", 3'000},
+    {"graph", "auto", "1 graph for 16 tokens", 3'000},
     {"persistent", "warp", "1 for thousands", 40'000},
     {"persistent", "folded", "1 for thousands", 150'000},
     {"cpu", "auto", "none", 20'000},

@@ -1,5 +1,5 @@
 # What scripts/demo and scripts/test share. They source it.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2120
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 

@@ -61,13 +61,13 @@ def forward(parameters: Parameters, config: Config, inputs: Tensor) -> Tensor:
     """Logits [items, context, vocabulary] for inputs [items, context]."""
 
     def norm(x: Tensor) -> Tensor:
-        return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + config.norm_epsilon)
+        return torch.mul(x, torch.rsqrt(x.square().mean(-1, keepdim=True) + config.norm_epsilon))
 
     def project(x: Tensor, name: str) -> Tensor:
-        return x @ parameters[name].T
+        return torch.matmul(x, parameters[name].T)
 
     def split_heads(x: Tensor) -> Tensor:
-        return x.reshape(*inputs.shape, config.heads, -1).transpose(1, 2)
+        return torch.transpose(x.reshape(*inputs.shape, config.heads, -1), 1, 2)
 
     future = torch.full((config.context, config.context), -math.inf).triu(1)
     x = norm(functional.embedding(inputs, parameters["wte"]) + parameters["wpe"])
@@ -93,13 +93,13 @@ def summed_loss(parameters: Parameters, config: Config, inputs: Tensor, targets:
 def train(config: Config, inputs: Tensor, targets: Tensor, arguments: argparse.Namespace) -> Parameters:
     """Adam on random batches, with a learning rate that falls linearly to zero."""
     parameters = {
-        name: (0.08 * torch.randn(shape)).requires_grad_() for name, shape in config.tensor_shapes().items()
+        name: torch.randn(shape).mul(0.08).requires_grad_() for name, shape in config.tensor_shapes().items()
     }
     optimizer = torch.optim.Adam(parameters.values(), betas=(0.85, 0.99))
     for step in range(arguments.steps):
         optimizer.param_groups[0]["lr"] = arguments.learning_rate * (1 - step / arguments.steps)
         batch = torch.randint(len(inputs), (arguments.batch,))
-        count = (targets[batch] != IGNORED).sum()
+        count = targets[batch].ne(IGNORED).sum()
         loss = summed_loss(parameters, config, inputs[batch], targets[batch]) / count
         if not loss.isfinite():
             raise InputError(f"training diverged at step {step + 1}; lower --learning-rate")
@@ -115,7 +115,7 @@ def mean_loss(parameters: Parameters, config: Config, inputs: Tensor, targets: T
     """Nats a token, a batch at a time so that memory stays bounded."""
     batches = zip(torch.split(inputs, batch), torch.split(targets, batch), strict=True)
     nats = sum(summed_loss(parameters, config, *pair).item() for pair in batches)
-    return nats / int((targets != IGNORED).sum())
+    return nats / int(targets.ne(IGNORED).sum())
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -39,7 +39,7 @@ std::vector<int> parse_ids(const std::string& text) {
 /// An option whose text goes through `convert` into `target`.
 template <class Target, class Convert>
 CLI::Option* add(CLI::App& command, const std::string& names, Target& target, const char* help,
-                 Convert convert) {
+                 const Convert& convert) {
   return command.add_option_function<std::string>(
       names, [&target, convert](const std::string& text) { target = convert(text); }, help);
 }
@@ -78,7 +78,7 @@ void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
   auto* file =
       add_text(command, "--prompt-file", arguments.prompt_file, "The same from a file; - is standard input");
   auto* ids =
-      add(command, "--prompt-ids", arguments.prompt_ids, "Ids such as 26,0,13, fed as given", parse_ids);
+      add(command, "--prompt-ids", arguments.prompt_ids, "Ids such as 26,0,13, fed as given", &parse_ids);
   text->excludes(file)->excludes(ids);
   file->excludes(ids);
 }

@@ -69,10 +69,10 @@ TEST_CASE("draws pass a chi-square test against the softmax") {
 
 TEST_CASE("draws at neighbouring positions are independent") {
   const std::vector<float> even(5, 0);
-  std::vector<int> pairs;
-  for (std::uint64_t sample = 0; sample < 20000; ++sample) {
-    pairs.push_back(5 * detail::cpu::sample(even, {1}, {sample, 0}) +
-                    detail::cpu::sample(even, {1}, {sample, 1}));
+  std::vector<int> pairs(20000);
+  for (std::uint64_t sample = 0; sample < pairs.size(); ++sample) {
+    pairs[sample] =
+        5 * detail::cpu::sample(even, {1}, {sample, 0}) + detail::cpu::sample(even, {1}, {sample, 1});
   }
   CHECK(chi_square(pairs, std::vector<double>(25, 1)) < 51.18);  // the 99.9th percentile for 24 degrees
 }

@@ -11,10 +11,10 @@ namespace detail {
 class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
  public:
   GraphDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream, NaiveStep::steps_per_job(model.config)),
+      : GpuDriver(model, gpu, callers_stream, 4 * naive::Step::steps_per_job(model.config)),
         step_(model, stream()),
         graph_(capture([this](cudaStream_t recording) {
-          const bool overlap = can_overlap(embed_kernel<>);
+          const bool overlap = can_overlap(naive::embed_kernel<>);
           for (int step = 0; step < steps_per_graph; ++step) step_.enqueue(recording, overlap);
         })) {
     info.driver = "graph";
@@ -22,7 +22,7 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
 
  private:
   /// More steps spread the cost of starting a graph; fewer waste less after a job's last token.
-  static constexpr int steps_per_graph = 8;
+  static constexpr int steps_per_graph = 16;
 
   /// Only the GPU knows where samples end. The host enqueues as many steps as are certain to be needed,
   /// and looks at the cursor only after those.
@@ -36,7 +36,7 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
     }
   }
 
-  NaiveStep step_;
+  naive::Step step_;
   Graph graph_;
 };
 

@@ -11,7 +11,7 @@ namespace detail {
 class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
  public:
   NaiveDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream, NaiveStep::steps_per_job(model.config)),
+      : GpuDriver(model, gpu, callers_stream, naive::Step::steps_per_job(model.config)),
         step_(model, stream()) {
     info.driver = "naive";
   }
@@ -22,7 +22,7 @@ class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
     for (Cursor cursor; !cursor.done(job); cursor = step_.read_cursor(stream())) step_.enqueue(stream());
   }
 
-  NaiveStep step_;
+  naive::Step step_;
 };
 
 }  // namespace detail

@@ -9,7 +9,7 @@
 #include "microgpt_cuda/warp/matmul.cuh"
 #include "microgpt_cuda/warp/rmsnorm.cuh"
 
-namespace microgpt::detail {
+namespace microgpt::detail::naive {
 
 /// What one launch must tell the next. It lives in GPU memory, so every step's launches are the same.
 struct Progress {
@@ -67,4 +67,4 @@ __global__ void finish_kernel(Progress* progress, const float* logits, int vocab
   if (warp::lane() == 0) progress->cursor = next;
 }
 
-}  // namespace microgpt::detail
+}  // namespace microgpt::detail::naive

@@ -12,12 +12,12 @@
 #include "microgpt_cuda/drivers/naive/kernels.cuh"
 #include "microgpt_cuda/model/model.hpp"
 
-namespace microgpt::detail {
+namespace microgpt::detail::naive {
 
 /// A model of any shape and one stream's state, all in global memory.
-class MICROGPT_LOCAL NaiveStep {
+class MICROGPT_LOCAL Step {
  public:
-  NaiveStep(const Model& model, cudaStream_t stream) : config_(model.config) {
+  Step(const Model& model, cudaStream_t stream) : config_(model.config) {
     const auto place = [&](const Matrix& matrix) {
       const float* data = storage_.emplace_back(upload(matrix.values, stream)).data();
       return MatrixView<>{data, matrix.rows, matrix.columns, matrix.columns};
@@ -104,4 +104,4 @@ class MICROGPT_LOCAL NaiveStep {
   float *x_, *normed_, *qkv_, *scores_, *attended_, *hidden_, *logits_;
 };
 
-}  // namespace microgpt::detail
+}  // namespace microgpt::detail::naive
