@@ -68,20 +68,20 @@ T as(const Json& value, const std::string& what) {
   return value.get<T>();
 }
 
-inline const Json& as_list(const Json& value, const std::string& what) {
-  if (!value.is_array()) throw ModelError(what + " must be a list");
+inline const Json& as_list(const Json& value, std::string_view what) {
+  if (!value.is_array()) throw ModelError(message(what, " must be a list"));
   return value;
 }
 
-inline const Json& as_object(const Json& value, const std::string& what) {
-  if (!value.is_object()) throw ModelError(what + " must be a JSON object");
+inline const Json& as_object(const Json& value, std::string_view what) {
+  if (!value.is_object()) throw ModelError(message(what, " must be a JSON object"));
   return value;
 }
 
 /// The entry `key` of `object`, which `what` names.
-inline const Json& entry(const Json& object, const std::string& key, const std::string& what) {
-  const auto found = as_object(object, what).find(key);
-  if (found == object.end()) throw ModelError(what + " has no " + quote(key));
+inline const Json& entry(const Json& object, std::string_view key, std::string_view what) {
+  const auto found = as_object(object, what).find(std::string(key));
+  if (found == object.end()) throw ModelError(message(what, " has no ", quote(key)));
   return *found;
 }
 

@@ -64,7 +64,7 @@ inline Tokenizer parse_tokens(const Json& json) {
 
 inline Model parse_model_file(std::string_view bytes) {
   const Safetensors file = parse_safetensors(bytes);
-  const auto metadata = [&](const std::string& key) -> const std::string& {
+  const auto metadata = [&](const char* key) -> std::string_view {
     const auto found = file.metadata.find(key);
     if (found != file.metadata.end()) return found->second;
     throw ModelError("the metadata has no " + quote(key) +
