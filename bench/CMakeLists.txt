@@ -1,2 +1,6 @@
 add_executable(microgpt_bench main.cpp generation.cpp)
 target_link_libraries(microgpt_bench PRIVATE microgpt_models microgpt_drivers CLI11::CLI11)
+if(MICROGPT_HAS_CUDA)
+  target_sources(microgpt_bench PRIVATE many_streams.cu)
+  target_compile_definitions(microgpt_bench PRIVATE MICROGPT_HAS_CUDA)
+endif()

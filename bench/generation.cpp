@@ -1,10 +1,11 @@
-// Rows that time text generation through the Engine, as a user's program would call it.
+// Rows that time one stream through the Engine, as a user's program would call it.
 #include <algorithm>
 #include <cmath>
 #include <random>
 
 #include "common/drivers.hpp"
 #include "common/models.hpp"
+#include "common/random_model.hpp"
 #include "common/timing.hpp"
 #include "row.hpp"
 
@@ -13,53 +14,50 @@ namespace {
 
 using microgpt::detail::message;
 
+microgpt::Model names() { return programs::bundled_model(); }
+
+template <int Layers, int Width, int Heads, int Context, int Vocabulary>
+microgpt::Model random() {
+  return programs::random_model(
+      {Layers, Width, Heads, 4 * Width, Context, Vocabulary, Vocabulary - 1, Vocabulary - 1},
+      std::random_device{}());
+}
+
+/// One stream.
 struct Workload {
   const char* name;
+  microgpt::Model (*model)();
   const char* driver;
   const char* kernel;
   std::uint64_t tokens;  // at least, in each timed run
   microgpt::Sampling sampling = {};
 };
 
-/// The launch-bound rows spread their million tokens over the runs, which would otherwise take minutes.
+/// The slow rows spread their million tokens over the runs, which would otherwise take minutes.
 constexpr std::uint64_t million = 1'000'000;
 constexpr Workload workloads[] = {
-    {"micro.naive", "naive", "auto", million / timed_runs},
-    {"micro.graph", "graph", "auto", million / timed_runs},
-    {"micro.persistent_warp", "persistent", "warp", million},
-    {"micro.persistent", "persistent", "folded", million},
-    {"micro.persistent_top_k", "persistent", "folded", million, {0.5F, 5, 1, 0}},
-    {"micro.persistent_top_p", "persistent", "folded", million, {0.5F, 0, 0.9F, 0}},
-    {"micro.cpu", "cpu", "auto", million},
+    {"micro.naive", names, "naive", "auto", million / timed_runs},
+    {"micro.graph", names, "graph", "auto", million / timed_runs},
+    {"micro.persistent_block", names, "persistent", "block", million / timed_runs},
+    {"micro.persistent_warp", names, "persistent", "warp", million},
+    {"micro.persistent", names, "persistent", "folded", million},
+    {"micro.persistent_top_k", names, "persistent", "folded", million, {0.5F, 5, 1, 0}},
+    {"micro.persistent_top_p", names, "persistent", "folded", million, {0.5F, 0, 0.9F, 0}},
+    {"micro.cpu", names, "cpu", "auto", million},
+    {"char.3x16", random<3, 16, 4, 16, 27>, "persistent", "auto", million / timed_runs},
+    {"char.3x16_2heads", random<3, 16, 2, 16, 27>, "persistent", "auto", million / timed_runs},
+    {"char.4x64", random<4, 64, 4, 64, 65>, "persistent", "auto", million / timed_runs},
 };
 
-/// Throws unless the engine's samples are the CPU's. Returns the tokens in a sample, on average.
-double check_against_cpu(microgpt::Engine& engine, microgpt::Options options) {
-  options.samples = 2000;
-  const std::size_t near_ties = 2;  // which rounding may settle differently
-  const auto samples = engine.generate({}, options);
-  const auto expected = microgpt::Engine{engine.model(), programs::driver_named("cpu")}.generate({}, options);
-  std::size_t wrong = 0;
-  std::size_t tokens = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    wrong += samples.at(i).tokens == expected[i].tokens ? 0 : 1;
-    tokens += expected[i].drawn();
-  }
-  if (wrong > near_ties) {
-    throw microgpt::Error(message(wrong, " of ", options.samples, " samples differ from the CPU's with seed ",
-                                  options.sampling.seed));
-  }
-  return static_cast<double>(tokens) / static_cast<double>(options.samples);
-}
-
 Measurement measure(const Workload& workload) {
-  microgpt::Engine engine{programs::bundled_model(),
-                          programs::driver_named(workload.driver, workload.kernel)};
+  microgpt::Engine engine{workload.model(), programs::driver_named(workload.driver, workload.kernel)};
   microgpt::Options options;
+  options.streams = 1;
   options.sampling = workload.sampling;
   options.sampling.seed = std::random_device{}();
-  const double tokens_per_sample = check_against_cpu(engine, options);
-  const double margin = 1.03;  // for the error of that average
+  options.samples = 30'000 / engine.model().config.context;
+  const double tokens_per_sample = check_against_cpu(engine.model(), options, engine.generate({}, options));
+  const double margin = 1.05;  // for the error of that average
   options.samples = std::llround(margin * static_cast<double>(workload.tokens) / tokens_per_sample);
 
   Measurement measurement;
@@ -76,12 +74,34 @@ Measurement measure(const Workload& workload) {
 
 }  // namespace
 
+double check_against_cpu(const microgpt::Model& model, const microgpt::Options& options,
+                         const std::vector<microgpt::Sample>& samples) {
+  const std::size_t near_ties = 2;  // which rounding may settle differently
+  const auto expected = microgpt::Engine{model, programs::driver_named("cpu")}.generate({}, options);
+  std::size_t wrong = 0;
+  std::size_t tokens = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    wrong += samples.at(i).tokens == expected[i].tokens ? 0 : 1;
+    tokens += expected[i].drawn();
+  }
+  if (wrong > near_ties) {
+    throw microgpt::Error(message(wrong, " of ", options.samples, " samples differ from the CPU's with seed ",
+                                  options.sampling.seed));
+  }
+  return static_cast<double>(tokens) / static_cast<double>(options.samples);
+}
+
 std::vector<Row> generation_rows() {
   std::vector<Row> rows;
   for (const Workload& workload : workloads) {
     rows.push_back(
         {workload.name, "tok/s", std::string(workload.driver) != "cpu", [&] { return measure(workload); }});
   }
+#ifdef MICROGPT_HAS_CUDA
+  rows.push_back({"micro.many", "tok/s", true, measure_many_streams});
+#else
+  rows.push_back({"micro.many", "tok/s", true, nullptr});
+#endif
   return rows;
 }
 

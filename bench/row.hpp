@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "microgpt_cuda/engine.hpp"
+
 namespace bench {
 
 inline constexpr int timed_runs = 5;
@@ -24,5 +26,12 @@ struct Row {
 };
 
 std::vector<Row> generation_rows();
+
+/// In a build with CUDA.
+Measurement measure_many_streams();
+
+/// Throws unless `samples` are what the CPU makes for `options`. Returns the tokens in one, on average.
+double check_against_cpu(const microgpt::Model& model, const microgpt::Options& options,
+                         const std::vector<microgpt::Sample>& samples);
 
 }  // namespace bench

@@ -19,14 +19,20 @@ else()
   target_sources(microgpt_drivers PRIVATE common/no_gpu_drivers.cpp)
 endif()
 
-add_executable(microgpt cli/main.cpp cli/generate.cpp cli/inspect.cpp cli/inputs.cpp)
+add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/convert.cpp cli/inputs.cpp)
 target_link_libraries(microgpt PRIVATE microgpt_models microgpt_drivers CLI11::CLI11)
-target_compile_definitions(microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}")
+file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
+target_compile_definitions(
+  microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}" MICROGPT_INSTALLED_WEIGHTS="${installed_weights}"
+                   MICROGPT_SOURCE_WEIGHTS="${microgpt_cuda_WEIGHTS_DIR}")
 
 add_executable(microgpt_compare compare.cpp)
 target_link_libraries(microgpt_compare PRIVATE microgpt_models microgpt_drivers)
 
 if(MICROGPT_HAS_CUDA)
+  add_executable(microgpt_pattern pattern.cu)
+  target_link_libraries(microgpt_pattern PRIVATE microgpt_models)
+
   add_executable(microgpt_minimal minimal.cu)
   target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda)
   target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")

@@ -54,6 +54,7 @@ int main() try {
     const std::string first_names = names(engine, 3);  // which warms it up too
     microgpt::Options options;
     options.samples = row.samples;
+    options.streams = 1;
     const double rate = programs::time_generate(engine, {}, options).rate();
     if (driver == "naive") naive_rate = rate;
     std::printf("%10.0f ", rate);

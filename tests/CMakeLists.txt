@@ -28,6 +28,7 @@ add_library(test_contracts OBJECT core/sampling_rule_test.cpp drivers/every_driv
 target_link_libraries(test_contracts PUBLIC test_settings)
 
 add_executable(host_tests support/host_target.cpp core/philox_test.cpp model/model_test.cpp io/model_file_test.cpp
+                          io/checkpoint_test.cpp
                           drivers/cpu_test.cpp engine_test.cpp cli/microgpt_test.cpp)
 target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
 add_dependencies(host_tests microgpt microgpt_bench)
@@ -44,7 +45,9 @@ set(kernel_tests
     warp/rmsnorm_test.cu
     warp/sampler_test.cu
     warp/softmax_test.cu
-    drivers/choice_test.cu)
+    block/matmul_test.cu
+    drivers/choice_test.cu
+    decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 add_subdirectory(simt)
 

@@ -25,6 +25,36 @@ TEST_CASE("a sample's text includes the prompt, and its tokens do not") {
   CHECK(sample.drawn() == sample.text.size() - 3 + 1);
 }
 
+TEST_CASE("a scored text includes its end token, unless it fills the context") {
+  Engine engine = names();
+  const auto scores = engine.score(
+      std::vector<Prompt>{"an", std::vector<int>{26, 0, 13, 26}, std::string(15, 'a'), std::string(16, 'a')});
+  CHECK(scores.at(0).log_probability == scores.at(1).log_probability);
+  CHECK(scores.at(0).tokens == 3);
+  CHECK(scores.at(2).tokens == 16);
+  CHECK(scores.at(3).tokens == 16);
+  test::check_throws<ArgumentError>(
+      [&] { engine.score(std::vector<std::string>{"a", std::string(17, 'a')}); }, {"text 2", "18 tokens"});
+  CHECK(engine.score(std::vector<std::string>{}).empty());
+}
+
+TEST_CASE("streamed Korean never shows a syllable that will still change") {
+  Model model = test::fixture("names").model;
+  std::vector<std::string> tokens = model.tokenizer.tokens();
+  for (const auto& [letter, jamo] :
+       {std::pair{'k', "\u1100"}, {'a', "\u1161"}, {'s', "\u11BA"}, {'h', "\u1112"}, {'n', "\u11AB"}}) {
+    tokens[letter - 'a'] = jamo;
+  }
+  model.tokenizer = Tokenizer(tokens);
+  REQUIRE(names().generate({}).at(0).text == "kashan");
+  std::vector<std::string> pieces;
+  Engine{model, cpu_driver}.stream({}, {}, [&](const Token& token) {
+    pieces.emplace_back(token.text);
+    return true;
+  });
+  CHECK(pieces == std::vector<std::string>{"", "", "갓", "", "", "한", ""});
+}
+
 TEST_CASE("an engine works after it is moved") {
   Engine first = names();
   const std::string text = first.generate({}).at(0).text;
@@ -54,6 +84,7 @@ TEST_CASE("an option out of range is refused by name") {
     check_refused({1, 0, {}, {1, 0, bad}}, "top-p");
   }
   check_refused({1, 0, {}, {1, -1}}, "top-k is -1");
+  check_refused({1, 0, {}, {}, -1}, "streams is -1");
   check_refused({1, 0, 0, {}}, "token limit is 0");
   check_refused({2, UINT64_MAX - 1, {}, {}}, "first sample");
 }

@@ -1,3 +1,7 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -10,10 +14,76 @@
 namespace cli {
 namespace {
 
+volatile std::sig_atomic_t interrupted = 0;
+
+/// The first Ctrl-C ends the output after a whole line. A second ends the program at once.
+void catch_interrupts() {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+/// A count on standard error, where that is a terminal and the samples are going elsewhere.
+class Progress {
+ public:
+  explicit Progress(std::uint64_t total) : total_(total) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() {
+    if (shown_at_ > 0) std::cerr << "\r\033[K";
+  }
+
+  void count_one() {
+    ++done_;
+    // Reading the clock costs as much as writing a sample, so a fast run does it less often.
+    if (!wanted_ || done_ < next_look_) return;
+    next_look_ = done_ + 1 + std::min<std::uint64_t>(done_ / 64, 1000);
+    if (stopwatch_.seconds() < shown_at_ + 0.1) return;
+    shown_at_ = stopwatch_.seconds();
+    std::cerr << '\r' << done_ << " of " << total_ << " samples ("
+              << static_cast<int>(100.0 * static_cast<double>(done_) / static_cast<double>(total_)) << "%)";
+  }
+
+ private:
+  bool wanted_ = isatty(STDERR_FILENO) != 0 && isatty(STDOUT_FILENO) == 0;
+  programs::Stopwatch stopwatch_;
+  std::uint64_t total_;
+  std::uint64_t done_ = 0;
+  std::uint64_t next_look_ = 0;
+  double shown_at_ = 0;
+};
+
 std::string to_json(const microgpt::Sample& sample) {
   return nlohmann::ordered_json{
       {"text", sample.text}, {"tokens", sample.tokens}, {"finish", name(sample.finish)}}
       .dump();
+}
+
+/// Writes the text of one sample as it is made. Returns the tokens drawn.
+std::uint64_t write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts,
+                        const microgpt::Options& options, bool json) {
+  const auto samples = engine.stream(prompts, options, [&](const microgpt::Token& token) {
+    if (!json) print(token.text);
+    flush();
+    return interrupted == 0;
+  });
+  print(json ? to_json(samples.at(0)) + "\n" : "\n");
+  return samples.at(0).drawn();
+}
+
+std::uint64_t write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts,
+                         const microgpt::Options& options, bool json) {
+  std::uint64_t tokens = 0;
+  Progress progress(options.samples);
+  engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
+    json ? print(to_json(sample)) : print(sample.text);
+    print("\n");
+    tokens += sample.drawn();
+    progress.count_one();
+    return interrupted == 0;
+  });
+  return tokens;
 }
 
 }  // namespace
@@ -22,22 +92,24 @@ void generate(const Arguments& arguments) {
   microgpt::Options options = arguments.options;
   options.sampling.seed = arguments.seed ? *arguments.seed : std::random_device{}();
   validate(options);
-  const microgpt::Prompt prompt = read_prompt(arguments);
   microgpt::Engine engine = make_engine(arguments);
+  microgpt::Prompts prompts = read_prompt(arguments);
+  if (arguments.lines) {
+    prompts = read_lines(*arguments.lines, [&](const microgpt::Prompt& line) { line.ids(engine.model()); });
+    options.samples = prompts.list.size();
+  }
 
-  programs::Timing timing;
+  catch_interrupts();
   const programs::Stopwatch stopwatch;
-  engine.generate(prompt, options, [&](const microgpt::Sample& sample) {
-    print(arguments.json ? to_json(sample) : sample.text);
-    print("\n");
-    timing.tokens += sample.drawn();
-    return true;
-  });
+  const std::uint64_t tokens =
+      (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json);
   flush();
-  timing.seconds = stopwatch.seconds();
+  const programs::Timing timing{tokens, stopwatch.seconds()};
 
+  report_assumptions(engine.model());
   std::cerr << describe(engine.info()) << "\nseed " << options.sampling.seed << ", " << timing.tokens
             << " tokens, " << std::fixed << std::setprecision(0) << timing.rate() << " tok/s\n";
+  if (interrupted != 0) std::raise(SIGINT);  // so that a calling shell stops too
 }
 
 }  // namespace cli

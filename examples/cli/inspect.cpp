@@ -40,6 +40,7 @@ void logits(const Arguments& arguments) {
   }
   print(json + "]\n");
   flush();
+  report_assumptions(engine.model());
   std::cerr << describe(engine.info()) << '\n';
 }
 
@@ -61,7 +62,7 @@ void info(const Arguments& arguments) {
   line("parameters:  ", config.parameters(), " in f32");
   line("memory:      ", config.parameters() * sizeof(float), " bytes of weights, ",
        config.cache_size() * sizeof(float), " bytes of KV cache a stream");
-  line("assumed:     ", "nothing");
+  line("assumed:     ", engine.model().assumptions.empty() ? "nothing" : assumptions(engine.model()));
   line("GPU:         ", gpu);
   line("runs on:     ", describe(engine.info()));
   flush();

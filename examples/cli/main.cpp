@@ -1,11 +1,13 @@
 // The `microgpt` command: its options, and its exit status.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <csignal>
 #include <iostream>
 #include <limits>
 #include <type_traits>
 
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
 
 namespace {
 
@@ -62,15 +64,54 @@ void add_choice(CLI::App& command, const std::string& name, std::string& target,
   command.add_option(name, target, help)->check(CLI::IsMember(choices))->capture_default_str();
 }
 
+/// An option that names one of `choices`.
+template <class Value>
+void add_named(CLI::App& command, const std::string& name, std::optional<Value>& target, const char* help,
+               const std::vector<std::pair<std::string, Value>>& choices) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& choice : choices) names.push_back(choice.first);
+  const auto look_up = [=](const std::string& text) {
+    return choices.at(std::find(names.begin(), names.end(), text) - names.begin()).second;
+  };
+  add(command, name, target, help, look_up)->check(CLI::IsMember(names));
+}
+
 void add_model_options(CLI::App& command, cli::Arguments& arguments) {
-  add_text(command, "MODEL", arguments.model, "A model file; the bundled names model if left out");
+  using microgpt::Activation;
+  using microgpt::RawOrder;
+  microgpt::LoadOptions& load = arguments.load;
+  add_text(command, "MODEL", arguments.model,
+           "A model or checkpoint file; the bundled names model if left out");
   add_number<int>(command, "--context", arguments.context, "Use only this much of the model's context");
+  command.add_option("--dtype", arguments.dtype, "The weights' type; microGPT models run in f32");
+
+  command.option_defaults()->group("What a checkpoint leaves unsaid");
+  add_number<int>(command, "--heads", load.heads, "Attention heads");
+  add_named<Activation>(command, "--activation", load.activation, "The MLP's",
+                        {{"relu", Activation::relu}, {"relu2", Activation::relu2}});
+  add_named<bool>(command, "--embedding-norm", load.embedding_norm, "Whether RMSNorm follows the embedding",
+                  {{"yes", true}, {"no", false}});
+  add_text(command, "--vocab", load.vocabulary, "The characters in order, with no special token");
+  add_number<int>(command, "--start-token", load.start_token, "Its id");
+  add_number<int>(command, "--end-token", load.end_token, "Its id");
+  add_text(command, "--tensors", load.tensors, "Which set of tensors, in JSON that holds several");
+  add_named<RawOrder>(command, "--raw-order", load.raw_order, "Read bare floats, with lm_head here",
+                      {{"head-last", RawOrder::head_last}, {"head-third", RawOrder::head_third}});
+  add_number<int>(command, "--raw-layers", load.raw_layers, "Their layers [1]");
+  add_number<int>(command, "--raw-width", load.raw_width, "Their width [16]");
+  add_number<int>(command, "--raw-context", load.raw_context, "Their context [16]");
+  command.option_defaults()->group("Options");
+}
+
+void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
   add_choice(command, "--driver", arguments.driver, "What runs the model",
              {"auto", "persistent", "graph", "naive", "cpu"});
   add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel",
-             {"auto", "warp", "folded"});
+             {"auto", "warp", "folded", "thread", "block"});
+  add_number<int>(command, "--streams", arguments.options.streams,
+                  "The most samples in flight at once [as fill the GPU]");
   add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0");
-  command.add_option("--dtype", arguments.dtype, "The weights' type; microGPT models run in f32");
 }
 
 void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
@@ -106,6 +147,7 @@ int fail(const std::string& cause, int status) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  std::signal(SIGPIPE, SIG_IGN);  // a write then fails, and the GPU is left in order
   cli::Arguments arguments;
   CLI::App app{"Runs small transformers in one persistent CUDA kernel.", "microgpt"};
   app.set_version_flag("--version", MICROGPT_VERSION);
@@ -114,16 +156,27 @@ int main(int argc, char** argv) try {
                                void (*run)(const cli::Arguments&)) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
     add_model_options(command, arguments);
+    if (run != cli::convert) add_execution_options(command, arguments);
     return command;
   };
 
   CLI::App& generate = add_command("generate", "Write samples, one a line", cli::generate);
   add_prompt_options(generate, arguments);
   add_sampling_options(generate, arguments);
+  add_text(generate, "--prompts-file", arguments.lines, "One sample for each line of this file")
+      ->excludes("--prompt", "--prompt-file", "--prompt-ids", "--samples");
+  CLI::App& score =
+      add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
+  add_text(score, "--file", arguments.lines, "One item a line; - is standard input")->required();
+  score.add_flag("--json", arguments.json, "Write one JSON object");
   add_prompt_options(
       add_command("logits", "Write the logits at each position of a prompt, as JSON", cli::logits),
       arguments);
   add_command("info", "Describe a model, and the driver that would run it", cli::info);
+  CLI::App& convert =
+      add_command("convert", "Write a checkpoint as a model file that leaves nothing unsaid", cli::convert);
+  convert.get_option("MODEL")->required();
+  convert.add_option("OUT", arguments.output, "The .safetensors file to write")->required();
 
   try {
     app.parse(argc, argv);
@@ -133,6 +186,8 @@ int main(int argc, char** argv) try {
   return app.get_subcommands().empty()
              ? fail("name a command, such as generate; see microgpt --help", wrong_call)
              : 0;
+} catch (const cli::OutputClosed&) {
+  return 0;
 } catch (const CLI::ParseError& error) {
   return fail(message(error.what(), "; see microgpt --help"), wrong_call);
 } catch (const microgpt::ArgumentError& error) {

@@ -1,6 +1,7 @@
 // Standard output, where a failed write, such as to a full disk, is an error.
 #pragma once
 
+#include <cerrno>
 #include <cstdio>
 #include <string_view>
 
@@ -8,7 +9,11 @@
 
 namespace cli {
 
+/// The reader has gone, as `head` does once it has enough. That ends a command, and is no failure.
+struct OutputClosed {};
+
 inline void require_written(bool written) {
+  if (!written && errno == EPIPE) throw OutputClosed{};
   if (!written) throw microgpt::Error("cannot write the output: " + microgpt::detail::system_reason());
 }
 

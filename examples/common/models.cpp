@@ -4,13 +4,25 @@
 
 namespace programs {
 
-microgpt::Model bundled_model() {
+microgpt::Model bundled_model(const microgpt::LoadOptions& options) {
   static constexpr unsigned char bytes[] = {
 #include "bundled_model.inc"
   };
-  return microgpt::load_from_memory({reinterpret_cast<const char*>(bytes), sizeof bytes});
+  return microgpt::load_from_memory({reinterpret_cast<const char*>(bytes), sizeof bytes}, options);
 }
 
-microgpt::Model load_model(const std::string& path) { return microgpt::load(path); }
+microgpt::Model load_model(const std::string& path, const microgpt::LoadOptions& options) {
+  return microgpt::load(path, options);
+}
+
+void save_model(const microgpt::Model& model, const std::string& path) { microgpt::save(model, path); }
+
+bool is_model_file(const std::string& path) try {
+  namespace detail = microgpt::detail;
+  const std::string bytes = detail::read_file(path, microgpt::max_model_file_bytes);
+  return detail::parse_safetensors(bytes).metadata.count(detail::version_key) != 0;
+} catch (const microgpt::Error&) {
+  return false;
+}
 
 }  // namespace programs

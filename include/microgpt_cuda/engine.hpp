@@ -2,112 +2,25 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
-#include <optional>
-#include <string>
+#include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/drivers/driver.hpp"
-#include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/engine/options.hpp"
+#include "microgpt_cuda/engine/prompt.hpp"
+#include "microgpt_cuda/engine/sample.hpp"
+#include "microgpt_cuda/engine/score.hpp"
 
 namespace microgpt {
 
-/// What a sample starts from. The default is the model's start token alone.
-class Prompt {
- public:
-  Prompt() = default;
-  /// UTF-8 text, which gets the model's start token before it.
-  Prompt(std::string text) : content_(std::move(text)) {}
-  Prompt(const char* text) : content_(text) {}
-  /// Ids, which are fed exactly as given.
-  Prompt(std::vector<int> ids) : content_(std::move(ids)) {}
-
-  /// The ids that `model` is fed. Throws an ArgumentError if it cannot take them.
-  std::vector<int> ids(const Model& model) const {
-    const Config& config = model.config;
-    const auto* text = std::get_if<std::string>(&content_);
-    std::vector<int> ids =
-        text != nullptr ? model.tokenizer.encode(*text) : std::get<std::vector<int>>(content_);
-    if (text != nullptr) ids.insert(ids.begin(), config.start_token);
-    if (ids.empty()) throw ArgumentError("the prompt has no ids; give at least one");
-    if (ids.size() > static_cast<std::size_t>(config.context)) {
-      throw ArgumentError(detail::message(
-          "the prompt has ", ids.size(), " tokens", text != nullptr ? " with its start token" : "",
-          ", and the model's context holds ", config.context, "; shorten it"));
-    }
-    for (const int id : ids) {
-      if (id < 0 || id >= config.vocabulary) {
-        throw ArgumentError(detail::message("the prompt holds id ", id, ", and the model's ids are 0 to ",
-                                            config.vocabulary - 1));
-      }
-    }
-    return ids;
-  }
-
- private:
-  std::variant<std::string, std::vector<int>> content_;
-};
-
-struct Options {
-  std::uint64_t samples = 1;
-  std::uint64_t first_sample = 0;  ///< a sample's text depends on its number and the seed, not on the others
-  std::optional<int> max_tokens;   ///< the most new tokens in a sample; the context limits them anyway
-  Sampling sampling;
-};
-
-/// Throws an ArgumentError that names the first option that is out of range.
-inline void validate(const Options& options) {
-  const auto require = [](bool holds, const char* name, auto value, const char* range) {
-    if (!holds) throw ArgumentError(detail::message(name, " is ", value, ", but must be ", range));
-  };
-  const auto [temperature, top_k, top_p, seed] = options.sampling;
-  require(temperature >= 0 && temperature <= Sampling::max_temperature, "the temperature", temperature,
-          "from 0 (greedy) to 1e30");
-  require(top_k >= 0, "top-k", top_k, "0 (off) or more");
-  require(top_p >= 0 && top_p <= 1, "top-p", top_p, "from 0 to 1 (off)");
-  require(options.max_tokens.value_or(1) >= 1, "the token limit", options.max_tokens.value_or(1),
-          "1 or more");
-  require(options.samples <= std::numeric_limits<std::uint64_t>::max() - options.first_sample,
-          "the first sample", options.first_sample, "low enough that the last one's number fits in 64 bits");
-}
-
-/// Why a sample stopped.
-enum class Finish {
-  end,      ///< the model drew its end token
-  length,   ///< it reached `Options::max_tokens`
-  context,  ///< it filled the context
-};
-
-constexpr const char* name(Finish finish) {
-  switch (finish) {
-    case Finish::end:
-      return "end";
-    case Finish::length:
-      return "length";
-    default:
-      return "context";
-  }
-}
-
-struct Sample {
-  std::uint64_t number = 0;
-  std::string text;         ///< the prompt's included
-  std::vector<int> tokens;  ///< the new ids, without the end token
-  Finish finish = Finish::end;
-
-  /// How many tokens were drawn, the end token included.
-  std::size_t drawn() const { return tokens.size() + (finish == Finish::end ? 1 : 0); }
-};
-
 /// Owns a model and a driver for it. Move-only. One thread may use it at a time; two engines share nothing.
-/// Every call waits for its results.
+/// Every call checks all its arguments before any launch, and waits for its results. A callback must not
+/// call the engine that called it.
 class Engine {
  public:
   /// Throws a ModelError for an unsound model, and whatever the driver throws if it cannot run it.
@@ -118,11 +31,13 @@ class Engine {
   }
 
   const Model& model() const { return *model_; }
+
+  /// What ran the last call, or would run one sample.
   const DriverInfo& info() const { return driver_->info; }
 
-  std::vector<Sample> generate(const Prompt& prompt, const Options& options = {}) {
+  std::vector<Sample> generate(const Prompts& prompts, const Options& options = {}) {
     std::vector<Sample> samples;
-    generate(prompt, options, [&](const Sample& sample) {
+    generate(prompts, options, [&](const Sample& sample) {
       samples.push_back(sample);
       return true;
     });
@@ -130,51 +45,113 @@ class Engine {
   }
 
   /// Hands the samples to `on_sample` in order, until it returns false. Memory stays bounded for any count.
-  /// `on_sample` must not call this engine.
-  void generate(const Prompt& prompt, const Options& options,
+  void generate(const Prompts& prompts, const Options& options,
                 const std::function<bool(const Sample&)>& on_sample) {
-    validate(options);
-    std::vector<int> ids = prompt.ids(*model_);
-    const std::string prompt_text = model_->tokenizer.decode(ids);
-    // The last token drawn is never fed, so it needs no position.
-    const int room = model_->config.context - static_cast<int>(ids.size()) + 1;
-    const Request request{std::move(ids),           std::min(room, options.max_tokens.value_or(room)),
-                          model_->config.end_token, options.first_sample,
-                          options.samples,          options.sampling};
-    Sample sample;
-    driver_->generate(request, [&](const Job& job) {
-      for (int index = 0; index < job.samples; ++index) {
-        sample.text = prompt_text;
-        sample.finish = job.max_tokens == room ? Finish::context : Finish::length;
-        read_sample(job, index, sample);
-        if (!on_sample(sample)) return false;
-      }
-      return true;
+    detail::SampleReader reader(model_->tokenizer);
+    driver_->generate(make_request(prompts, options), [&](const Job& job) {
+      return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); });
     });
   }
 
+  /// Hands each token to `on_token` in order: from the CPU as it is drawn, and from a GPU as each launch
+  /// ends. Returns the samples so far once that returns false; one that it cut short is `Finish::cancelled`.
+  std::vector<Sample> stream(const Prompts& prompts, const Options& options,
+                             const std::function<bool(const Token&)>& on_token) {
+    std::vector<Sample> samples;
+    detail::SampleReader reader(model_->tokenizer);
+    std::size_t sent = 0;
+    const auto send = [&](int id, bool last) {
+      const Sample& sample = reader.sample();
+      const std::size_t settled = last ? sample.text.size() : model_->tokenizer.settled(sample.text);
+      const bool go_on =
+          on_token({sample.number, id, std::string_view(sample.text).substr(sent, settled - sent), last});
+      sent = last ? 0 : settled;
+      if (last || !go_on) samples.push_back(sample);
+      return go_on;
+    };
+    Request request = make_request(prompts, options);
+    request.eager = true;
+    driver_->generate(request, [&](const Job& job) { return reader.read(job, send); });
+    return samples;
+  }
+
+  /// The most tokens in a sample, and so the length of a row for `generate_into`.
+  int row_length(const Options& options) const {
+    return std::min(options.max_tokens.value_or(INT_MAX), model_->config.context);
+  }
+
+  /// Leaves the tokens where they are made: `tokens` is GPU memory for a GPU driver, and host memory for the
+  /// CPU's. It gets a row of `row_length(options)` for each sample. A row holds the new ids, and stops early
+  /// after the end token, after `no_token` for a failed draw, or where the context is full.
+  void generate_into(const Prompts& prompts, const Options& options, int* tokens) {
+    driver_->generate_into(make_request(prompts, options), tokens);
+  }
+
   /// The logits after each of the prompt's tokens: [tokens, vocabulary].
-  Matrix logits(const Prompt& prompt) { return driver_->logits(prompt.ids(*model_)); }
+  Matrix logits(const Prompt& prompt) { return driver_->logits(make_request(prompt, one_step())); }
+
+  /// How likely each text is at temperature 1. `streams` is as in Options.
+  std::vector<Score> score(const Prompts& texts, int streams = 0) {
+    const auto sequences =
+        for_each_prompt(texts, [&](const Prompt& text) { return text.scored_ids(*model_); });
+    const Config& config = model_->config;
+    const std::size_t batch =
+        std::max<std::size_t>(1, most_logits_at_once / config.context / config.vocabulary);
+    std::vector<Score> scores(sequences.size());
+    for (std::size_t first = 0; first < sequences.size(); first += batch) {
+      const std::size_t end = std::min(first + batch, sequences.size());
+      std::vector<Prompt> fed;
+      for (std::size_t i = first; i < end; ++i)
+        fed.emplace_back(std::vector<int>(sequences[i].begin(), sequences[i].end() - 1));
+      const Matrix logits = driver_->logits(make_request(std::move(fed), one_step(streams)));
+      int row = 0;
+      for (std::size_t i = first; i < end; ++i) {
+        for (std::size_t next = 1; next < sequences[i].size(); ++next) {
+          scores[i].add(logits.row(row++), config.vocabulary, sequences[i][next]);
+        }
+      }
+    }
+    return scores;
+  }
 
  private:
-  /// Fills in `sample`, which comes with the prompt's text and the finish for a row that does not end early.
-  void read_sample(const Job& job, int index, Sample& sample) const {
-    sample.number = job.first_sample + index;
-    sample.tokens.clear();
-    for (int slot = 0; slot < job.max_tokens; ++slot) {
-      const int token = job.row(index)[slot];
-      if (token == no_token) {
-        throw NumericError(detail::message(
-            "the logits of sample ", sample.number, " at position ", job.prompt_length - 1 + slot,
-            " are NaN or all minus infinity; the model's weights are too large"));
-      }
-      if (token == job.end_token) {
-        sample.finish = Finish::end;
-        return;
-      }
-      sample.tokens.push_back(token);
-      sample.text += model_->tokenizer.tokens()[token];
+  static constexpr std::size_t most_logits_at_once = std::size_t{1} << 24;
+
+  static Options one_step(int streams = 0) { return {1, 0, 1, {}, streams}; }
+
+  /// `convert(prompt)` for each, with its number in the list added to any complaint.
+  template <class Convert>
+  static std::vector<std::vector<int>> for_each_prompt(const Prompts& prompts, Convert convert) {
+    std::vector<std::vector<int>> result;
+    try {
+      for (const Prompt& prompt : prompts.list) result.push_back(convert(prompt));
+    } catch (const ArgumentError& error) {
+      if (!prompts.one_each) throw;
+      throw ArgumentError(detail::message("text ", result.size() + 1, " of the list: ", error.what()));
     }
+    return result;
+  }
+
+  Request make_request(const Prompts& prompts, Options options) const {
+    if (prompts.one_each) options.samples = prompts.list.size();
+    validate(options);
+    Request request;
+    if (prompts.one_each) request.prompt_starts.push_back(0);
+    for (const auto& ids :
+         for_each_prompt(prompts, [&](const Prompt& prompt) { return prompt.ids(*model_); })) {
+      request.prompt_ids.insert(request.prompt_ids.end(), ids.begin(), ids.end());
+      if (request.prompt_ids.size() > INT_MAX)
+        throw ArgumentError("the prompts hold 2^31 tokens or more; split the list");
+      if (prompts.one_each) request.prompt_starts.push_back(static_cast<int>(request.prompt_ids.size()));
+    }
+    request.max_tokens = row_length(options);
+    request.context = model_->config.context;
+    request.end_token = model_->config.end_token;
+    request.first_sample = options.first_sample;
+    request.samples = options.samples;
+    request.streams = options.streams;
+    request.sampling = options.sampling;
+    return request;
   }
 
   std::unique_ptr<const Model> model_;  // on the heap, so that the driver's reference survives a move

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/run.hpp"
+#include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/fixtures.hpp"
 
 using Json = nlohmann::json;
@@ -88,6 +89,67 @@ TEST_CASE("info gives the shape, the memory and the driver") {
     CAPTURE(part, text);
     CHECK(text.find(part) != std::string::npos);
   }
+}
+
+TEST_CASE("shards of a job add up to the whole") {
+  const auto names = [](const char* first, const char* count) {
+    return run({"microgpt", "generate", "--seed", "5", "--first-sample", first, "-n", count}).output;
+  };
+  CHECK(names("0", "1") + names("1", "4") == names("0", "5"));
+}
+
+TEST_CASE("a file of prompts gives a sample for each line") {
+  const auto lines =
+      run({"microgpt", "generate", "--prompts-file", "-", "--seed", "1"}, "ma\n\nzy\n").lines();
+  REQUIRE(lines.size() == 2);
+  CHECK(lines[1] + "\n" ==
+        run({"microgpt", "generate", "--prompt", "zy", "--seed", "1", "--first-sample", "1", "-n1"}).output);
+}
+
+TEST_CASE("score gives the same for a file however it was saved") {
+  const auto score = [](const std::string& text) {
+    return run({"microgpt", "score", "--json", "--file", "-"}, text);
+  };
+  const Json result = Json::parse(score("anna\nbo\n").output);
+  const auto scores = microgpt::Engine{test::fixture("names").model, microgpt::cpu_driver}.score(
+      std::vector<std::string>{"anna", "bo"});
+  const double nll = -(scores[0].log_probability + scores[1].log_probability) / 8;
+  CHECK(result["tokens"] == 8);
+  CHECK(result["lines"][1]["text"] == "bo");
+  test::check_close<double, double>(
+      {result["nll"], result["perplexity"], result["lines"][1]["log_probability"]},
+      {nll, std::exp(nll), scores[1].log_probability}, 1e-5);
+  using namespace std::string_literals;
+  for (const std::string& text :
+       {"\uFEFFanna\r\n\r\n bo"s, "anna\rbo\r"s, "\xFF\xFE"s + "a\0n\0n\0a\0\n\0b\0o\0"s}) {
+    CHECK(score(text).output == score("anna\nbo\n").output);
+  }
+  CHECK(run({"microgpt", "score", "--file", "-"}, "anna\nbo\n").lines().size() == 3);
+  check_failed(score("a\0n\0"s), 1, {"UTF-16"});
+  check_failed(score("anna\n\nbO\n"), 1, {"line 3", "character 2", "'O'"});
+  check_failed(score(std::string(17, 'a')), 1, {"line 1", "context"});
+  check_failed(score("\n"), 1, {"no text"});
+}
+
+TEST_CASE("convert writes what was assumed or given, and replaces no other kind of file") {
+  const test::Scratch scratch;
+  const std::string file = test::contents(test::fixture("names").model_path);
+  const std::string raw = scratch.write("raw.bin", file.substr(file.size() - sizeof(float) * 4192));
+  check_failed(run({"microgpt", "info", raw}), 1, {"--raw-order head-last"});
+
+  const test::Outcome outcome =
+      run({"microgpt", "convert", raw, scratch.path("out"), "--raw-order", "head-last", "--heads", "4"});
+  CHECK(outcome.output.empty());
+  CHECK(outcome.errors.find("activation relu (--activation)") != std::string::npos);
+  CHECK(outcome.errors.find("heads") == std::string::npos);
+  CHECK(run({"microgpt", "logits", scratch.path("out"), "--prompt", "an"}).output ==
+        run({"microgpt", "logits", "--prompt", "an"}).output);
+
+  CHECK(run({"microgpt", "convert", scratch.path("out"), scratch.path("out"), "--activation", "relu2"})
+            .status == 0);
+  CHECK(run({"microgpt", "info", scratch.path("out")}).output.find("relu2") != std::string::npos);
+  check_failed(run({"microgpt", "convert", scratch.path("out"), raw}), 1, {raw, "exists"});
+  CHECK(test::contents(raw).size() == sizeof(float) * 4192);
 }
 
 TEST_CASE("a wrong call ends with status 2 and one line") {

@@ -1,9 +1,11 @@
 // Which GPU driver runs, where, and what happens when the one asked for cannot.
 #include "common/drivers.hpp"
+#include "common/random_model.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/drivers/folded/bounds.hpp"
 #include "microgpt_cuda/drivers/folded/kernel.cuh"
 #include "microgpt_cuda/drivers/shape.hpp"
+#include "microgpt_cuda/drivers/thread.cuh"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/target.hpp"
@@ -18,21 +20,68 @@ TEST_CASE("auto takes the folded kernel for microGPT's shape") {
   CHECK(engine.info().gpu == find_gpu().name);
 }
 
-TEST_CASE("auto takes the graph driver for another shape, and says why") {
+TEST_CASE("auto takes the thread kernel for many samples, and goes back for a few") {
+  Engine engine{test::fixture("names").model, driver_named("auto")};
+  Options options{60000, 0, 1, {}};
+  const Buffer<int> tokens(options.samples);
+  engine.generate_into({}, options, tokens.data());
+  CHECK(engine.info().kernel == "thread");
+  options.samples = 3;
+  const auto few = engine.generate({}, options);
+  CHECK(engine.info().kernel == "folded");
+  CHECK(few.at(2).tokens.at(0) == download(tokens)[2]);
+}
+
+TEST_CASE("auto takes the block kernel for another shape, and says why") {
   const Engine engine{test::fixture("odd").model, driver_named("auto")};
-  CHECK(engine.info().driver == "graph");
+  CHECK(engine.info().kernel == "block");
   test::check_message(engine.info().reason, {"built for 1 layer", "has 2 layers"});
 }
 
+TEST_CASE("auto takes the graph driver where one sample could outlast a launch") {
+  const Model model = programs::random_model({1, 4, 1, 4, 40000, 3, 2, 2}, 0);
+  const Engine engine{model, driver_named("auto")};
+  CHECK(engine.info().driver == "graph");
+  test::check_message(engine.info().reason, {"context 40000", "too large"});
+  test::check_throws<UnsupportedError>([&] { Engine{model, driver_named("persistent")}; }, {"too large"});
+}
+
+TEST_CASE("tokens can stay in GPU memory, and host memory is refused") {
+  const Model model = test::fixture("names").model;
+  const Options options{5, 7, 6, {1}};
+  std::vector<int> expected(30, 99);
+  const Buffer<int> tokens = upload(expected);
+  Engine{model, driver_named("cpu")}.generate_into("a", options, expected.data());
+  for (const test::NamedDriver& driver : test::drivers_for(model.config)) {
+    CAPTURE(driver.name);
+    Engine engine{model, driver.make};
+    const Buffer<int> rows = upload(download(tokens));
+    engine.generate_into("a", options, rows.data());
+    CHECK(download(rows) == expected);
+    test::check_throws<ArgumentError>([&] { engine.generate_into("a", options, expected.data()); },
+                                      {"not GPU memory"});
+  }
+}
+
+TEST_CASE("the thread kernel works where its table does not fit in shared memory") {
+  const test::Fixture fixture = test::fixture("names");
+  Gpu small = find_gpu();
+  small.shared_memory = std::size_t{64} * 1024;
+  Engine engine{fixture.model, [&](const Model& model, const Placement& /*placement*/) {
+                  return std::make_unique<detail::ThreadDriver<MicroShape>>(model, small, nullptr);
+                }};
+  test::check_close(engine.logits(fixture.tokens).values, fixture.tensor("logits").flat(), 1e-4);
+}
+
 TEST_CASE("a kernel that is asked for by name and does not fit is an error") {
-  const std::string kernel = GENERATE("warp", "folded");
+  const std::string kernel = GENERATE("warp", "folded", "thread");
   test::check_throws<UnsupportedError>(
       [&] { Engine{test::fixture("odd").model, driver_named("persistent", kernel)}; },
       {kernel + " kernel", "width 16", "width 15", "automatically"});
 }
 
 TEST_CASE("the folded kernel fits in the 64 KB of the smallest GPU") {
-  CHECK(detail::folded::FoldedMemory<MicroShape>::bytes(28) <= std::size_t{64} * 1024);
+  CHECK(detail::folded::FoldedMemory<MicroShape>::bytes(27) <= std::size_t{64} * 1024);
 }
 
 TEST_CASE("the folded kernel drops its guards only for weights that cannot overflow") {

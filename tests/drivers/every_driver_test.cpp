@@ -1,9 +1,11 @@
 // What every driver must do. Each test program runs it on its own drivers.
 #include <future>
 
+#include "common/random_model.hpp"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/softmax.hpp"
 #include "support/target.hpp"
 
 using namespace microgpt;
@@ -59,18 +61,93 @@ TEST_CASE("samples match float64 for a seed") {
 
 TEST_CASE("a run of many launches gives the CPU's tokens") {
   const Model model = test::fixture("names").model;
-  const Options options = samples(test::effort(12, 9000), {0.8F, 0, 1, 7});
+  Options options = samples(test::effort(12, 9000), {0.8F, 0, 1, 7});
+  options.streams = 1;
   const auto expected = tokens_of(Engine{model, cpu_driver}.generate({}, options));
   on_every_driver(model, [&](Engine& engine) { CHECK(tokens_of(engine.generate({}, options)) == expected); });
 }
 
-TEST_CASE("a sample is the same alone and among others") {
+TEST_CASE("a grid of odd shapes matches float64") {
+  for (const test::GridCase& expected : test::grid_cases()) {
+    CAPTURE(describe(expected.config));
+    on_every_driver(programs::random_model(expected.config, 1), [&](Engine& engine) {
+      const Matrix logits = engine.logits(expected.tokens);
+      test::check_close(std::vector<float>(logits.row(logits.rows - 1), logits.row(logits.rows)),
+                        expected.last_logits, 1e-4);
+    });
+  }
+}
+
+TEST_CASE("a sample is the same alone, in a shard, and among any number of streams") {
   on_every_driver(test::fixture("names").model, [](Engine& engine) {
-    const auto together = engine.generate({}, samples(5));
-    const Sample alone = engine.generate({}, samples(1, {1}, 3)).at(0);
-    CHECK(alone.number == 3);
-    CHECK(alone.text == together.at(3).text);
+    const bool one_at_a_time = engine.info().kernel.empty();
+    const int count = test::effort(7, one_at_a_time ? 50 : 300000);
+    const auto together = engine.generate({}, samples(count));
+    const Sample alone = engine.generate({}, samples(1, {1}, count - 2)).at(0);
+    CHECK(alone.number == static_cast<std::uint64_t>(count - 2));
+    CHECK(alone.text == together.at(count - 2).text);
     CHECK(alone.text != together.at(0).text);
+
+    Options shard = samples(count - 3, {1}, 3);
+    shard.streams = test::effort(2, 77);
+    const bool same =
+        tokens_of(engine.generate({}, shard)) == tokens_of({together.begin() + 3, together.end()});
+    CHECK(same);
+  });
+}
+
+TEST_CASE("each sample can have its own prompt") {
+  const Model model = test::fixture("names").model;
+  std::vector<std::string> prompts;
+  const std::vector<std::string> kinds{"mar", "", "abcdefghijklmno", "z", "christ"};
+  for (int i = 0; i < test::effort(5, 1000); ++i) prompts.push_back(kinds[i % kinds.size()]);
+  Engine reference{model, cpu_driver};
+  on_every_driver(model, [&](Engine& engine) {
+    const auto made = engine.generate(prompts, {1, 10, 4, {1}, 2});
+    REQUIRE(made.size() == prompts.size());
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      const Sample expected = reference.generate(prompts[i], {1, 10 + i, 4, {1}}).at(0);
+      CHECK(std::tie(made[i].text, made[i].finish) == std::tie(expected.text, expected.finish));
+    }
+  });
+}
+
+TEST_CASE("scores match float64") {
+  const test::Fixture fixture = test::fixture(GENERATE("names", "odd"));
+  const std::vector<int>& ids = fixture.tokens;
+  const auto expected = [&](std::size_t count) {
+    double sum = 0;
+    for (std::size_t i = 1; i < count; ++i)
+      sum += std::log(test::softmax(fixture.tensor("logits").rows[i - 1])[ids[i]]);
+    return sum;
+  };
+  on_every_driver(fixture.model, [&](Engine& engine) {
+    const auto scores = engine.score(std::vector<Prompt>{std::vector<int>(ids.begin(), ids.begin() + 4), ids,
+                                                         std::vector<int>{ids[0], ids[1]}});
+    REQUIRE(scores.size() == 3);
+    CHECK(scores[0].tokens == 3);
+    test::check_close(
+        std::vector<double>{scores[0].log_probability, scores[1].log_probability, scores[2].log_probability},
+        std::vector<double>{expected(4), expected(ids.size()), expected(2)}, 1e-4);
+  });
+}
+
+TEST_CASE("streamed pieces add up to the samples, and cancelling keeps what was made") {
+  on_every_driver(test::fixture("names").model, [](Engine& engine) {
+    const auto expected = engine.generate("k", samples(2));
+    std::string text;
+    const auto streamed = engine.stream("k", samples(2), [&](const Token& token) {
+      text.append(token.text).append(token.last ? "\n" : "");
+      return true;
+    });
+    CHECK(text == expected[0].text + "\n" + expected[1].text + "\n");
+    CHECK(tokens_of(streamed) == tokens_of(expected));
+
+    const auto cut = engine.stream("k", samples(3), [](const Token& token) { return token.sample == 0; });
+    REQUIRE(cut.size() == 2);
+    CHECK(cut[0].finish == Finish::end);
+    CHECK(cut[1].finish == Finish::cancelled);
+    CHECK(cut[1].text == expected[1].text.substr(0, 2));
   });
 }
 

@@ -59,6 +59,28 @@ TEST_CASE("a model file loads at any alignment, and with metadata of others") {
   CHECK(model.weights.own_head.values == test::fixture("names").model.weights.own_head.values);
 }
 
+TEST_CASE("a saved model loads back the same") {
+  const test::Scratch scratch;
+  const Model model = test::fixture(GENERATE("squared", "odd")).model;
+  save(model, scratch.path("model"));
+  const Model loaded = load(scratch.path("model"));
+  CHECK(detail::write_model_file(loaded) == test::contents(scratch.path("model")));
+  CHECK(loaded.weights.layers.back().qkv.values == model.weights.layers.back().qkv.values);
+  CHECK(loaded.tokenizer.tokens() == model.tokenizer.tokens());
+  CHECK(loaded.config.norm_epsilon == model.config.norm_epsilon);
+  CHECK(loaded.assumptions.empty());
+  test::check_throws<Error>([&] { save(model, scratch.path("absent/model")); },
+                            {"cannot write", "No such file"});
+}
+
+TEST_CASE("a safetensors file with microGPT's tensors and no metadata is a checkpoint") {
+  Parts file;
+  file.header.erase("__metadata__");
+  const Model model = load_from_memory(file.bytes());
+  CHECK(detail::write_model_file(model) == detail::write_model_file(test::fixture("names").model));
+  CHECK(model.assumptions.size() == 5);
+}
+
 TEST_CASE("a file that is missing, a folder or too large is named") {
   const test::Scratch scratch;
   test::check_throws<ModelError>([&] { load(scratch.path("no\nsuch")); }, {"no\\x0asuch", "No such file"});
@@ -70,7 +92,7 @@ TEST_CASE("a file that is missing, a folder or too large is named") {
 
 TEST_CASE("a file that is cut anywhere is called truncated") {
   const std::string bytes = Parts().bytes();
-  for (std::size_t size = 0; size < bytes.size(); size += size < 12 ? 1 : 331) {
+  for (std::size_t size = 1; size < bytes.size(); size += size < 12 ? 1 : 331) {
     CAPTURE(size);
     check_refused(bytes.substr(0, size), {"truncated"});
   }

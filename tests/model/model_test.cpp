@@ -36,6 +36,20 @@ TEST_CASE("tokens are code points of any length") {
   CHECK(tokenizer.decode({0, 4, 3, 99, 2, -1, 1}) == "😀한éa");
 }
 
+TEST_CASE("a vocabulary of jamo reads and writes syllables") {
+  const Tokenizer tokenizer({"\u110B", "\u1172", "\u1167", "\u11BC", "a"});
+  CHECK(tokenizer.encode("유영a") == std::vector<int>{0, 1, 0, 2, 3, 4});
+  CHECK(tokenizer.encode("\u110B\u1172") == std::vector<int>{0, 1});
+  CHECK(tokenizer.decode({0, 1, 0, 2, 3, 3, 4, 1}) == "유영\u11BCa\u1172");
+  test::check_throws<ArgumentError>([&] { tokenizer.encode("영한"); }, {"character 2", "'한'"});
+  CHECK(tokenizer.settled("a유") == 1);
+  CHECK(tokenizer.settled("a영") == 4);
+}
+
+TEST_CASE("a vocabulary of syllables takes a prompt that is spelled in jamo") {
+  CHECK(Tokenizer({"a", "영"}).encode("\u110B\u1167\u11BC") == std::vector<int>{1});
+}
+
 TEST_CASE("a character outside the vocabulary is named with its position") {
   const Tokenizer tokenizer({"a", "é"});
   test::check_throws<ArgumentError>([&] { tokenizer.encode("éa😀"); }, {"character 3", "'😀'", "U+1F600"});

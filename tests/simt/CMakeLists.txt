@@ -1,11 +1,20 @@
 set(gpu_drivers "${PROJECT_SOURCE_DIR}/examples/common/gpu_drivers.cu")
-set_source_files_properties(${kernel_tests} ${gpu_drivers} PROPERTIES LANGUAGE CXX)
+set(pattern "${PROJECT_SOURCE_DIR}/examples/pattern.cu")
+set_source_files_properties(${kernel_tests} ${gpu_drivers} ${pattern} PROPERTIES LANGUAGE CXX)
 
-add_executable(simt_tests block.cpp fiber.cpp runtime.cpp stand_in_test.cpp ${kernel_tests} ${gpu_drivers}
-                          "${PROJECT_SOURCE_DIR}/examples/common/drivers.cpp")
-target_include_directories(simt_tests BEFORE PRIVATE include)
-target_link_libraries(simt_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
-target_compile_definitions(simt_tests PRIVATE MICROGPT_REAL_GPU=0)
+add_library(simt OBJECT block.cpp fiber.cpp runtime.cpp)
+target_include_directories(simt BEFORE PUBLIC include ..)
+target_link_libraries(simt PUBLIC test_sanitizers)
 # Kernels have `#pragma unroll`, and view shared memory as whatever they keep in it.
-target_compile_options(simt_tests PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+target_compile_options(simt PUBLIC -O1 -Wno-unknown-pragmas -fno-strict-aliasing)
+
+add_executable(simt_pattern ${pattern})
+target_link_libraries(simt_pattern PRIVATE simt microgpt_models)
+add_test(NAME "example.pattern prints names that match, on the stand-in" COMMAND simt_pattern .a.q)
+string(REPEAT "[a-z]a[a-z]q\n" 8 matches)
+set_tests_properties("example.pattern prints names that match, on the stand-in" PROPERTIES PASS_REGULAR_EXPRESSION "^${matches}$")
+
+add_executable(simt_tests stand_in_test.cpp ${kernel_tests} ${gpu_drivers} "${PROJECT_SOURCE_DIR}/examples/common/drivers.cpp")
+target_link_libraries(simt_tests PRIVATE simt test_support test_contracts microgpt_models)
+target_compile_definitions(simt_tests PRIVATE MICROGPT_REAL_GPU=0)
 catch_discover_tests(simt_tests TEST_PREFIX simt.)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #define __host__
 #define __device__
@@ -11,6 +12,7 @@
 #define __shared__
 #define __noinline__
 #define __forceinline__ inline
+#define __grid_constant__
 #define __launch_bounds__(...)
 
 struct dim3 {
@@ -51,6 +53,11 @@ T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x) ^ distance);
 }
 
+inline int __any_sync(unsigned mask, bool vote) {
+  for (int distance = 16; distance > 0; distance /= 2) vote = __shfl_xor_sync(mask, vote, distance) || vote;
+  return vote ? 1 : 0;
+}
+
 inline void __syncwarp(unsigned mask = ~0U) { simt::exchange(mask, 0, 0); }
 inline void __syncthreads() { simt::barrier(0, static_cast<int>(blockDim.x)); }
 inline void __barrier_sync_count(int id, int threads) { simt::barrier(id, threads); }
@@ -61,5 +68,13 @@ inline int __float_as_int(float value) {
   return bits;
 }
 
+inline float __int_as_float(int bits) {
+  float value = 0;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+inline int atomicAdd(int* target, int value) { return std::exchange(*target, *target + value); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline int min(int a, int b) { return a < b ? a : b; }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "simt/block.hpp"
@@ -24,6 +25,7 @@ constexpr std::size_t max_allocation = std::size_t{1} << 34;
 
 std::mutex the_gpu;  // one launch at a time
 std::map<const void*, std::size_t> allowed_shared_bytes;
+std::set<const void*> allocations;
 
 bool is_recording(cudaStream_t stream) { return stream != nullptr && stream->recording != nullptr; }
 
@@ -60,7 +62,7 @@ cudaError_t cudaGetDevice(int* device) { return set(device, 0); }
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  return set(properties, {"the SIMT stand-in", simt::max_shared_bytes});
+  return set(properties, {"the SIMT stand-in", 3, simt::max_shared_bytes});
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, int /*attribute*/, int /*device*/) {
@@ -70,12 +72,23 @@ cudaError_t cudaDeviceGetAttribute(int* value, int /*attribute*/, int /*device*/
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
   if (bytes > max_allocation || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
   std::memset(*memory, 0xff, bytes);
+  const std::lock_guard lock(the_gpu);
+  allocations.insert(*memory);
   return cudaSuccess;
 }
 
 cudaError_t cudaFree(void* memory) {
+  const std::lock_guard lock(the_gpu);
+  allocations.erase(memory);
   std::free(memory);
   return cudaSuccess;
+}
+
+/// Knows only the start of an allocation.
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory) {
+  const std::lock_guard lock(the_gpu);
+  return set(attributes,
+             {allocations.count(memory) != 0 ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered});
 }
 
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes) { return cudaMalloc(memory, bytes); }

@@ -28,6 +28,8 @@ enum {
   cudaEventDisableTiming,
   cudaStreamCaptureModeThreadLocal,
   cudaMemcpyDefault,
+  cudaMemoryTypeUnregistered,
+  cudaMemoryTypeDevice,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
   cudaFuncAttributeMaxDynamicSharedMemorySize,
   cudaLaunchAttributeProgrammaticStreamSerialization,
@@ -35,7 +37,12 @@ enum {
 
 struct cudaDeviceProp {
   char name[256];
+  int multiProcessorCount;
   std::size_t sharedMemPerBlockOptin;
+};
+
+struct cudaPointerAttributes {
+  int type;
 };
 
 struct cudaFuncAttributes {
@@ -71,6 +78,7 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes);
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaFreeHost(void* memory);
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, cudaStream_t stream);
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int flags);
@@ -96,6 +104,13 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const s
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
   *attributes = {0, 75};
+  return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel* /*kernel*/, int /*threads*/,
+                                                          std::size_t /*bytes*/) {
+  *blocks = 1;
   return cudaSuccess;
 }
 

@@ -42,6 +42,22 @@ Fixture fixture(const std::string& name) {
   return result;
 }
 
+std::vector<GridCase> grid_cases() {
+  std::vector<GridCase> cases;
+  for (const auto& entry :
+       nlohmann::json::parse(std::ifstream(MICROGPT_SOURCE_DIR "/tests/fixtures/grid.json"))) {
+    const auto& said = entry.at("config");
+    const auto activation =
+        said.at("activation") == "relu2" ? microgpt::Activation::relu2 : microgpt::Activation::relu;
+    cases.push_back({{said.at("layers"), said.at("width"), said.at("heads"), said.at("mlp_width"),
+                      said.at("context"), said.at("vocabulary"), said.at("start_token"), said.at("end_token"),
+                      activation, said.at("embedding_norm"), said.at("tied_head")},
+                     entry.at("tokens"),
+                     entry.at("last_logits")});
+  }
+  return cases;
+}
+
 std::vector<std::string> fixture_names() { return {"names", "squared", "sharp", "ragged", "odd"}; }
 
 std::vector<std::vector<int>> tokens_of(const std::vector<microgpt::Sample>& samples) {

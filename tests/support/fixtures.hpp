@@ -36,6 +36,15 @@ Fixture fixture(const std::string& name);
 
 std::vector<std::string> fixture_names();
 
+/// A shape whose weights are `programs::random_model`'s for seed 1.
+struct GridCase {
+  microgpt::Config config;
+  std::vector<int> tokens;
+  std::vector<double> last_logits;
+};
+
+std::vector<GridCase> grid_cases();
+
 /// The new tokens of each sample.
 std::vector<std::vector<int>> tokens_of(const std::vector<microgpt::Sample>& samples);
 

@@ -4,6 +4,7 @@
 
 #include "common/drivers.hpp"
 #include "microgpt_cuda/drivers/folded.cuh"
+#include "microgpt_cuda/drivers/thread.cuh"
 #include "microgpt_cuda/drivers/warp.cuh"
 #include "support/target.hpp"
 
@@ -14,13 +15,16 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config) {
   using Ragged = Shape<1, 24, 2, 5, 7, 40>;  // the shapes of two fixtures, as a user would instantiate them
   using Odd = Shape<2, 15, 3, 11, 37, 22>;
   std::vector<NamedDriver> drivers{{"naive", programs::driver_named("naive")},
-                                   {"graph", programs::driver_named("graph")}};
+                                   {"graph", programs::driver_named("graph")},
+                                   {"block", programs::driver_named("persistent", "block")}};
   if (MicroShape::fits(config)) {
     drivers.push_back({"warp", programs::driver_named("persistent", "warp")});
     drivers.push_back({"folded", programs::driver_named("persistent", "folded")});
+    drivers.push_back({"thread", programs::driver_named("persistent", "thread")});
   } else if (Ragged::fits(config)) {
     drivers.push_back({"warp", warp_driver<Ragged>});
     drivers.push_back({"folded", folded_driver<Ragged>});
+    drivers.push_back({"thread", thread_driver<Ragged>});
   } else if (Odd::fits(config)) {
     drivers.push_back({"warp", warp_driver<Odd>});
   }

@@ -9,24 +9,25 @@ using namespace microgpt;
 namespace {
 
 /// `qkv` is [length, 3 x width], and `out` [length, width].
-template <int Lanes>
+template <int Lanes, int LanesPerSum>
 __global__ void attend_in_turn(float* out, const float* qkv, warp::KvCache<> cache, int length,
                                float* scores) {
   for (int position = 0; position < length; ++position) {
     const float* query = qkv + 3 * cache.offset(position);
-    warp::append(cache, position, query + cache.offset(1), query + cache.offset(2));
-    warp::attention<Lanes>(out + cache.offset(position), query, cache, position + 1, scores);
+    warp::append(cache, position, query + cache.stride, query + cache.offset(2));
+    warp::attention<Lanes, LanesPerSum>(out + cache.offset(position), query, cache, position + 1, scores);
   }
 }
 
 /// The cache starts full of NaN.
-template <int Lanes = 8>
+template <int Lanes = 8, int LanesPerSum = 1>
 std::vector<float> attend(const std::vector<float>& qkv, int heads, int head_size) {
   const int size = static_cast<int>(qkv.size()) / 3;
   const int length = size / (heads * head_size);
   const test::Guarded input(qkv), keys(size), values(size), scores(heads * length), out(size);
-  launch(attend_in_turn<Lanes>, {}, out.data(), input.data(),
-         warp::KvCache<>{keys.data(), values.data(), heads, head_size}, length, scores.data());
+  launch(attend_in_turn<Lanes, LanesPerSum>, {}, out.data(), input.data(),
+         warp::KvCache<>{keys.data(), values.data(), heads, head_size, heads * head_size}, length,
+         scores.data());
   for (const test::Guarded* scratch : {&keys, &values, &scores}) scratch->read();
   return out.read();
 }
@@ -60,7 +61,7 @@ TEST_CASE("attention matches float64 for awkward heads and lengths") {
   const auto expected = attend_in_float64(qkv, heads * head_size, head_size);
   test::check_close(attend<1>(qkv, heads, head_size), expected, 5e-6);
   test::check_close(attend<8>(qkv, heads, head_size), expected, 5e-6);
-  test::check_close(attend<32>(qkv, heads, head_size), expected, 5e-6);
+  test::check_close(attend<32, 4>(qkv, heads, head_size), expected, 5e-6);
 }
 
 TEST_CASE("attention matches the fixtures' tensors") {

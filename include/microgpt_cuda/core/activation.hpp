@@ -1,5 +1,6 @@
 #pragma once
 
+#include "microgpt_cuda/core/intrinsics.hpp"
 #include "microgpt_cuda/core/macros.hpp"
 
 namespace microgpt {
@@ -11,8 +12,8 @@ enum class Activation {
 };
 
 /// Applies `activation` to `x`. NaN stays NaN, so that an overflow reaches the sampler and is reported.
-MICROGPT_HOST_DEVICE constexpr float activate(Activation activation, float x) {
-  const float positive = x < 0 ? 0 : x;
+MICROGPT_HOST_DEVICE inline float activate(Activation activation, float x) {
+  const float positive = detail::positive_part(x);
   return positive * (activation == Activation::relu2 ? positive : 1);
 }
 

@@ -34,6 +34,7 @@ inline std::optional<std::string> why_no_gpu() {
 struct Gpu {
   int index = 0;
   std::string name;
+  int multiprocessors = 0;
   std::size_t shared_memory = 0;  ///< the most bytes that one block may ask for
 };
 
@@ -52,7 +53,7 @@ inline Gpu find_gpu(std::optional<int> index = std::nullopt) {
   }
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, chosen), "query the GPU");
-  return {chosen, properties.name, properties.sharedMemPerBlockOptin};
+  return {chosen, properties.name, properties.multiProcessorCount, properties.sharedMemPerBlockOptin};
 }
 
 /// Makes a GPU the calling thread's current one until the end of the scope.

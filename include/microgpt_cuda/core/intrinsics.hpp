@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 
 #include "microgpt_cuda/core/macros.hpp"
 
@@ -47,6 +48,25 @@ MICROGPT_HOST_DEVICE inline float fast_rsqrt(float x) {
   return x;
 #else
   return 1 / std::sqrt(x);
+#endif
+}
+
+/// The larger of `x` and 0, where NaN stays NaN.
+MICROGPT_HOST_DEVICE inline float positive_part(float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return x;
+#else
+  return x < 0 ? 0 : x;
+#endif
+}
+
+/// The upper 32 bits of `a` x `b`. Written as a 64-bit product, it costs a GPU one more instruction.
+MICROGPT_HOST_DEVICE inline std::uint32_t multiply_high(std::uint32_t a, std::uint32_t b) {
+#ifdef __CUDA_ARCH__
+  return __umulhi(a, b);
+#else
+  return static_cast<std::uint32_t>(std::uint64_t{a} * b >> 32);
 #endif
 }
 

@@ -38,23 +38,42 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+namespace detail {
+
+/// A kernel must ask before it takes more than 48 KB of shared memory.
+template <class... Parameters>
+MICROGPT_LOCAL void allow_shared_memory(void (*kernel)(Parameters...), std::size_t bytes) {
+  if (bytes <= std::size_t{48} * 1024) return;
+  // The limit belongs to the kernel, not to one launch. Always asking for the most keeps two threads that
+  // launch it with different sizes from lowering each other's limit.
+  int device = 0;
+  int most = 0;
+  cudaFuncAttributes attributes{};
+  check(cudaGetDevice(&device), "find the current GPU");
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device), "query the GPU");
+  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+  most -= static_cast<int>(attributes.sharedSizeBytes);
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+        "raise a kernel's shared memory");
+}
+
+}  // namespace detail
+
+/// How many blocks of `kernel`, each like those of `grid`, run at once on `gpu`, which must be current.
+template <class... Parameters>
+MICROGPT_LOCAL int resident_blocks(void (*kernel)(Parameters...), const Grid& grid, const Gpu& gpu) {
+  detail::allow_shared_memory(kernel, grid.shared_bytes);
+  int each = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, grid.threads, grid.shared_bytes),
+        "load a kernel");
+  if (each == 0) throw UnsupportedError("a block of this kernel does not fit on the " + gpu.name);
+  return each * gpu.multiprocessors;
+}
+
 /// Enqueues `kernel(arguments...)`. Throws a DeviceError if CUDA refuses the launch.
 template <class... Parameters, class... Arguments>
 MICROGPT_LOCAL void launch(void (*kernel)(Parameters...), const Grid& grid, Arguments&&... arguments) {
-  constexpr std::size_t shared_bytes_without_asking = std::size_t{48} * 1024;
-  if (grid.shared_bytes > shared_bytes_without_asking) {
-    // The limit belongs to the kernel, not to this launch. Always asking for the most keeps two threads
-    // that launch it with different sizes from lowering each other's limit.
-    int device = 0;
-    int most = 0;
-    cudaFuncAttributes attributes{};
-    check(cudaGetDevice(&device), "find the current GPU");
-    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device), "query the GPU");
-    check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
-    most -= static_cast<int>(attributes.sharedSizeBytes);
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
-          "raise a kernel's shared memory");
-  }
+  detail::allow_shared_memory(kernel, grid.shared_bytes);
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(grid.blocks);
   config.blockDim = dim3(grid.threads);

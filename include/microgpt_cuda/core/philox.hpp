@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "microgpt_cuda/core/intrinsics.hpp"
 #include "microgpt_cuda/core/macros.hpp"
 
 namespace microgpt {
@@ -13,15 +14,15 @@ struct PhiloxWords {
 
 /// Philox4x32-10 (Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3"): 128 random bits that
 /// depend on `counter` and `key` alone. It has no state, so any thread can make any number at any time.
-MICROGPT_HOST_DEVICE constexpr PhiloxWords philox(PhiloxWords counter, std::uint64_t key) {
+MICROGPT_HOST_DEVICE inline PhiloxWords philox(PhiloxWords counter, std::uint64_t key) {
+  constexpr std::uint32_t first = 0xD2511F53;
+  constexpr std::uint32_t second = 0xCD9E8D57;
   auto key_low = static_cast<std::uint32_t>(key);
   auto key_high = static_cast<std::uint32_t>(key >> 32);
   for (int round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53} * counter.x;
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57} * counter.z;
-    counter = {
-        static_cast<std::uint32_t>(second >> 32) ^ counter.y ^ key_low, static_cast<std::uint32_t>(second),
-        static_cast<std::uint32_t>(first >> 32) ^ counter.w ^ key_high, static_cast<std::uint32_t>(first)};
+    const auto [x, y, z, w] = counter;
+    counter = {detail::multiply_high(second, z) ^ y ^ key_low, second * z,
+               detail::multiply_high(first, x) ^ w ^ key_high, first * x};
     key_low += 0x9E3779B9;
     key_high += 0xBB67AE85;
   }

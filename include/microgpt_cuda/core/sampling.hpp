@@ -54,7 +54,7 @@ struct NoiseBits {
 
   /// Those of tokens 4 x `group` to 4 x `group` + 3, so that a thread that scores a whole row runs Philox
   /// once for every four tokens.
-  MICROGPT_HOST_DEVICE constexpr NoiseBits(std::uint64_t seed, Draw draw, int group)
+  MICROGPT_HOST_DEVICE NoiseBits(std::uint64_t seed, Draw draw, int group)
       : words(philox({static_cast<std::uint32_t>(group), static_cast<std::uint32_t>(draw.position),
                       static_cast<std::uint32_t>(draw.sample), static_cast<std::uint32_t>(draw.sample >> 32)},
                      seed)) {}

@@ -33,7 +33,14 @@ MICROGPT_HOST_DEVICE constexpr int limit(Size size) {
   return static_limit<Size> > 0 ? static_limit<Size> : static_cast<int>(size);
 }
 
+/// How far to unroll a loop over a kind of size: all the way, or for a run-time size not at all. Such loops
+/// are mostly short, and the code for a partly unrolled one's remainder would take longer than the loop.
+template <class Size>
+inline constexpr int unrolling = static_limit<Size> > 0 ? static_limit<Size> : 1;
+
 /// How many pieces of `piece` elements cover `count` elements.
 MICROGPT_HOST_DEVICE constexpr int pieces(int count, int piece) { return (count + piece - 1) / piece; }
+
+MICROGPT_HOST_DEVICE constexpr int round_up(int count, int piece) { return pieces(count, piece) * piece; }
 
 }  // namespace microgpt

@@ -23,25 +23,41 @@ class CpuDriver final : public Driver {
     for (std::uint64_t done = 0; done < request.samples; ++done) {
       Job job = request.job(done, 1);
       job.tokens = tokens.data();
+      if (request.eager) std::fill(tokens.begin(), tokens.end(), not_drawn_yet);
       for (Cursor cursor = Cursor::at_start(job); !cursor.done(job);) {
-        const int drawn =
-            cpu::sample(decoder_.step(cursor.token, cursor.position), job.sampling, cursor.draw(job));
-        cursor.record(job, drawn);
-        cursor = cursor.after(job, drawn);
+        step(job, cursor);
+        if ((request.eager || cursor.done(job)) && !sink(job)) return;
       }
-      if (!sink(job)) return;
     }
   }
 
-  Matrix logits(const std::vector<int>& tokens) override {
-    Matrix result(static_cast<int>(tokens.size()), vocabulary_);
-    for (int position = 0; position < result.rows; ++position) {
-      std::copy_n(decoder_.step(tokens[position], position).begin(), vocabulary_, result.row(position));
-    }
+  void generate_into(const Request& request, int* tokens) override { run(request, tokens, nullptr); }
+
+  Matrix logits(const Request& request) override {
+    Matrix result(static_cast<int>(request.prompt_ids.size()), vocabulary_);
+    std::vector<int> unused(request.samples);
+    run(request, unused.data(), result.values.data());
     return result;
   }
 
  private:
+  void step(const Job& job, Cursor& cursor) {
+    const std::vector<float>& logits = decoder_.step(cursor.token, cursor.position);
+    if (job.logits != nullptr) std::copy(logits.begin(), logits.end(), cursor.logits_row(job, vocabulary_));
+    const int drawn = cursor.slot() < 0 ? no_token : cpu::sample(logits, job.sampling, cursor.draw(job));
+    cursor.record(job, drawn);
+    cursor.advance(job, drawn);
+  }
+
+  void run(const Request& request, int* tokens, float* logits) {
+    for (std::uint64_t done = 0; done < request.samples; ++done) {
+      Job job = request.job(done, 1);
+      job.tokens = tokens + done * request.max_tokens;
+      job.logits = logits;
+      for (Cursor cursor = Cursor::at_start(job); !cursor.done(job);) step(job, cursor);
+    }
+  }
+
   cpu::Decoder decoder_;
   int vocabulary_;
 };

@@ -1,6 +1,7 @@
 // What an Engine needs of a driver. Plain C++: the GPU drivers implement it in .cuh headers.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -35,26 +36,46 @@ inline std::string describe(const DriverInfo& info) {
          (info.gpu.empty() ? "" : ", on " + info.gpu) + (info.reason.empty() ? "" : " (" + info.reason + ")");
 }
 
-/// Samples to make, already checked against the model.
+/// Samples to make, already checked against the model. Job says what the members mean.
 struct Request {
-  std::vector<int> prompt;
+  std::vector<int> prompt_ids;
+  std::vector<int> prompt_starts;  ///< empty where all samples have one prompt
   int max_tokens = 1;
+  int context = 1;
   int end_token = 0;
   std::uint64_t first_sample = 0;
   std::uint64_t samples = 1;
+  int streams = 0;  ///< the most in flight at once; 0 sets no limit
   Sampling sampling;
+  bool eager = false;  ///< whether the sink wants tokens before their sample is complete
 
-  /// The job for `count` of the samples, after the first `done`. It has no outputs yet.
+  /// The most samples that can be in flight at once.
+  std::uint64_t parallelism() const {
+    return streams == 0 ? samples : std::min<std::uint64_t>(streams, samples);
+  }
+
+  /// The job, for one stream, of up to `count` of the samples after the first `done`. It has no outputs yet.
   Job job(std::uint64_t done, int count) const {
-    return {prompt.data(), static_cast<int>(prompt.size()), max_tokens, end_token, first_sample + done, count,
-            sampling};
+    Job job;
+    job.prompt_ids = prompt_ids.data();
+    job.prompt_starts = prompt_starts.empty() ? nullptr : &prompt_starts[done];
+    job.shared_length = static_cast<int>(prompt_ids.size());
+    job.max_tokens = max_tokens;
+    job.context = context;
+    job.end_token = end_token;
+    job.first_sample = first_sample + done;
+    job.samples = static_cast<int>(std::min<std::uint64_t>(count, samples - done));
+    job.sampling = sampling;
+    return job;
   }
 };
 
 class Driver {
  public:
   /// Takes a finished job, whose pointers are to host memory until it returns. False cancels the rest.
+  /// For an eager request it may first get the job unfinished, with `not_drawn_yet` after the last token.
   using Sink = std::function<bool(const Job&)>;
+  static constexpr int not_drawn_yet = no_token - 1;
 
   Driver() = default;
   Driver(const Driver&) = delete;
@@ -64,8 +85,11 @@ class Driver {
   /// Cuts `request` into jobs, and hands each to `sink` in order.
   virtual void generate(const Request& request, const Sink& sink) = 0;
 
-  /// The logits after each of `tokens`: [tokens, vocabulary].
-  virtual Matrix logits(const std::vector<int>& tokens) = 0;
+  /// Writes the rows of all the samples to `tokens`, which is in the memory of the driver's device.
+  virtual void generate_into(const Request& request, int* tokens) = 0;
+
+  /// The logits after each of the prompts' ids: [ids, vocabulary]. The request has a sample for each prompt.
+  virtual Matrix logits(const Request& request) = 0;
 
   DriverInfo info;
 };

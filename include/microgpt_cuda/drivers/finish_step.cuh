@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 #include "microgpt_cuda/drivers/job.hpp"
 #include "microgpt_cuda/warp/sampler.cuh"
 
@@ -11,17 +9,17 @@ namespace microgpt::detail {
 template <class Logits, class Size>
 __device__ void record_logits(const Job& job, Cursor cursor, Logits logits, Size vocabulary) {
   if (job.logits == nullptr) return;
-  float* row = job.logits + static_cast<std::ptrdiff_t>(cursor.position) * vocabulary;
+  float* row = cursor.logits_row(job, vocabulary);
   warp::for_each(vocabulary, [&](int token) { row[token] = logits[token]; });
 }
 
-/// The end of a step, for a whole warp: draws a token, writes the job's outputs, and returns the next cursor.
+/// The end of a step, for a whole warp: draws a token, writes the job's outputs, and moves `cursor` on.
 template <class Size>
-__device__ Cursor finish_step(const Job& job, Cursor cursor, const float* logits, Size vocabulary) {
+__device__ void finish_step(const Job& job, Cursor& cursor, const float* logits, Size vocabulary) {
   const int drawn = warp::sample(logits, vocabulary, job.sampling, cursor.draw(job));
   record_logits(job, cursor, logits, vocabulary);
   if (warp::lane() == 0) cursor.record(job, drawn);
-  return cursor.after(job, drawn);
+  cursor.advance(job, drawn);
 }
 
 }  // namespace microgpt::detail

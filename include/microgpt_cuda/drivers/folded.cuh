@@ -21,12 +21,13 @@ class MICROGPT_LOCAL FoldedDriver final : public GpuDriver {
 
  public:
   FoldedDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream, steps_per_job), config_(model.config) {
+      : GpuDriver(model, gpu, callers_stream), config_(model.config) {
     Shape::require_fit(config_, "folded");
     require_shared_memory(shared_bytes(), gpu.shared_memory, "folded");
     const auto weights = folded::fold<Shape>(model);
     lean_fits_model_ = config_.activation == Activation::relu && folded::cannot_overflow(*weights, config_);
     weights_ = upload(weights.get(), 1, stream());
+    capacity_ = {steps_per_job, resident_blocks(folded::kernel<Shape, Build::lean>, grid(1), gpu)};
     info.driver = "persistent";
     info.kernel = "folded";
   }
@@ -37,11 +38,13 @@ class MICROGPT_LOCAL FoldedDriver final : public GpuDriver {
 
   std::size_t shared_bytes() const { return folded::FoldedMemory<Shape>::bytes(config_.vocabulary); }
 
+  Grid grid(int streams) const { return {streams, folded::threads<Shape>, shared_bytes(), stream()}; }
+
   void run(const Job& job) override {
-    const bool lean =
-        lean_fits_model_ && !job.sampling.filters() && job.prompt_length == 1 && job.logits == nullptr;
-    launch(lean ? folded::kernel<Shape, folded::Build::lean> : folded::kernel<Shape, folded::Build::general>,
-           {1, folded::threads<Shape>, shared_bytes(), stream()}, config_, weights_.data(), job);
+    const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
+    const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
+    launch(lean ? folded::kernel<Shape, Build::lean> : folded::kernel<Shape, Build::general>,
+           grid(job.streams), config_, weights_.data(), job);
   }
 
   Config config_;

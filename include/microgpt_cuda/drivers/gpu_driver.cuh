@@ -5,10 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <vector>
+#include <utility>
 
 #include "microgpt_cuda/core/device.cuh"
 #include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/core/size.hpp"
 #include "microgpt_cuda/drivers/driver.hpp"
 
 namespace microgpt::detail {
@@ -17,16 +18,13 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
  public:
   /// The GPU works on the next job while `sink` reads the last one.
   void generate(const Request& request, const Sink& sink) final {
-    const auto steps_per_sample = static_cast<int>(request.prompt.size()) + request.max_tokens - 1;
-    const std::uint64_t samples_per_job = std::max(1, steps_per_job_ / steps_per_sample);
     std::uint64_t started = 0;
     const auto start_next = [&](Transfer& transfer) {
-      transfer.job =
-          request.job(started, static_cast<int>(std::min(samples_per_job, request.samples - started)));
-      if (transfer.job.samples > 0) start(transfer);
+      transfer.job = next_job(request, started, most_tokens_in_transfer);
+      if (transfer.job.samples > 0) start(transfer, started);
       started += transfer.job.samples;
     };
-    set_prompt(request.prompt);
+    upload_prompts(request);
     start_next(transfers_[0]);
     for (int turn = 0; transfers_[turn].job.samples > 0; turn = 1 - turn) {
       start_next(transfers_[1 - turn]);
@@ -36,26 +34,33 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     synchronize(stream_);
   }
 
-  Matrix logits(const std::vector<int>& tokens) final {
+  void generate_into(const Request& request, int* tokens) final {
     const DeviceScope scope(device_);
-    Matrix result(static_cast<int>(tokens.size()), vocabulary_);
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, tokens), "find where the tokens go");
+    if (request.samples > 0 && attributes.type == cudaMemoryTypeUnregistered) {
+      throw ArgumentError("the tokens' buffer is not GPU memory; allocate it with cudaMalloc");
+    }
+    run_all(request, tokens, nullptr);
+    synchronize(stream_);
+  }
+
+  Matrix logits(const Request& request) final {
+    const DeviceScope scope(device_);
+    Matrix result(static_cast<int>(request.prompt_ids.size()), vocabulary_);
     logits_.reserve(result.values.size());
-    set_prompt(tokens);
-    Job job = on_device(Request{tokens, 1, 0, 0, 1, {}}.job(0, 1));
-    job.logits = logits_.data();
-    run(job);
+    tokens_.reserve(request.samples);
+    run_all(request, tokens_.data(), logits_.data());
     copy(result.values.data(), logits_.data(), result.values.size(), stream_);
     synchronize(stream_);
     return result;
   }
 
  protected:
-  /// `gpu` must be current. `steps_per_job` keeps a job far below a second, so that cancelling is prompt
-  /// and no display watchdog fires.
-  GpuDriver(const Model& model, const Gpu& gpu, cudaStream_t stream, int steps_per_job)
+  /// `gpu` must be current.
+  GpuDriver(const Model& model, const Gpu& gpu, cudaStream_t stream)
       : device_(gpu.index),
         vocabulary_(model.config.vocabulary),
-        steps_per_job_(steps_per_job),
         own_stream_(stream == nullptr ? make_stream() : Stream()),
         stream_(stream == nullptr ? own_stream_.get() : stream) {
     info.gpu = gpu.name;
@@ -66,7 +71,17 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   /// Does `job`, whose pointers are to GPU memory, on `stream()`. It may return before the GPU is done.
   virtual void run(const Job& job) = 0;
 
+  /// How large a job may be. Each driver sets this when it is made.
+  struct Capacity {
+    /// Of one stream. Far below a second's worth, so that cancelling is prompt and no display watchdog fires.
+    std::int64_t steps = 1;
+    int streams = 1;  ///< that the GPU can run at once
+  } capacity_;
+
  private:
+  /// 16 MB, which bounds the memory for any number of samples.
+  static constexpr int most_tokens_in_transfer = 1 << 22;
+
   /// A job on its way to the host.
   struct Transfer {
     Job job;
@@ -74,49 +89,74 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     Event arrived = make_event();
   };
 
-  static std::size_t token_count(const Job& job) {
-    return static_cast<std::size_t>(job.samples) * job.max_tokens;
-  }
-
-  void set_prompt(const std::vector<int>& prompt) {
-    const DeviceScope scope(device_);
-    prompt_.reserve(prompt.size());
-    copy(prompt_.data(), prompt.data(), prompt.size(), stream_);
-  }
-
-  Job on_device(Job job) {
-    tokens_.reserve(token_count(job));
-    job.prompt = prompt_.data();
-    job.tokens = tokens_.data();
+  /// The job that follows `done` samples, with pointers to the host.
+  Job next_job(const Request& request, std::uint64_t done, int most_tokens) const {
+    const auto streams = static_cast<int>(std::min<std::uint64_t>(request.parallelism(), capacity_.streams));
+    const auto steps_per_sample = std::min<std::int64_t>(
+        request.context, static_cast<std::int64_t>(request.prompt_ids.size()) + request.max_tokens - 1);
+    const std::int64_t samples = streams * std::max<std::int64_t>(1, capacity_.steps / steps_per_sample);
+    Job job = request.job(
+        done, static_cast<int>(std::min<std::int64_t>(samples, pieces(most_tokens, request.max_tokens))));
+    job.streams = std::min(streams, job.samples);
     return job;
   }
 
-  void start(Transfer& transfer) {
+  void upload_prompts(const Request& request) {
     const DeviceScope scope(device_);
-    transfer.tokens.reserve(token_count(transfer.job));
+    for (const auto& [to, from] :
+         {std::pair{&prompt_ids_, &request.prompt_ids}, {&prompt_starts_, &request.prompt_starts}}) {
+      to->reserve(from->size());
+      if (!from->empty()) copy(to->data(), from->data(), from->size(), stream_);
+    }
+  }
+
+  /// Runs `job`, which follows `done` samples, with its pointers moved to the GPU.
+  void run_on_device(Job job, std::uint64_t done, int* tokens, float* logits) {
+    job.prompt_ids = prompt_ids_.data();
+    if (job.prompt_starts != nullptr) job.prompt_starts = prompt_starts_.data() + done;
+    job.tokens = tokens;
+    job.logits = logits;
+    run(job);
+  }
+
+  void run_all(const Request& request, int* tokens, float* logits) {
+    upload_prompts(request);
+    for (std::uint64_t done = 0; done < request.samples;) {
+      const Job job = next_job(request, done, 1 << 30);
+      run_on_device(job, done, tokens + done * request.max_tokens, logits);
+      done += job.samples;
+    }
+  }
+
+  void start(Transfer& transfer, std::uint64_t done) {
+    const DeviceScope scope(device_);
+    const auto count = static_cast<std::size_t>(transfer.job.samples) * transfer.job.max_tokens;
+    tokens_.reserve(count);
+    transfer.tokens.reserve(count);
     transfer.job.tokens = transfer.tokens.data();
-    run(on_device(transfer.job));
-    copy(transfer.tokens.data(), tokens_.data(), token_count(transfer.job), stream_);
+    run_on_device(transfer.job, done, tokens_.data(), nullptr);
+    copy(transfer.tokens.data(), tokens_.data(), count, stream_);
     check(cudaEventRecord(transfer.arrived.get(), stream_), "record an event");
   }
 
   int device_;
   int vocabulary_;
-  int steps_per_job_;
   Stream own_stream_;
   cudaStream_t stream_;
-  Buffer<int> prompt_;
+  Buffer<int> prompt_ids_;
+  Buffer<int> prompt_starts_;
   Buffer<int> tokens_;
   Buffer<float> logits_;
   Transfer transfers_[2];
 };
 
 /// Makes a `Concrete` driver with the placement's GPU current, and leaves the caller's current afterwards.
-template <class Concrete>
-MICROGPT_LOCAL std::unique_ptr<Driver> make_gpu_driver(const Model& model, const Placement& placement) {
+template <class Concrete, class... More>
+MICROGPT_LOCAL std::unique_ptr<Driver> make_gpu_driver(const Model& model, const Placement& placement,
+                                                       More... more) {
   const Gpu gpu = find_gpu(placement.device);
   const DeviceScope scope(gpu.index);
-  return std::make_unique<Concrete>(model, gpu, placement.stream);
+  return std::make_unique<Concrete>(model, gpu, placement.stream, more...);
 }
 
 }  // namespace microgpt::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
@@ -11,12 +12,13 @@ namespace detail {
 class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
  public:
   GraphDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream, 4 * naive::Step::steps_per_job(model.config)),
+      : GpuDriver(model, gpu, callers_stream),
         step_(model, stream()),
         graph_(capture([this](cudaStream_t recording) {
           const bool overlap = can_overlap(naive::embed_kernel<>);
           for (int step = 0; step < steps_per_graph; ++step) step_.enqueue(recording, overlap);
         })) {
+    capacity_.steps = 4 * naive::Step::steps_per_job(model.config);
     info.driver = "graph";
   }
 
@@ -29,7 +31,7 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
   void run(const Job& job) override {
     step_.begin(job, stream());
     for (Cursor cursor; !cursor.done(job); cursor = step_.read_cursor(stream())) {
-      const int certain = (job.samples - cursor.sample) * job.prompt_length - cursor.position;
+      const int certain = job.samples - cursor.sample + std::max(0, -cursor.slot());
       for (int replay = 0; replay == 0 || replay * steps_per_graph < certain; ++replay) {
         check(cudaGraphLaunch(graph_.get(), stream()), "launch a graph");
       }

@@ -11,8 +11,8 @@ namespace detail {
 class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
  public:
   NaiveDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream, naive::Step::steps_per_job(model.config)),
-        step_(model, stream()) {
+      : GpuDriver(model, gpu, callers_stream), step_(model, stream()) {
+    capacity_.steps = naive::Step::steps_per_job(model.config);
     info.driver = "naive";
   }
 

@@ -41,6 +41,10 @@ using MicroShape = Shape<1, 16, 4, 16, 32>;
 
 namespace detail {
 
+/// The tuned kernels are built twice. The lean build leaves out what would cost time on every step even
+/// when it is not needed, and the general build takes any weights and options.
+enum class Build { lean, general };
+
 /// Throws an UnsupportedError, in the name of `kernel`, if it needs more shared memory than there is.
 inline void require_shared_memory(std::size_t needed, std::size_t available, const std::string& kernel) {
   if (needed <= available) return;

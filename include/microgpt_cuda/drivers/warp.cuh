@@ -14,21 +14,22 @@ template <class Shape>
 class MICROGPT_LOCAL WarpDriver final : public GpuDriver {
  public:
   WarpDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream, steps_per_job), config_(model.config) {
+      : GpuDriver(model, gpu, callers_stream), config_(model.config) {
     Shape::require_fit(config_, "warp");
     require_shared_memory(sizeof(WarpMemory<Shape>), gpu.shared_memory, "warp");
     weights_ = upload(WarpWeights<Shape>::from(model).get(), 1, stream());
+    // A step reads every weight, so this many take some tens of milliseconds for any shape.
+    capacity_ = {(std::int64_t{1} << 30) / sizeof(WarpWeights<Shape>),
+                 resident_blocks(warp_kernel<Shape>, grid(1), gpu)};
     info.driver = "persistent";
     info.kernel = "warp";
   }
 
  private:
-  /// A step reads every weight, so this is some tens of milliseconds for any shape.
-  static constexpr int steps_per_job = (std::int64_t{1} << 30) / sizeof(WarpWeights<Shape>);
+  Grid grid(int streams) const { return {streams, warp::size, sizeof(WarpMemory<Shape>), stream()}; }
 
   void run(const Job& job) override {
-    launch(warp_kernel<Shape>, {1, warp::size, sizeof(WarpMemory<Shape>), stream()}, config_, weights_.data(),
-           job);
+    launch(warp_kernel<Shape>, grid(job.streams), config_, weights_.data(), job);
   }
 
   Config config_;

@@ -5,7 +5,9 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <random>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include "microgpt_cuda/core/errors.hpp"
@@ -47,6 +49,19 @@ inline std::string read_file(const std::filesystem::path& path, std::size_t max_
     throw too_large(name, max_bytes);
   }
   return read_all(file.get(), name, max_bytes);
+}
+
+/// Writes beside `path` and then renames, so that a failure leaves no part of a file and harms no other.
+inline void replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  const std::string partial = message(path.string(), ".partial-", std::random_device{}());
+  File file(std::fopen(partial.c_str(), "wbx"));
+  const bool written = file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
+                       std::fclose(file.release()) == 0 &&
+                       std::rename(partial.c_str(), path.string().c_str()) == 0;
+  if (written) return;
+  const std::string reason = system_reason();
+  std::remove(partial.c_str());
+  throw Error("cannot write " + quote(path.string()) + ": " + reason);
 }
 
 }  // namespace microgpt::detail

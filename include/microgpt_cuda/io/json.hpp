@@ -17,31 +17,57 @@ using Json = nlohmann::json;
 
 inline constexpr int max_json_depth = 64;
 
+/// Calls `visit(at)` for each byte of `text` that is not part of a JSON string.
+template <class Visit>
+void outside_strings(std::string_view text, Visit visit) {
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      visit(at);
+    } else if (text[at] == '\\') {
+      ++at;
+    }
+  }
+}
+
 /// Refuses deep nesting before the parser allocates a node for each bracket.
 inline void check_json_depth(std::string_view text, const std::string& what) {
   int depth = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size() && depth >= 0; ++at) {
-    const char character = text[at];
-    if (character == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (character == '\\') ++at;
-    } else if (character == ']' || character == '}') {
-      --depth;
-    } else if ((character == '[' || character == '{') && ++depth > max_json_depth) {
+  outside_strings(text, [&](std::size_t at) {
+    if (text[at] == ']' || text[at] == '}') --depth;
+    if ((text[at] == '[' || text[at] == '{') && ++depth > max_json_depth) {
       throw ModelError(message(what, " is nested more than ", max_json_depth, " levels deep"));
     }
-  }
+  });
+}
+
+/// Python writes NaN and Infinity bare, which JSON does not allow. This makes each a null.
+inline std::string without_python_constants(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  std::size_t copied = 0;
+  outside_strings(text, [&](std::size_t at) {
+    if (at < copied || (text[at] != 'N' && text[at] != 'I' && text[at] != '-')) return;
+    for (const std::string_view constant : {"NaN", "Infinity", "-Infinity"}) {
+      if (text.compare(at, constant.size(), constant) != 0) continue;
+      result.append(text.substr(copied, at - copied)).append("null");
+      copied = at + constant.size();
+    }
+  });
+  return result.append(text.substr(copied));
 }
 
 /// `what` names the text in an error, such as "the header".
 inline Json parse_json(std::string_view text, const std::string& what) {
   check_json_depth(text, what);
+  if (text.empty()) throw ModelError(what + " is empty");
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
-    if (error.byte > text.size()) throw ModelError(what + " ends too early; it is truncated");
+    if (error.byte >= text.size() && text.back() != '}')
+      throw ModelError(what + " ends too early; it is truncated");
     throw ModelError(message(what, " is not valid JSON at byte ", error.byte));
   } catch (const Json::out_of_range&) {
     throw ModelError(what + " holds a number that is too large");

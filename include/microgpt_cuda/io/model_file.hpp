@@ -13,6 +13,7 @@
 
 namespace microgpt::detail {
 
+inline constexpr const char* version_key = "microgpt_cuda";
 inline constexpr std::string_view format_version = "1";
 
 /// Calls `visit(key, member)` for each entry of the file's config.
@@ -55,6 +56,12 @@ inline Config parse_config(Json json) {
   return config;
 }
 
+inline NamedMatrices matrices_of(const Safetensors& file) {
+  NamedMatrices matrices;
+  for (const auto& [name, tensor] : file.tensors) matrices[name] = to_matrix(name, tensor);
+  return matrices;
+}
+
 inline Tokenizer parse_tokens(const Json& json) {
   std::vector<std::string> tokens;
   for (const Json& token : as_list(json, "the tokens"))
@@ -62,26 +69,38 @@ inline Tokenizer parse_tokens(const Json& json) {
   return Tokenizer(std::move(tokens));
 }
 
-inline Model parse_model_file(std::string_view bytes) {
-  const Safetensors file = parse_safetensors(bytes);
+inline Model parse_model_file(const Safetensors& file) {
   const auto metadata = [&](const char* key) -> std::string_view {
     const auto found = file.metadata.find(key);
     if (found != file.metadata.end()) return found->second;
     throw ModelError("the metadata has no " + quote(key) +
                      "; docs/model-file.md says what a model file holds");
   };
-  if (metadata("microgpt_cuda") != format_version) {
-    throw ModelError(message("the format version is ", quote(metadata("microgpt_cuda")),
+  if (metadata(version_key) != format_version) {
+    throw ModelError(message("the format version is ", quote(metadata(version_key)),
                              ", and this release reads version ", format_version, "; upgrade microgpt_cuda"));
   }
   Model model;
   model.config = parse_config(parse_json(metadata("config"), "the config"));
   model.tokenizer = parse_tokens(parse_json(metadata("tokens"), "the token list"));
-  NamedMatrices matrices;
-  for (const auto& [name, tensor] : file.tensors) matrices[name] = to_matrix(name, tensor);
-  model.weights = assemble_weights(model.config, std::move(matrices));
+  model.weights = assemble_weights(model.config, matrices_of(file));
   validate(model);
   return model;
+}
+
+inline std::string write_model_file(const Model& model) {
+  Json config;
+  for_each_setting(model.config, [&](const char* key, auto value) {
+    if constexpr (std::is_same_v<decltype(value), Activation>) {
+      config[key] = name(value);
+    } else {
+      config[key] = value;
+    }
+  });
+  return write_safetensors({{version_key, std::string(format_version)},
+                            {"config", config.dump()},
+                            {"tokens", Json(model.tokenizer.tokens()).dump()}},
+                           name_weights(model.config, model.weights));
 }
 
 }  // namespace microgpt::detail

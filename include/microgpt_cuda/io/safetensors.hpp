@@ -70,6 +70,11 @@ inline void check_coverage(const Safetensors& file, std::string_view data) {
   }
 }
 
+/// Whether `bytes` begin as a safetensors file does, as far as they go. No text does, since it has no NUL.
+inline bool looks_like_safetensors(std::string_view bytes) {
+  return bytes.size() > 4 && std::string_view("\0\0\0\0{", 5).rfind(bytes.substr(4, 5), 0) == 0;
+}
+
 /// Checks the container and lists what it holds. The result points into `bytes`.
 inline Safetensors parse_safetensors(std::string_view bytes) {
   constexpr std::size_t prefix = sizeof(std::uint64_t);
@@ -77,7 +82,8 @@ inline Safetensors parse_safetensors(std::string_view bytes) {
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), prefix);
   if (bytes[prefix] != '{' || length > max_header_bytes) {
-    throw ModelError("this is not a safetensors file; weights/train.py makes one");
+    throw ModelError(
+        message("the safetensors header is damaged, or longer than ", max_header_bytes, " bytes"));
   }
   bytes.remove_prefix(prefix);
   if (length > bytes.size()) throw truncated(length, bytes.size(), "the header");
@@ -110,6 +116,23 @@ inline Matrix to_matrix(const std::string& name, const StoredTensor& tensor) {
   Matrix matrix(tensor.shape[0], tensor.shape[1]);
   if (needed > 0) std::memcpy(matrix.values.data(), tensor.bytes.data(), needed);
   return matrix;
+}
+
+/// The bytes of a file that holds `matrices` as F32.
+inline std::string write_safetensors(const std::map<std::string, std::string>& metadata,
+                                     const std::map<std::string, Matrix>& matrices) {
+  Json header{{"__metadata__", metadata}};
+  std::string data;
+  for (const auto& [name, matrix] : matrices) {
+    const std::size_t begin = data.size();
+    data.append(reinterpret_cast<const char*>(matrix.values.data()), sizeof(float) * matrix.values.size());
+    header[name] = {
+        {"dtype", "F32"}, {"shape", {matrix.rows, matrix.columns}}, {"data_offsets", {begin, data.size()}}};
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const std::uint64_t length = text.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text + data;
 }
 
 }  // namespace microgpt::detail

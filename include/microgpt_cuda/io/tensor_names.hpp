@@ -1,6 +1,7 @@
 // The names that microgpt.py gives its tensors, which every microGPT checkpoint shares.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
@@ -11,6 +12,11 @@
 namespace microgpt::detail {
 
 using NamedMatrices = std::map<std::string, Matrix>;
+
+inline ModelError unknown_tensor(const std::string& name) {
+  return ModelError{"tensor " + quote(name) +
+                    " has no place in this model, and ignoring it would change the results"};
+}
 
 /// Puts each tensor in its place. One that is missing, wrongly shaped, not finite or left over is an error.
 inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
@@ -37,11 +43,28 @@ inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
     layer.mlp_down = take(prefix + "mlp_fc2", config.width, config.mlp_width);
   }
   if (!config.tied_head) weights.own_head = take("lm_head", config.vocabulary, config.width);
-  if (!tensors.empty()) {
-    throw ModelError("tensor " + quote(tensors.begin()->first) +
-                     " has no place in this model, and ignoring it would change the results");
-  }
+  if (!tensors.empty()) throw unknown_tensor(tensors.begin()->first);
   return weights;
+}
+
+/// The reverse.
+inline NamedMatrices name_weights(const Config& config, const Weights& weights) {
+  NamedMatrices tensors{{"wte", weights.token_embedding}, {"wpe", weights.position_embedding}};
+  for (int index = 0; index < config.layers; ++index) {
+    const std::string prefix = message("layer", index, ".");
+    const LayerWeights& layer = weights.layers[index];
+    int first_row = 0;
+    for (const char* name : {"attn_wq", "attn_wk", "attn_wv"}) {
+      Matrix& part = tensors[prefix + name] = Matrix(config.width, config.width);
+      std::copy_n(layer.qkv.row(first_row), part.values.size(), part.values.begin());
+      first_row += config.width;
+    }
+    tensors[prefix + "attn_wo"] = layer.attention_output;
+    tensors[prefix + "mlp_fc1"] = layer.mlp_up;
+    tensors[prefix + "mlp_fc2"] = layer.mlp_down;
+  }
+  if (!config.tied_head) tensors["lm_head"] = weights.own_head;
+  return tensors;
 }
 
 }  // namespace microgpt::detail

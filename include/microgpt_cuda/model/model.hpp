@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/model/config.hpp"
 #include "microgpt_cuda/model/tokenizer.hpp"
@@ -12,6 +15,7 @@ struct Model {
   Config config;
   Weights weights;
   Tokenizer tokenizer;
+  std::vector<std::string> assumptions;  ///< what its file left unsaid and the loader had to guess
 };
 
 /// Throws a ModelError unless the three parts are sound and agree.

@@ -10,11 +10,13 @@
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/hangul.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
 
 namespace microgpt {
 
-/// Maps text to ids and back, one Unicode code point a token.
+/// Maps text to ids and back, one Unicode code point a token. A model that spells Korean in jamo still
+/// reads and writes ordinary syllables.
 class Tokenizer {
  public:
   Tokenizer() = default;
@@ -30,6 +32,7 @@ class Tokenizer {
       if (!points.empty() && !ids_.emplace(points[0], id).second) {
         throw ModelError("the vocabulary holds " + detail::quote(tokens_[id]) + " twice");
       }
+      has_jamo_ = has_jamo_ || (!points.empty() && detail::hangul::is_vowel(points[0]));
     }
   }
 
@@ -39,10 +42,15 @@ class Tokenizer {
   /// The ids of `text`, with no special token. Throws an ArgumentError for a character that has none.
   std::vector<int> encode(std::string_view text) const {
     std::vector<int> ids;
-    for (const char32_t point : detail::decode_utf8(text)) {
-      const auto found = ids_.find(point);
-      if (found == ids_.end()) throw unknown_character(point, ids.size() + 1);
-      ids.push_back(found->second);
+    std::size_t position = 0;
+    for (const char32_t point : detail::hangul::compose(detail::decode_utf8(text))) {
+      ++position;
+      const bool whole = ids_.count(point) != 0;
+      for (const char32_t part : whole ? std::u32string{point} : detail::hangul::decompose(point)) {
+        const auto found = ids_.find(part);
+        if (found == ids_.end()) throw unknown_character(point, position);
+        ids.push_back(found->second);
+      }
     }
     return ids;
   }
@@ -50,10 +58,24 @@ class Tokenizer {
   /// The text of `ids`. One that is special or unknown adds nothing.
   std::string decode(const std::vector<int>& ids) const {
     std::string text;
-    for (const int id : ids) {
-      if (id >= 0 && id < size()) text += tokens_[id];
-    }
+    for (const int id : ids) append(text, id);
     return text;
+  }
+
+  /// Adds the text of `id` to `text`, which must be UTF-8. That can change its last character.
+  void append(std::string& text, int id) const {
+    if (id < 0 || id >= size()) return;
+    const std::string& token = tokens_[id];
+    if (token.size() == 1) {
+      text += token[0];
+    } else if (!has_jamo_ || !detail::hangul::join_to_end(text, token)) {
+      text += token;
+    }
+  }
+
+  /// How many bytes at the start of `text` no later `append` can change.
+  std::size_t settled(std::string_view text) const {
+    return has_jamo_ && detail::hangul::ends_open(text) ? text.size() - detail::hangul::bytes : text.size();
   }
 
  private:
@@ -67,6 +89,7 @@ class Tokenizer {
 
   std::vector<std::string> tokens_;
   std::unordered_map<char32_t, int> ids_;
+  bool has_jamo_ = false;
 };
 
 }  // namespace microgpt

@@ -11,19 +11,18 @@ namespace microgpt::warp {
 template <class Heads = int, class HeadSize = int>
 struct KvCache {
   float* keys;    ///< [positions, heads, head_size]
-  float* values;  ///< [positions, heads, head_size]
+  float* values;  ///< the same
   Heads heads;
   HeadSize head_size;
+  int stride;  ///< elements from one position to the next: heads x head_size or more
 
-  /// Elements from one position to the next.
-  __device__ int stride() const { return heads * head_size; }
-  __device__ std::ptrdiff_t offset(int position) const { return std::ptrdiff_t{position} * stride(); }
+  __device__ std::ptrdiff_t offset(int position) const { return std::ptrdiff_t{position} * stride; }
 };
 
 /// Stores a token's `key` and `value`, each [heads, head_size], at `position`.
 template <class Heads, class HeadSize>
 __device__ void append(KvCache<Heads, HeadSize> cache, int position, const float* key, const float* value) {
-  for_each(cache.stride(), [&](int i) {
+  for_each(cache.heads * cache.head_size, [&](int i) {
     const float2 pair{key[i], value[i]};  // both loads go ahead of the stores
     cache.keys[cache.offset(position) + i] = pair.x;
     cache.values[cache.offset(position) + i] = pair.y;
@@ -35,13 +34,13 @@ __device__ void append(KvCache<Heads, HeadSize> cache, int position, const float
 /// `query` and `out` are [heads, head_size] and must not overlap. `scores` is scratch for
 /// heads x limit(length) floats.
 ///
-/// Each head gets a group of `Lanes` lanes: a position a lane for the scores, then an element a lane for
-/// the weighted sum. The default keeps the warp busy with four heads.
-template <int Lanes = 8, class Heads, class HeadSize, class Length>
+/// Each head gets a group of `Lanes` lanes: a position a lane for the scores, then `LanesPerSum` lanes
+/// for each element of the weighted sum. The defaults suit four heads and a short context.
+template <int Lanes = 8, int LanesPerSum = 1, class Heads, class HeadSize, class Length>
 __device__ void attention(float* out, const float* query, KvCache<Heads, HeadSize> cache, Length length,
                           float* scores) {
   const float scale = rsqrtf(static_cast<float>(cache.head_size));
-#pragma unroll
+#pragma unroll unrolling < Heads>
   for (int first = 0; first < limit(cache.heads); first += size / Lanes) {
     const bool inside = first + lane() / Lanes < cache.heads;
     const int head = inside ? first + lane() / Lanes : 0;
@@ -54,9 +53,14 @@ __device__ void attention(float* out, const float* query, KvCache<Heads, HeadSiz
           scale * dot(query + start, cache.keys + cache.offset(position) + start, cache.head_size);
     });
     softmax<Lanes>(weights, seen);
-    for_each<Lanes>(cache.head_size, [&](int i) {
-      if (inside) out[start + i] = dot(weights, cache.values + start + i, seen, cache.stride());
-    });
+#pragma unroll unrolling < HeadSize>
+    for (int done = 0; done < limit(cache.head_size); done += Lanes / LanesPerSum) {
+      const int i = done + lane<Lanes>() / LanesPerSum;
+      const bool wanted = inside && i < cache.head_size;
+      const float* values = cache.values + start + (wanted ? i : 0);
+      const float total = dot<LanesPerSum>(weights, values, seen, cache.stride);
+      if (wanted && lane<LanesPerSum>() == 0) out[start + i] = total;
+    }
   }
   __syncwarp();
 }

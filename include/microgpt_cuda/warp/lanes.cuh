@@ -22,6 +22,9 @@ __device__ int lane() {
   return static_cast<int>(threadIdx.x % Lanes);
 }
 
+/// This warp's place in its block.
+__device__ inline int index() { return static_cast<int>(threadIdx.x / size); }
+
 /// The smallest group with a lane for each of `count` elements, or else the whole warp.
 /// Each halving of a group saves its reductions a shuffle.
 MICROGPT_HOST_DEVICE constexpr int lanes_for(int count) {
@@ -34,7 +37,7 @@ MICROGPT_HOST_DEVICE constexpr int lanes_for(int count) {
 /// It is no collective and has no barrier.
 template <int Lanes = size, class Size, class Body>
 __device__ void for_each(Size count, Body body) {
-#pragma unroll
+#pragma unroll unrolling < Size>
   for (int first = 0; first < limit(count); first += Lanes) {
     const int i = first + lane<Lanes>();
     if (i < count) body(i);

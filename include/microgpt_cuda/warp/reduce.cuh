@@ -24,12 +24,6 @@ __device__ float sum(float value) {
   return reduce<Lanes>(value, [](float a, float b) { return a + b; });
 }
 
-/// Ignores NaN, as fmaxf does.
-template <int Lanes = size>
-__device__ float max(float value) {
-  return reduce<Lanes>(value, [](float a, float b) { return fmaxf(a, b); });
-}
-
 // From sm_80 on, one instruction reduces the integers of a whole warp.
 
 template <int Lanes = size>
@@ -60,6 +54,18 @@ __device__ int min(int value) {
 __device__ inline int ordered(float value) {
   const int magnitude = __float_as_int(value) & INT_MAX;
   return value < 0 ? -magnitude : magnitude;
+}
+
+/// The result is not specified where a value is NaN.
+template <int Lanes = size>
+__device__ float max(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if (Lanes == size) {
+    const int key = max(ordered(value));
+    return __int_as_float(key < 0 ? INT_MIN - key : key);
+  }
+#endif
+  return reduce<Lanes>(value, [](float a, float b) { return fmaxf(a, b); });
 }
 
 /// The `index` of the lane with the highest `key`, and the lowest such index where several tie.

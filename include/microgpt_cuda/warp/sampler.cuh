@@ -15,7 +15,7 @@ template <class Logits, class Size>
 __device__ int sample(Logits logits, Size vocabulary, const Sampling& sampling, Draw draw) {
   const auto best_of = [&](Filter kept) {
     Rank best{ordered(-detail::infinity), no_token};
-#pragma unroll
+#pragma unroll unrolling < Size>
     for (int first = 0; first < limit(vocabulary); first += size) {
       // With no branch here, the compiler can make the noise while the caller still waits for its logits.
       const int token = first + lane();

@@ -31,26 +31,28 @@ float highest_score_gap(const FoldedWeights<Shape>& weights, int earlier, int la
   return highest;
 }
 
-/// Softmax's weights are at most 2^64, and their total is at least 1. Every other value in a step is a
-/// short sum of products of at most six table entries, or of three and a softmax weight. With entries up to
-/// 2^16, all of those stay below a float's 2^128.
+/// Whether softmax's weights, taken relative to a token's own, stay below 2^64 for every text.
 template <class Shape>
-bool cannot_overflow(const FoldedWeights<Shape>& weights, const Config& config) {
+bool softmax_is_bounded(const FoldedWeights<Shape>& weights, const Config& config) {
   constexpr float highest_gap = 64;
-  constexpr float highest_entry = 0x1p16F;
-
-  std::vector<float> entries(sizeof weights / sizeof(float));
-  std::memcpy(entries.data(), &weights, sizeof weights);
-  entries.push_back(1 / std::sqrt(config.norm_epsilon));  // the most that the MLP's norm can scale by
-  if (!std::all_of(entries.begin(), entries.end(), [&](float x) { return std::abs(x) <= highest_entry; }))
-    return false;
-
   for (int earlier = 0; earlier < config.vocabulary; ++earlier) {
     for (int later = 0; later < config.vocabulary; ++later) {
       if (highest_score_gap(weights, earlier, later, config.context) > highest_gap) return false;
     }
   }
   return true;
+}
+
+/// Every value in a step is a short sum of products of at most six table entries, or of three and a softmax
+/// weight. With entries up to 2^16, all of those stay below a float's 2^128.
+template <class Shape>
+bool cannot_overflow(const FoldedWeights<Shape>& weights, const Config& config) {
+  constexpr float highest_entry = 0x1p16F;
+  std::vector<float> entries(sizeof weights / sizeof(float));
+  std::memcpy(entries.data(), &weights, sizeof weights);
+  entries.push_back(1 / std::sqrt(config.norm_epsilon));  // the most that the MLP's norm can scale by
+  return std::all_of(entries.begin(), entries.end(), [&](float x) { return std::abs(x) <= highest_entry; }) &&
+         softmax_is_bounded(weights, config);
 }
 
 }  // namespace microgpt::detail::folded

@@ -6,6 +6,9 @@
 //
 // The model's warps (three for microGPT) all run that chain, each for its own units. After the barrier each
 // finds the token for itself, which is sooner than it could be told. One more warp makes the noise.
+//
+// The lean build leaves out guards against overflow (bounds.hpp), squared ReLU, top-k and top-p, prompts,
+// and logits.
 #pragma once
 
 #include <climits>
@@ -17,21 +20,21 @@
 #include "microgpt_cuda/drivers/folded/terms.cuh"
 #include "microgpt_cuda/drivers/folded/units.cuh"
 #include "microgpt_cuda/drivers/load_shared.cuh"
+#include "microgpt_cuda/drivers/shape.hpp"
 
 namespace microgpt::detail::folded {
 
-/// The kernel is built twice. The lean build leaves out what would cost time on every step even when it is
-/// not needed: guards against overflow (bounds.hpp), squared ReLU, top-k and top-p, prompts, and logits.
-enum class Build { lean, general };
-
 template <class Shape>
 inline constexpr int threads = (model_warps<Shape> + 1) * warp::size;
+
+/// Two would do, but compute-sanitizer's racecheck cannot tell that where barriers have different sizes.
+inline constexpr int noise_buffers = 3;
 
 template <class Shape>
 struct FoldedMemory {
   alignas(16) float exchange[model_warps<Shape> * warp::size];
   Board<Shape> boards[2];  ///< used in turn: a warp may post on one while another still reads the other
-  alignas(16) float noise[2][Shape::context][warp::size];  ///< of even and of odd samples
+  alignas(16) float noise[noise_buffers][Shape::context][warp::size];  ///< used in turn, one for each sample
   Images<Shape> positions[Shape::context];
   TokenTable<Shape> tokens[Shape::vocabulary];  ///< last, since only the model's own are allocated
 
@@ -58,12 +61,14 @@ __device__ void run_noise(const Job& job, FoldedMemory<Shape>& memory) {
     return job.sampling.temperature * (gumbel(bits) + (Kind == Build::lean ? -lowest_gumbel : 0));
   };
   const int group = warp::lane<groups>();
-  for (int sample = 0; sample < job.samples; ++sample) {
+  int buffer = 0;
+  for (auto sample = static_cast<int>(blockIdx.x); sample < job.samples; sample += job.streams) {
+    buffer = buffer + 1 < noise_buffers ? buffer + 1 : 0;
 #pragma unroll 1
     for (int position = warp::lane() / groups; position < Shape::context; position += warp::size / groups) {
       const auto [x, y, z, w] = NoiseBits(job.sampling.seed, Cursor{sample, position}.draw(job), group).words;
-      reinterpret_cast<float4*>(memory.noise[sample % 2][position])[group] = {scaled(x), scaled(y), scaled(z),
-                                                                              scaled(w)};
+      reinterpret_cast<float4*>(memory.noise[buffer][position])[group] = {scaled(x), scaled(y), scaled(z),
+                                                                          scaled(w)};
     }
     meet<Shape>(0);
   }
@@ -99,36 +104,41 @@ __device__ __forceinline__ int score_key(const Board<Shape>& board, float noise,
 template <Build Kind, class Shape>
 __device__ void run_model(const Config& config, const FoldedWeights<Shape>& weights, Job job,
                           FoldedMemory<Shape>& memory) {
-  if (Kind == Build::lean) job.prompt_length = 1;  // which it is; now the compiler knows
+  if (Kind == Build::lean) {  // as they are already, but now the compiler knows
+    job.prompt_starts = nullptr;
+    job.shared_length = 1;
+  }
   Units<Shape, Kind == Build::general> units(weights, own_unit<Shape>());
   const Terms<Shape> terms(weights, config, Kind == Build::lean);
   const int own_token = token_of(warp::lane(), config);
-  const int first_token = job.prompt[0];
+  const Cursor first = Cursor::at_start(job);
+  int buffer = 0;
   int turn = 0;
 
-  for (int sample = 0; sample < job.samples; ++sample) {
-    int token = first_token;
+  for (auto sample = static_cast<int>(blockIdx.x); sample < job.samples; sample += job.streams) {
+    Cursor cursor = job.prompt_starts == nullptr ? first : Cursor::at_start(job, sample);
+    cursor.sample = sample;
+    int token = cursor.token;
+    buffer = buffer + 1 < noise_buffers ? buffer + 1 : 0;
     units.prepare(memory.positions[0]);
     units.look_up(memory.tokens[token], 0);
     // Unrolled, each position has its own code: the cache can be registers, and only filled slots are read.
 #pragma unroll
     for (int position = 0; position < Shape::context; ++position) {
-      const Cursor cursor{sample, position, token};
+      cursor.position = position;
       const int next = min(position + 1, Shape::context - 1);
       Board<Shape>& board = memory.boards[turn ^= 1];
 
       terms.post(board, units.unit(memory.tokens[token], position), memory.exchange);
       meet<Shape>(position);
-      const int key =
-          score_key<Kind>(board, memory.noise[sample % 2][position][own_token], config, job, cursor);
+      const int key = score_key<Kind>(board, memory.noise[buffer][position][own_token], config, job, cursor);
 
       // An argmax is two reductions, and the warp has time to spare while they run.
       const int best = warp::max(key);
       __syncwarp();  // keeps the loads below from going ahead of the board's
       units.keep_key(memory.tokens[token], memory.positions[position], position);
       units.prepare(memory.positions[next]);
-      const bool forced = cursor.slot(job) < 0;
-      const int candidate = forced ? job.prompt[position + 1] : own_token;
+      const int candidate = cursor.next_token(job, own_token);
       token = warp::min(key == best ? candidate : INT_MAX);
 
       units.look_up(memory.tokens[token], next);
@@ -142,7 +152,8 @@ __device__ void run_model(const Config& config, const FoldedWeights<Shape>& weig
   }
 }
 
-/// Does a whole job. Launch one block of `threads<Shape>`, with `FoldedMemory::bytes` of shared memory.
+/// Does a whole job. Launch a block of `threads<Shape>` for each stream, with `FoldedMemory::bytes` of shared
+/// memory.
 template <class Shape, Build Kind>
 __global__ void __launch_bounds__(threads<Shape>, 1)
     kernel(Config config, const FoldedWeights<Shape>* weights, Job job) {
@@ -151,7 +162,7 @@ __global__ void __launch_bounds__(threads<Shape>, 1)
   load_shared(memory.tokens, weights->tokens, config.vocabulary);
 
   // The shuffle tells the compiler that all of a warp's lanes take the same branch.
-  if (__shfl_sync(warp::all_lanes, static_cast<int>(threadIdx.x) / warp::size, 0) < model_warps<Shape>) {
+  if (__shfl_sync(warp::all_lanes, warp::index(), 0) < model_warps<Shape>) {
     run_model<Kind>(config, *weights, job, memory);
   } else {
     run_noise<Kind>(job, memory);

@@ -28,9 +28,9 @@ namespace microgpt::detail::folded {
 /// Zeros pad each kind to whole groups.
 inline constexpr int group_size = 16;
 template <class Shape>
-inline constexpr int first_residual_unit = pieces(Shape::mlp_width, group_size) * group_size;
+inline constexpr int first_residual_unit = round_up(Shape::mlp_width, group_size);
 template <class Shape>
-inline constexpr int unit_count = first_residual_unit<Shape> + pieces(Shape::width, group_size) * group_size;
+inline constexpr int unit_count = first_residual_unit<Shape> + round_up(Shape::width, group_size);
 
 /// The linear maps of one row of wte or of wpe.
 template <class Shape>

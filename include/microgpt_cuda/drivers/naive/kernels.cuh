@@ -52,19 +52,19 @@ __global__ void attention_kernel(float* out, const float* qkv, warp::KvCache<> c
                                  const Cursor* cursor) {
   await_previous_kernel();
   const int position = cursor->position;
-  const float* key = qkv + cache.stride();
-  warp::append(cache, position, key, key + cache.stride());
+  const int width = cache.heads * cache.head_size;
+  warp::append(cache, position, qkv + width, qkv + 2 * width);
   warp::attention(out, qkv, cache, position + 1, scores);
 }
 
 template <class = void>
 __global__ void finish_kernel(Progress* progress, const float* logits, int vocabulary) {
   await_previous_kernel();
-  const auto [job, cursor] = *progress;
+  auto [job, cursor] = *progress;
   if (cursor.done(job)) return;  // a graph's last steps may run past the job
-  const Cursor next = finish_step(job, cursor, logits, vocabulary);
+  finish_step(job, cursor, logits, vocabulary);
   __syncwarp();  // every lane has read the old cursor
-  if (warp::lane() == 0) progress->cursor = next;
+  if (warp::lane() == 0) progress->cursor = cursor;
 }
 
 }  // namespace microgpt::detail::naive

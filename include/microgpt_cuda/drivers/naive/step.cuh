@@ -32,7 +32,7 @@ class MICROGPT_LOCAL Step {
     for (const LayerWeights& layer : model.weights.layers) {
       const warp::KvCache<> cache{allocate(config_.context, config_.width),
                                   allocate(config_.context, config_.width), config_.heads,
-                                  config_.head_size()};
+                                  config_.head_size(), config_.width};
       layers_.push_back({place(layer.qkv), place(layer.attention_output), place(layer.mlp_up),
                          place(layer.mlp_down), cache});
     }
@@ -46,8 +46,8 @@ class MICROGPT_LOCAL Step {
   }
 
   /// Steps that take some tens of milliseconds: launches bound a small model, and its weights a large one.
-  static int steps_per_job(const Config& config) {
-    return static_cast<int>(std::min<std::int64_t>(2048 / config.layers, (1 << 30) / config.parameters()));
+  static std::int64_t steps_per_job(const Config& config) {
+    return std::min<std::int64_t>(2048 / config.layers, (1 << 30) / config.parameters());
   }
 
   /// Enqueues putting the stream at the start of `job`.

@@ -42,7 +42,7 @@ __device__ void warp_forward(const Config& config, const WarpWeights<Shape>& wei
   for (int index = 0; index < Shape::layers; ++index) {
     const auto& layer = weights.layers[index];
     const warp::KvCache<Fixed<Shape::heads>, Fixed<Shape::head_size>> cache{
-        keys[index], values[index], {}, {}};
+        keys[index], values[index], {}, {}, width};
     warp::rmsnorm(normed, x, width, config.norm_epsilon);
     warp::matmul(qkv, layer.qkv.view(), normed);
     warp::append(cache, position, &qkv[width], &qkv[2 * width]);
@@ -61,15 +61,15 @@ struct WarpMemory {
   WarpState<Shape> state;
 };
 
-/// Does a whole job. Launch one warp, with a `WarpMemory` of shared memory.
+/// Does a whole job. Launch a block of one warp for each stream, with a `WarpMemory` of shared memory.
 template <class Shape>
 __global__ void __launch_bounds__(warp::size, 1)
     warp_kernel(Config config, const WarpWeights<Shape>* model, Job job) {
   auto& [weights, state] = *shared_memory<WarpMemory<Shape>>();
   load_shared(&weights, model);
-  for (Cursor cursor = Cursor::at_start(job); !cursor.done(job);) {
+  for (Cursor cursor = Cursor::at_start(job, static_cast<int>(blockIdx.x)); !cursor.done(job);) {
     warp_forward(config, weights, state, cursor.token, cursor.position);
-    cursor = finish_step(job, cursor, state.logits, AtMost<Shape::vocabulary>{config.vocabulary});
+    finish_step(job, cursor, state.logits, AtMost<Shape::vocabulary>{config.vocabulary});
   }
 }
 

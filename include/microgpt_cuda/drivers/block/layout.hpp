@@ -1,0 +1,127 @@
+// Where the block kernel keeps everything. Sizes and offsets count floats.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/core/tiles.hpp"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail {
+
+/// Lanes that share a row: few where there are many short rows, and more for the MLP's few long ones.
+inline constexpr int lanes_for_width = 4;
+inline constexpr int lanes_for_mlp = 8;
+
+/// The sizes that a layer's loops run over, each an `int` or a `Fixed`.
+template <class Width, class Heads, class HeadSize, class QkvWidth, class MlpWidth, class Threads>
+struct LayerSizes {
+  Width width;
+  Heads heads;
+  HeadSize head_size;
+  QkvWidth qkv_width;
+  MlpWidth mlp_width;
+  Threads threads;
+
+  static constexpr bool fixed = static_limit<Width> > 0;
+
+  /// Lanes read the cache a position each: one float at a time, or four where the head's size is fixed.
+  /// An odd number of those from one position to the next gives no bank conflict.
+  MICROGPT_HOST_DEVICE int cache_stride() const { return fixed ? width + 4 : width | 1; }
+};
+
+/// Any model's sizes.
+using AnySizes = LayerSizes<int, int, int, int, int, int>;
+
+/// microGPT's proportions at one width. A stage is so short that index arithmetic would take most of it, so
+/// the usual widths get loops that are unrolled. Layers, context and vocabulary stay run-time values.
+template <int Width>
+using UsualSizes = LayerSizes<Fixed<Width>, Fixed<4>, Fixed<Width / 4>, Fixed<3 * Width>, Fixed<4 * Width>,
+                              Fixed<8 * Width>>;
+
+struct BlockLayout {
+  /// Every array starts, and is padded, to this: a tile's columns and a cache line.
+  static constexpr int alignment = 32;
+
+  // The weights are one array: the layers' tiled matrices, the tiled head, then the embeddings' plain rows.
+  int qkv, attention_output, mlp_up, mlp_down;  // of the first layer
+  int layer_size;
+  int head, position_embedding, token_embedding;
+  int weights_size;
+
+  // A stream's state is another: the vectors of a step, then each layer's keys and values.
+  int x, qkv_out, attended, hidden, logits, scores, cache;
+  int state_size;
+
+  // Shared memory holds a header, the state if all of it fits, and as many of the weights as then fit.
+  static constexpr int header_size = alignment;
+  int shared_state;
+  int shared_weights;
+
+  /// The model must be small enough for these sizes to fit in an int.
+  template <class Sizes>
+  static BlockLayout of(const Config& config, Sizes sizes, std::size_t shared_bytes) {
+    BlockLayout layout{};
+    int used = 0;
+    const auto take = [&](std::size_t size) {
+      return std::exchange(used, used + round_up(static_cast<int>(size), alignment));
+    };
+    const auto take_tiles = [&](int rows) { return take(Tiles<lanes_for_width>::size(rows, config.width)); };
+    layout.qkv = take_tiles(3 * config.width);
+    layout.attention_output = take_tiles(config.width);
+    layout.mlp_up = take_tiles(config.mlp_width);
+    layout.mlp_down = take(Tiles<lanes_for_mlp>::size(config.width, config.mlp_width));
+    layout.layer_size = used;
+    used *= config.layers;
+    layout.head = take_tiles(config.vocabulary);
+    layout.position_embedding = take(config.context * config.width);
+    layout.token_embedding = take(config.vocabulary * config.width);
+    layout.weights_size = std::exchange(used, 0);
+
+    layout.x = take(config.width);
+    layout.qkv_out = take(3 * config.width);
+    layout.attended = take(config.width);
+    layout.hidden = take(config.mlp_width);
+    layout.logits = take(config.vocabulary);
+    layout.scores = take(std::min(config.heads, sizes.threads / 32) * config.context);
+    layout.cache = take(2 * config.layers * config.context * sizes.cache_stride());
+    layout.state_size = used;
+
+    const int room = static_cast<int>(shared_bytes / sizeof(float) / alignment) * alignment - header_size;
+    layout.shared_state = layout.state_size <= room ? layout.state_size : 0;
+    layout.shared_weights = std::min(layout.weights_size, room - layout.shared_state);
+    return layout;
+  }
+
+  std::size_t shared_bytes() const { return sizeof(float) * (header_size + shared_state + shared_weights); }
+
+  /// The array of weights.
+  std::vector<float> pack(const Weights& weights) const {
+    std::vector<float> packed(weights_size);
+    const auto put = [&](const Matrix& matrix, std::size_t offset, auto tiles) {
+      for (int row = 0; row < matrix.rows; ++row) {
+        for (int column = 0; column < matrix.columns; ++column) {
+          packed[offset + tiles.index(row, column, matrix.columns)] = matrix.row(row)[column];
+        }
+      }
+    };
+    constexpr Tiles<lanes_for_width> tiles;
+    for (std::size_t index = 0; index < weights.layers.size(); ++index) {
+      const LayerWeights& layer = weights.layers[index];
+      put(layer.qkv, index * layer_size + qkv, tiles);
+      put(layer.attention_output, index * layer_size + attention_output, tiles);
+      put(layer.mlp_up, index * layer_size + mlp_up, tiles);
+      put(layer.mlp_down, index * layer_size + mlp_down, Tiles<lanes_for_mlp>{});
+    }
+    put(weights.head(), head, tiles);
+    const auto& positions = weights.position_embedding.values;
+    const auto& tokens = weights.token_embedding.values;
+    std::copy(positions.begin(), positions.end(), &packed[position_embedding]);
+    std::copy(tokens.begin(), tokens.end(), &packed[token_embedding]);
+    return packed;
+  }
+};
+
+}  // namespace microgpt::detail

@@ -1,0 +1,195 @@
+// Checkpoints as other people's save code writes them.
+#include "microgpt_cuda/io/load.hpp"
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+
+using namespace microgpt;
+using Json = nlohmann::json;
+
+namespace {
+
+const std::string letters = "abcdefghijklmnopqrstuvwxyz";
+
+Json tensors_of(const Model& model) {
+  Json tensors;
+  for (const auto& [name, matrix] : detail::name_weights(model.config, model.weights)) {
+    for (int row = 0; row < matrix.rows; ++row)
+      tensors[name].push_back(std::vector(matrix.row(row), matrix.row(row + 1)));
+  }
+  return tensors;
+}
+
+struct Names {
+  Model model = test::fixture("names").model;
+  Json tensors = tensors_of(model);
+  Json list = detail::split_characters(letters);
+
+  Json beside(const Json& more) const {
+    Json all = tensors;
+    all.update(more);
+    return all;
+  }
+
+  void check_loads(const std::string& bytes, const LoadOptions& options = {}) const {
+    const bool same =
+        detail::write_model_file(load_from_memory(bytes, options)) == detail::write_model_file(model);
+    CHECK(same);
+  }
+};
+
+void check_refused(const std::string& bytes, const std::vector<std::string>& parts,
+                   const LoadOptions& options = {}) {
+  test::check_throws<ModelError>([&] { load_from_memory(bytes, options); }, parts);
+}
+
+}  // namespace
+
+TEST_CASE("the tensors and the vocabulary are found in any wrapper") {
+  const Names names;
+  const Json& tensors = names.tensors;
+  const Json zeros = std::vector<double>(16);
+  Json stoi;
+  Json suffixed;
+  for (int id = 0; id < 26; ++id) stoi[letters.substr(id, 1)] = id;
+  for (const auto& item : tensors.items()) suffixed[item.key() + ".weight"] = item.value();
+  for (const Json& file : std::vector<Json>{
+           tensors,
+           names.beside({{"uchars", names.list},
+                         {"n_head", 4},
+                         {"m", zeros},
+                         {"loss_history", zeros},
+                         {"times", {1.5, 2.5}}}),
+           {{"state_dict", tensors}, {"config", {{"n_embd", 16}, {"n_layer", 1.0}}}, {"chars", letters}},
+           {{"weights", tensors},
+            {"hyperparams", {{"block_size", 16}}},
+            {"tokens", 123456},
+            {"_vocab", names.list}},
+           {{"model", tensors},
+            {"optimizer", {{"m", tensors}}},
+            {"adam_v", tensors},
+            {"tokenizer", {{"uchars", names.list}, {"BOS", 26}}}},
+           {{"runs", Json::array({{{"best", {{"net", suffixed}}}}})}, {"stoi", stoi}},
+       }) {
+    CAPTURE(file.begin().key());
+    names.check_loads(file.dump());
+  }
+}
+
+TEST_CASE("JSON loads however it was saved") {
+  const Names names;
+  const std::string text = names.beside({{"note", "NaN"}}).dump();
+  names.check_loads("\uFEFF\r\n" + text + "\r\n\r\n");
+  names.check_loads("{\"best\": -Infinity, \"last\": NaN, " + text.substr(1));
+  std::string little = "\xFF\xFE";
+  std::string big = "\xFE\xFF";
+  for (const char character : text) {
+    little += {character, '\0'};
+    big += {'\0', character};
+  }
+  names.check_loads(little);
+  names.check_loads(big);
+  check_refused(little.substr(2), {"UTF-16"});
+  CHECK(detail::decode_text(std::string_view("\xFF\xFE\x3D\xD8\x00\xDE", 6)) == "😀");
+}
+
+TEST_CASE("each revision of microgpt.py gets its own maths, and the guesses are reported") {
+  const auto load_json = [](const Json& file, const LoadOptions& options = {}) {
+    return load_from_memory(file.dump(), options);
+  };
+  const Names names;
+  Json first = names.list;
+  first.insert(first.begin(), "<BOS>");
+  const Model b = load_json({{"model", names.tensors}, {"vocab", first}});
+  CHECK(b.config.activation == Activation::relu2);
+  CHECK((b.config.embedding_norm && b.config.start_token == 0 && b.config.end_token == 0));
+  CHECK(b.tokenizer.encode("a") == std::vector<int>{1});
+
+  first.insert(first.begin() + 1, "<EOS>");
+  const Json tied = tensors_of(test::fixture("squared").model);
+  for (const Model& a : {load_json({{"model", tied}, {"vocab", first}}), load_json(tied)}) {
+    CHECK(a.config.activation == Activation::relu2);
+    CHECK((a.config.tied_head && !a.config.embedding_norm && a.config.start_token == 0 &&
+           a.config.end_token == 1));
+    CHECK(a.tokenizer.encode("a") == std::vector<int>{2});
+  }
+
+  const Json current{{"model", names.tensors}, {"uchars", names.list}, {"n_head", 2}};
+  CHECK(load_json(current).config.heads == 2);
+  CHECK(load_json(current).assumptions ==
+        std::vector<std::string>{"start token 26, the last (--start-token)",
+                                 "the activation relu (--activation)",
+                                 "a norm after the embedding (--embedding-norm)"});
+  LoadOptions options;
+  options.heads = 8;
+  options.activation = Activation::relu2;
+  options.embedding_norm = false;
+  options.vocabulary = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  options.start_token = 1;
+  const Model given = load_json(current, options);
+  CHECK((given.config.heads == 8 && given.config.activation == Activation::relu2 &&
+         !given.config.embedding_norm));
+  CHECK(given.tokenizer.encode("AB") == std::vector<int>{0, 2});
+  CHECK(given.assumptions.empty());
+}
+
+TEST_CASE("raw floats load in the order that is named") {
+  const Names names;
+  const auto matrices = detail::name_weights(names.model.config, names.model.weights);
+  const auto dump = [&](const std::vector<std::string>& keys) {
+    std::string bytes;
+    for (const std::string& key : keys) {
+      const auto& values = matrices.at(key).values;
+      bytes.append(reinterpret_cast<const char*>(values.data()), sizeof(float) * values.size());
+    }
+    return bytes;
+  };
+  const std::string layer = dump({"layer0.attn_wq", "layer0.attn_wk", "layer0.attn_wv", "layer0.attn_wo",
+                                  "layer0.mlp_fc1", "layer0.mlp_fc2"});
+  LoadOptions options;
+  options.raw_order = RawOrder::head_last;
+  names.check_loads(dump({"wte", "wpe"}) + layer + dump({"lm_head"}), options);
+  options.raw_order = RawOrder::head_third;
+  names.check_loads(dump({"wte", "wpe", "lm_head"}) + layer, options);
+  check_refused(dump({"wte", "wpe", "lm_head"}) + layer.substr(4), {"16764 bytes", "--raw-layers"}, options);
+  check_refused(layer, {"--raw-order head-last"});
+}
+
+TEST_CASE("a checkpoint that would run wrongly is refused, with the cause") {
+  const Names names;
+  const auto check_beside = [&](const Json& more, const std::vector<std::string>& parts) {
+    check_refused(names.beside(more).dump(), parts);
+  };
+  const Json ones = std::vector<double>(16, 1);
+  check_beside({{"final_g", ones}}, {"'final_g' has no place"});
+  check_beside({{"layer0.gate", {{1, 2}}}}, {"'layer0.gate' has no place"});
+  check_beside({{"ln_f", {{"weight", ones}}}}, {"'ln_f/weight' has no place"});
+  check_beside({{"lm_head", "later"}}, {"'lm_head'", "rows"});
+  check_beside({{"wpe", {{1, 2}, {3}}}}, {"'wpe'", "different lengths"});
+  check_beside({{"n_embd", 32}}, {"width as 32", "16"});
+  check_beside({{"n_head", 3}}, {"3 heads", "--heads"});
+  check_beside({{"uchars", "abc"}}, {"3 entries", "27 rows"});
+  check_beside({{"uchars", letters + "."}}, {"no <BOS>", "--start-token"});
+  check_beside({{"activation", "gelu"}}, {"'gelu'"});
+  check_refused(tensors_of(test::fixture("sharp").model).dump(), {"no vocabulary", "--vocab"});
+
+  std::string text = names.tensors.dump();
+  check_refused(text.substr(0, text.size() / 2), {"truncated"});
+  const std::size_t number = text.find("[[") + 2;
+  check_refused(text.replace(number, text.find(',', number) - number, "NaN"), {"NaN at [0, 0]"});
+
+  const std::string two = Json{{"best", names.tensors}, {"last", names.beside({{"wpe", {{1}}}})}}.dump();
+  check_refused(two, {"'best', 'last'", "--tensors"});
+  LoadOptions options;
+  options.tensors = "best";
+  names.check_loads(two, options);
+}
+
+TEST_CASE("files of other kinds are known by their content") {
+  for (const char* start : {"\x80\x04\x95", "(dp0", "\x93NUMPY", "PK\x03\x04"}) {
+    check_refused(start + std::string(20, 'x'), {"python3 'weights/convert.py' 'model' 'model.json'"});
+  }
+  check_refused("version https://git-lfs.github.com/spec/v1\n", {"git lfs pull"});
+  check_refused("{\"name\": 1}", {"no tensor 'wte'"});
+  check_refused(std::string(100, '['), {"nested more than 64"});
+  check_refused("", {"empty"});
+}
