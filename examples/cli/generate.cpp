@@ -60,30 +60,28 @@ std::string to_json(const microgpt::Sample& sample) {
       .dump();
 }
 
-/// Writes the text of one sample as it is made. Returns the tokens drawn.
-std::uint64_t write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts,
-                        const microgpt::Options& options, bool json) {
+/// Writes the text of one sample as it is made.
+void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
+               bool json, std::uint64_t& tokens) {
   const auto samples = engine.stream(prompts, options, [&](const microgpt::Token& token) {
+    ++tokens;
     if (!json) print(token.text);
     flush();
     return interrupted == 0;
   });
   print(json ? to_json(samples.at(0)) + "\n" : "\n");
-  return samples.at(0).drawn();
 }
 
-std::uint64_t write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts,
-                         const microgpt::Options& options, bool json) {
-  std::uint64_t tokens = 0;
+void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
+                bool json, std::uint64_t& tokens) {
   Progress progress(options.samples);
   engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
+    tokens += sample.drawn();
     json ? print(to_json(sample)) : print(sample.text);
     print("\n");
-    tokens += sample.drawn();
     progress.count_one();
     return interrupted == 0;
   });
-  return tokens;
 }
 
 }  // namespace
@@ -99,14 +97,20 @@ void generate(const Arguments& arguments) {
     options.samples = prompts.list.size();
   }
 
-  catch_interrupts();
-  const programs::Stopwatch stopwatch;
-  const std::uint64_t tokens =
-      (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json);
-  flush();
-  const programs::Timing timing{tokens, stopwatch.seconds()};
-
+  if (!arguments.lines) prompts.list[0].ids(engine.model());  // so that a refusal is the only line written
   report_assumptions(engine.model());
+
+  catch_interrupts();
+  programs::Timing timing;
+  const programs::Stopwatch stopwatch;
+  try {
+    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json, timing.tokens);
+    flush();
+  } catch (const OutputClosed&) {
+    std::clearerr(stdout);  // the reader has had enough, and may still want the seed
+  }
+  timing.seconds = stopwatch.seconds();
+
   std::cerr << describe(engine.info()) << "\nseed " << options.sampling.seed << ", " << timing.tokens
             << " tokens, " << std::fixed << std::setprecision(0) << timing.rate() << " tok/s\n";
   if (interrupted != 0) std::raise(SIGINT);  // so that a calling shell stops too

@@ -47,18 +47,18 @@ class Engine {
   /// Hands the samples to `on_sample` in order, until it returns false. Memory stays bounded for any count.
   void generate(const Prompts& prompts, const Options& options,
                 const std::function<bool(const Sample&)>& on_sample) {
-    detail::SampleReader reader(model_->tokenizer);
+    detail::SampleReader reader(model_->tokenizer, options.first_sample);
     driver_->generate(make_request(prompts, options), [&](const Job& job) {
       return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); });
     });
   }
 
-  /// Hands each token to `on_token` in order: from the CPU as it is drawn, and from a GPU as each launch
-  /// ends. Returns the samples so far once that returns false; one that it cut short is `Finish::cancelled`.
+  /// Hands each token to `on_token` in order, as it is drawn.
+  /// Returns the samples so far once that returns false; one that it cut short is `Finish::cancelled`.
   std::vector<Sample> stream(const Prompts& prompts, const Options& options,
                              const std::function<bool(const Token&)>& on_token) {
     std::vector<Sample> samples;
-    detail::SampleReader reader(model_->tokenizer);
+    detail::SampleReader reader(model_->tokenizer, options.first_sample);
     std::size_t sent = 0;
     const auto send = [&](int id, bool last) {
       const Sample& sample = reader.sample();

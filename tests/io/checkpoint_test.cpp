@@ -51,7 +51,7 @@ TEST_CASE("the tensors and the vocabulary are found in any wrapper") {
   Json stoi;
   Json suffixed;
   for (int id = 0; id < 26; ++id) stoi[letters.substr(id, 1)] = id;
-  for (const auto& item : tensors.items()) suffixed[item.key() + ".weight"] = item.value();
+  for (const auto& item : tensors.items()) suffixed["_orig_mod." + item.key() + ".weight"] = item.value();
   for (const Json& file : std::vector<Json>{
            tensors,
            names.beside({{"uchars", names.list},
@@ -69,10 +69,37 @@ TEST_CASE("the tensors and the vocabulary are found in any wrapper") {
             {"adam_v", tensors},
             {"tokenizer", {{"uchars", names.list}, {"BOS", 26}}}},
            {{"runs", Json::array({{{"best", {{"net", suffixed}}}}})}, {"stoi", stoi}},
+           {{"best_loss_model", tensors}, {"metadata", {{"shapes", {{"wte", {27, 16}}}}}}},
+           {{"net", tensors}, {"m_state", tensors}, {"optimizerState", {{"first", tensors}}}},
+           {{"net", tensors}, {"vocab", "vocab.txt"}, {"alphabet", letters}},
+           names.beside({{"curve", {{1, 2.5}, {2, 2.4}}}, {"step_times", zeros}}),
        }) {
     CAPTURE(file.begin().key());
     names.check_loads(file.dump());
   }
+}
+
+TEST_CASE("a special token is known under any name, and keeps its place when the characters are given") {
+  const Names names;
+  Json tokens = names.list;
+  tokens.insert(tokens.begin(), GENERATE("<BOS>", "[bos]", "<s>", "<|endoftext|>"));
+  LoadOptions options;
+  options.vocabulary = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  const Model model = load_from_memory(names.beside({{"idx_to_char", tokens}}).dump(), options);
+  CHECK(model.config.start_token == 0);
+  CHECK(model.tokenizer.decode({0, 1, 26}) == "AZ");
+}
+
+TEST_CASE("of several models in a file, the chosen one gets its own settings") {
+  const Names names;
+  const Json other{{"state_dict", names.tensors}, {"n_head", 2}, {"uchars", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"}};
+  LoadOptions options;
+  options.tensors = "last/state_dict";
+  names.check_loads(Json{{"best", other}, {"last", {{"state_dict", names.tensors}}}}.dump(), options);
+  const Model model = load_from_memory(
+      Json{{"model", names.tensors}, {"ema", names.tensors}, {"opt", {{"n_head", 2}}}}.dump());
+  CHECK(model.assumptions.at(0) == "the tensors at 'model' (--tensors)");
+  CHECK(model.config.heads == 2);
 }
 
 TEST_CASE("JSON loads however it was saved") {
@@ -163,6 +190,13 @@ TEST_CASE("a checkpoint that would run wrongly is refused, with the cause") {
   check_beside({{"final_g", ones}}, {"'final_g' has no place"});
   check_beside({{"layer0.gate", {{1, 2}}}}, {"'layer0.gate' has no place"});
   check_beside({{"ln_f", {{"weight", ones}}}}, {"'ln_f/weight' has no place"});
+  check_beside({{"layer0.log_gain", 0.5}}, {"'layer0.log_gain' has no place"});
+  check_beside({{"head_b", std::vector<double>(27)}}, {"'head_b' has no place"});
+  check_refused(Json{{"model", names.beside({{"alpha", {0.5}}})}}.dump(), {"'alpha' has no place"});
+  Json headless = names.tensors;
+  headless.erase("lm_head");
+  check_refused(Json{{"model", headless}, {"lm_head", names.tensors["lm_head"]}}.dump(),
+                {"'lm_head' stands apart"});
   check_beside({{"lm_head", "later"}}, {"'lm_head'", "rows"});
   check_beside({{"wpe", {{1, 2}, {3}}}}, {"'wpe'", "different lengths"});
   check_beside({{"n_embd", 32}}, {"width as 32", "16"});

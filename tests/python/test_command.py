@@ -26,11 +26,11 @@ def test_ctrl_c_ends_the_output_after_a_whole_line():
     assert all("text" in json.loads(line) for line in output.splitlines())
 
 
-def test_a_closed_pipe_ends_the_command_quietly():
+def test_a_closed_pipe_ends_the_command_with_no_error():
     with subprocess.Popen(ENDLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert process.stderr.read().splitlines()[-1].startswith(b"seed")
     assert process.returncode == 0
 
 

@@ -88,7 +88,7 @@ cudaError_t cudaFree(void* memory) {
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory) {
   const std::lock_guard lock(the_gpu);
   return set(attributes,
-             {allocations.count(memory) != 0 ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered});
+             {allocations.count(memory) != 0 ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered, 0});
 }
 
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes) { return cudaMalloc(memory, bytes); }
@@ -106,6 +106,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int /*flags*/) {
   return set(stream, new CUstream_st);
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return destroy(stream); }
+cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) { return cudaSuccess; }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return is_recording(stream) ? cudaErrorInvalidValue : cudaSuccess;
 }

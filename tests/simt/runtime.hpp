@@ -16,6 +16,7 @@ enum cudaError_t {
   cudaErrorNoDevice,
   cudaErrorNoKernelImageForDevice,
   cudaErrorLaunchTimeout,
+  cudaErrorNotReady,
 };
 
 using cudaStream_t = struct CUstream_st*;
@@ -43,6 +44,7 @@ struct cudaDeviceProp {
 
 struct cudaPointerAttributes {
   int type;
+  int device;
 };
 
 struct cudaFuncAttributes {
@@ -83,6 +85,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int k
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, int flags);
 cudaError_t cudaEventDestroy(cudaEvent_t event);

@@ -25,7 +25,11 @@ __device__ void attention(float* out, const float* qkv, warp::KvCache<Heads, Hea
     const warp::KvCache<Fixed<1>, HeadSize> own{
         cache.keys + start, cache.values + start, {}, cache.head_size, cache.stride};
     warp::append(own, position, qkv + width + start, qkv + 2 * width + start);
-    warp::attention<warp::size, lanes_per_sum>(out + start, qkv + start, own, position + 1, own_scores);
+    const auto attend = [&](auto length) {
+      warp::attention<warp::size, lanes_per_sum>(out + start, qkv + start, own, length, own_scores);
+    };
+    // With a lane for every position, the loops over them unroll away.
+    position < warp::size ? attend(AtMost<warp::size>{position + 1}) : attend(position + 1);
   }
   __syncthreads();
 }

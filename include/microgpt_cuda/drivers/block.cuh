@@ -57,7 +57,7 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_block_driver(const Model& model, con
     constexpr UsualSizes<Width> sizes{};
     const bool fits = config.width == Width && config.heads == sizes.heads &&
                       config.mlp_width == sizes.mlp_width &&
-                      BlockLayout::of(config, sizes, gpu.shared_memory).shared_state > 0;
+                      BlockLayout::of(config, sizes, gpu.shared_memory).suits(sizes);
     return fits ? make_gpu_driver<BlockDriver<UsualSizes<Width>>>(model, placement, sizes)
                 : make_block_driver<Widths...>(model, placement, gpu);
   } else {

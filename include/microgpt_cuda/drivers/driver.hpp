@@ -73,7 +73,8 @@ struct Request {
 class Driver {
  public:
   /// Takes a finished job, whose pointers are to host memory until it returns. False cancels the rest.
-  /// For an eager request it may first get the job unfinished, with `not_drawn_yet` after the last token.
+  /// For an eager request it may first get the job unfinished, and more than once, with `not_drawn_yet` after
+  /// the last token.
   using Sink = std::function<bool(const Job&)>;
   static constexpr int not_drawn_yet = no_token - 1;
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -18,6 +19,7 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
  public:
   /// The GPU works on the next job while `sink` reads the last one.
   void generate(const Request& request, const Sink& sink) final {
+    if (request.eager) return generate_eagerly(request, sink);
     std::uint64_t started = 0;
     const auto start_next = [&](Transfer& transfer) {
       transfer.job = next_job(request, started, most_tokens_in_transfer);
@@ -38,9 +40,12 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     const DeviceScope scope(device_);
     cudaPointerAttributes attributes{};
     check(cudaPointerGetAttributes(&attributes, tokens), "find where the tokens go");
-    if (request.samples > 0 && attributes.type == cudaMemoryTypeUnregistered) {
-      throw ArgumentError("the tokens' buffer is not GPU memory; allocate it with cudaMalloc");
+    const bool elsewhere = attributes.type == cudaMemoryTypeDevice && attributes.device != device_;
+    if (request.samples > 0 && (attributes.type == cudaMemoryTypeUnregistered || elsewhere)) {
+      throw ArgumentError(
+          message("the tokens' buffer is not GPU memory; allocate it with cudaMalloc on GPU ", device_));
     }
+    if (own_stream_) synchronize(nullptr);  // the caller may just have cleared the buffer
     run_all(request, tokens, nullptr);
     synchronize(stream_);
   }
@@ -70,6 +75,9 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
 
   /// Does `job`, whose pointers are to GPU memory, on `stream()`. It may return before the GPU is done.
   virtual void run(const Job& job) = 0;
+
+  /// For a `run` that waits between steps: passes on any new tokens, and says whether to go on.
+  bool report_progress() { return !on_progress_ || on_progress_(); }
 
   /// How large a job may be. Each driver sets this when it is made.
   struct Capacity {
@@ -111,7 +119,9 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   }
 
   /// Runs `job`, which follows `done` samples, with its pointers moved to the GPU.
-  void run_on_device(Job job, std::uint64_t done, int* tokens, float* logits) {
+  void run_on_device(Job job, std::uint64_t done, int* tokens, float* logits,
+                     std::function<bool()> on_progress = {}) {
+    on_progress_ = std::move(on_progress);
     job.prompt_ids = prompt_ids_.data();
     if (job.prompt_starts != nullptr) job.prompt_starts = prompt_starts_.data() + done;
     job.tokens = tokens;
@@ -124,6 +134,29 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     for (std::uint64_t done = 0; done < request.samples;) {
       const Job job = next_job(request, done, 1 << 30);
       run_on_device(job, done, tokens + done * request.max_tokens, logits);
+      done += job.samples;
+    }
+  }
+
+  /// The kernels write straight to host memory, where the host watches each token arrive. A cancelled
+  /// launch still runs to its end, so a job here has only one sample for each stream.
+  void generate_eagerly(const Request& request, const Sink& sink) {
+    const DeviceScope scope(device_);
+    auto& tokens = transfers_[0].tokens;
+    upload_prompts(request);
+    synchronize(stream_);  // work that an exception left behind may still be writing there
+    bool going = true;
+    for (std::uint64_t done = 0; going && done < request.samples;) {
+      Job job = next_job(request, done, most_tokens_in_transfer);
+      job.samples = job.streams;
+      const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
+      tokens.reserve(count);
+      std::fill_n(job.tokens = tokens.data(), count, not_drawn_yet);
+      const auto report = [&] { return going = going && sink(job); };
+      run_on_device(job, done, job.tokens, nullptr, report);
+      while (going && cudaStreamQuery(stream_) == cudaErrorNotReady) report();
+      synchronize(stream_);
+      report();
       done += job.samples;
     }
   }
@@ -148,6 +181,7 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   Buffer<int> tokens_;
   Buffer<float> logits_;
   Transfer transfers_[2];
+  std::function<bool()> on_progress_;  // of the job that is running
 };
 
 /// Makes a `Concrete` driver with the placement's GPU current, and leaves the caller's current afterwards.

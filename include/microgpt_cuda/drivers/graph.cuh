@@ -30,7 +30,7 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
   /// and looks at the cursor only after those.
   void run(const Job& job) override {
     step_.begin(job, stream());
-    for (Cursor cursor; !cursor.done(job); cursor = step_.read_cursor(stream())) {
+    for (Cursor cursor; !cursor.done(job) && report_progress(); cursor = step_.read_cursor(stream())) {
       const int certain = job.samples - cursor.sample + std::max(0, -cursor.slot());
       for (int replay = 0; replay == 0 || replay * steps_per_graph < certain; ++replay) {
         check(cudaGraphLaunch(graph_.get(), stream()), "launch a graph");

@@ -19,7 +19,8 @@ class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
  private:
   void run(const Job& job) override {
     step_.begin(job, stream());
-    for (Cursor cursor; !cursor.done(job); cursor = step_.read_cursor(stream())) step_.enqueue(stream());
+    for (Cursor cursor; !cursor.done(job) && report_progress(); cursor = step_.read_cursor(stream()))
+      step_.enqueue(stream());
   }
 
   naive::Step step_;

@@ -50,7 +50,8 @@ namespace detail {
 /// Builds one sample after another from the jobs that a driver hands over.
 class SampleReader {
  public:
-  explicit SampleReader(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+  SampleReader(const Tokenizer& tokenizer, std::uint64_t first_sample)
+      : tokenizer_(tokenizer), next_(first_sample) {}
 
   /// The sample in progress, whose finish is `cancelled` until it has another, or else the last one.
   const Sample& sample() const { return sample_; }
@@ -58,7 +59,7 @@ class SampleReader {
   /// Calls `on_token(id, last)` for each token of `job` that it has not read yet, until that returns false.
   template <class OnToken>
   bool read(const Job& job, OnToken on_token) {
-    for (int index = 0; index < job.samples; ++index) {
+    for (auto index = static_cast<int>(next_ - job.first_sample); index < job.samples; ++index, ++next_) {
       if (complete_) begin(job, index);
       while (!complete_) {
         const int token = job.row(index)[cursor_.slot()];
@@ -100,6 +101,7 @@ class SampleReader {
   }
 
   const Tokenizer& tokenizer_;
+  std::uint64_t next_;  // the first sample that has not been read to its end
   Sample sample_;
   Cursor cursor_;
   bool complete_ = true;

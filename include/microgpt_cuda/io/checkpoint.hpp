@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/json_search.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tensor_names.hpp"
 #include "microgpt_cuda/model/model.hpp"
@@ -18,11 +19,12 @@ namespace microgpt::detail {
 /// What a file says, of which only the tensors are sure to be there.
 struct Checkpoint {
   NamedMatrices tensors;
-  std::optional<std::vector<std::string>> tokens;  ///< perhaps with "<BOS>" and "<EOS>", or "" for either
+  std::optional<std::vector<std::string>> tokens;  ///< perhaps with special tokens, named or empty
   std::optional<int> layers, width, context, vocabulary, heads, start_token, end_token;
   std::optional<Activation> activation;
   std::optional<bool> embedding_norm;
   std::optional<float> norm_epsilon;
+  std::vector<std::string> assumptions;  ///< that were made in finding these
 };
 
 /// One token for each code point.
@@ -52,26 +54,46 @@ inline Config shape_of(const Checkpoint& file) {
   cross_check("the layers", file.layers, config.layers);
   cross_check("the width", file.width, config.width);
   cross_check("the context", file.context, config.context);
-  // Some files count the characters alone.
-  if (file.vocabulary != config.vocabulary - 1)
-    cross_check("the vocabulary's size", file.vocabulary, config.vocabulary);
+  const bool counts_characters_alone =
+      file.vocabulary == config.vocabulary - 1 || file.vocabulary == config.vocabulary - 2;
+  if (!counts_characters_alone) cross_check("the vocabulary's size", file.vocabulary, config.vocabulary);
   return config;
 }
 
-/// The id of the special token `name`, such as "<BOS>", whose text it then clears.
-inline std::optional<int> take_special(std::vector<std::string>& tokens, const std::string& name) {
-  const auto found = std::find(tokens.begin(), tokens.end(), name);
-  if (found == tokens.end()) return std::nullopt;
-  found->clear();
-  return static_cast<int>(found - tokens.begin());
+/// A list with more tokens of several characters than this is no character vocabulary.
+inline constexpr std::size_t most_special_tokens = 4;
+
+struct Specials {
+  std::optional<int> start, end;
+};
+
+/// Clears the text of tokens such as "<BOS>", "[eos]" and "<pad>", and says which start and end a sample.
+inline Specials take_specials(std::vector<std::string>& tokens) {
+  std::vector<int> ids;
+  for (std::size_t id = 0; id < tokens.size(); ++id) {
+    if (decode_utf8(tokens[id]).size() > 1) ids.push_back(static_cast<int>(id));
+  }
+  Specials specials;
+  if (ids.size() > most_special_tokens) return specials;
+  for (const int id : ids) {
+    const std::string text = std::exchange(tokens[id], "");
+    if (ids.size() == 1 || text == "<s>" || has_word(text, {"bos", "sos", "start"})) {
+      specials.start = id;
+    } else if (text == "</s>" || has_word(text, {"eos", "end"})) {
+      specials.end = id;
+    }
+  }
+  return specials;
 }
 
 /// Sets the model's tokenizer and its start and end tokens.
 inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptions& options) {
   Config& config = model.config;
-  std::vector<std::string> tokens = options.vocabulary ? split_characters(*options.vocabulary)
-                                                       : file.tokens.value_or(std::vector<std::string>{});
-  if (!options.vocabulary && !file.tokens) {
+  std::vector<std::string> tokens = file.tokens.value_or(std::vector<std::string>{});
+  const Specials specials = take_specials(tokens);
+  if (options.vocabulary) {
+    tokens = split_characters(*options.vocabulary);
+  } else if (!file.tokens) {
     if (config.vocabulary != 27 && config.vocabulary != 28) {
       throw ModelError(message("the file has no vocabulary for its ", config.vocabulary,
                                " tokens; give the characters in order with --vocab"));
@@ -79,13 +101,11 @@ inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptio
     tokens = split_characters("abcdefghijklmnopqrstuvwxyz");
     model.assumptions.emplace_back("the characters a to z (--vocab)");
   }
-  const auto listed_start = take_special(tokens, "<BOS>");
-  const auto listed_end = take_special(tokens, "<EOS>");
   const auto first_of = [](std::optional<int> a, std::optional<int> b, std::optional<int> c) {
     return a ? a : b ? b : c;
   };
-  const auto start = first_of(options.start_token, listed_start, file.start_token);
-  const auto end = first_of(options.end_token, listed_end, file.end_token);
+  const auto start = first_of(options.start_token, specials.start, file.start_token);
+  const auto end = first_of(options.end_token, specials.end, file.end_token);
 
   // A list that is one short lacks the start token. One that is two short lacks the end token as well.
   const auto listed = static_cast<int>(tokens.size());
@@ -116,6 +136,10 @@ inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptio
 inline Model resolve(Checkpoint file, const LoadOptions& options) {
   Model model;
   Config& config = model.config = shape_of(file);
+  model.assumptions = file.assumptions;
+  // Only one of our own files gives an epsilon, and it also says whether its head is tied.
+  if (config.tied_head && !file.norm_epsilon)
+    model.assumptions.emplace_back("a head tied to wte, as there is no lm_head");
   resolve_tokens(model, file, options);
 
   const auto choose = [&](auto given, auto stored, auto guess, const std::string& assumption) {
@@ -156,7 +180,8 @@ inline Checkpoint checkpoint_of(const Model& model) {
           config.end_token,
           config.activation,
           config.embedding_norm,
-          config.norm_epsilon};
+          config.norm_epsilon,
+          {}};
 }
 
 }  // namespace microgpt::detail

@@ -1,101 +1,19 @@
 // A microGPT checkpoint in JSON, in any wrapper. Everyone wrote their own save code, so this finds things by
-// what they are: the tensors' names are the same everywhere.
+// what they are.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "microgpt_cuda/io/checkpoint.hpp"
-#include "microgpt_cuda/io/json_search.hpp"
+#include "microgpt_cuda/io/json_tensors.hpp"
 #include "microgpt_cuda/io/model_file.hpp"
 
 namespace microgpt::detail {
-
-/// A tensor's key without what PyTorch adds to it.
-inline std::string tensor_name(const std::string& key) {
-  constexpr std::string_view suffix = ".weight";
-  const bool suffixed =
-      key.size() > suffix.size() && key.compare(key.size() - suffix.size(), suffix.size(), suffix) == 0;
-  return suffixed ? key.substr(0, key.size() - suffix.size()) : key;
-}
-
-/// Whether `value` is a list of numbers, or of such lists.
-inline bool is_tensor(const Json& value) {
-  const Json* first = &value;
-  while (first->is_array() && !first->empty()) first = &first->front();
-  return first != &value && (first->is_number() || first->is_null());
-}
-
-inline Matrix to_matrix(const std::string& name, const Json& rows) {
-  const std::string what = "tensor " + quote(name);
-  if (!rows.front().is_array()) throw ModelError(what + " must be a list of rows");
-  const std::size_t columns = rows.front().size();
-  if (std::any_of(rows.begin(), rows.end(),
-                  [&](const Json& row) { return !row.is_array() || row.size() != columns; })) {
-    throw ModelError(what + " has rows of different lengths");
-  }
-  Matrix matrix(static_cast<int>(rows.size()), static_cast<int>(columns));
-  auto value = matrix.values.begin();
-  for (const Json& row : rows) {
-    for (const Json& number : row) {
-      if (!number.is_number() && !number.is_null())
-        throw ModelError(what + " holds something that is not a number");
-      *value++ = number.is_null() ? NAN : number.get<float>();
-    }
-  }
-  return matrix;
-}
-
-/// The one object that holds `wte`, or the one that `path` names.
-inline const Json& find_tensors(const std::vector<Place>& places, const std::optional<std::string>& path) {
-  std::vector<Place> found;
-  std::string paths;
-  for (const Place& place : places) {
-    const auto holds = [&](const char* key) {
-      return place.object->contains(key) && is_tensor(place.object->at(key));
-    };
-    if (!holds("wte") && !holds("wte.weight")) continue;
-    paths += (paths.empty() ? "" : ", ") + quote(place.path);
-    if (!path || place.path == *path) found.push_back(place);
-  }
-  if (found.size() == 1) return *found[0].object;
-  if (paths.empty()) throw ModelError("the JSON holds no tensor 'wte', so it is not a microGPT checkpoint");
-  throw ModelError("the JSON holds tensors at " + paths + "; choose one with --tensors");
-}
-
-/// Whether `value`, which stands beside the known tensors under `key`, is weights of some other kind.
-/// A vector counts if a model of `width` could use it, which a list of notes seldom happens to suit.
-inline bool is_foreign_weight(const std::string& key, const Json& value, std::size_t width) {
-  if (!is_tensor(value)) return false;
-  return value.front().is_array() || value.size() == width || value.size() == 4 * width ||
-         has_word(key, {"layer", "gain", "gamma", "bias", "norm", "ln", "gate", "scale"});
-}
-
-inline NamedMatrices read_tensors(const Json& holder) {
-  NamedMatrices tensors;
-  const Json& embedding = holder.at(holder.contains("wte") ? "wte" : "wte.weight");
-  for (const Place& place : objects_in(holder)) {
-    // A wrapper at the top may hold settings, or another copy of the tensors, beside them.
-    if (!place.path.empty() &&
-        (place.object->contains("wte") || has_word(place.path, {"config", "hyperparams", "metadata"})))
-      continue;
-    for (const auto& item : place.object->items()) {
-      const std::string name = (place.path.empty() ? "" : place.path + "/") + tensor_name(item.key());
-      const bool known = name == "wte" || name == "wpe" || name == "lm_head";
-      if (known && !is_tensor(item.value()))
-        throw ModelError("tensor " + quote(name) + " must be a list of rows of numbers");
-      if (!known &&
-          (is_training_state(item.key()) || !is_foreign_weight(name, item.value(), embedding.front().size())))
-        continue;
-      if (!known && !item.value().front().is_array()) throw unknown_tensor(name);
-      tensors[name] = to_matrix(name, item.value());
-    }
-  }
-  return tensors;
-}
 
 /// A string, a list of strings, or a map between strings and their ids. Nothing if `value` is none of those.
 inline std::optional<std::vector<std::string>> read_tokens(const Json& value) {
@@ -116,17 +34,71 @@ inline std::optional<std::vector<std::string>> read_tokens(const Json& value) {
   return tokens;
 }
 
+/// The vocabulary of a model with `rows` tokens: under a usual key, or else any set of that many characters.
+inline std::optional<std::vector<std::string>> find_tokens(const std::vector<Place>& places,
+                                                           std::size_t rows) {
+  const auto by_key = [&](auto accept) {
+    return find_value(places, {"uchars", "chars", "tokens", "vocab", "_vocab", "vocabulary", "itos", "stoi"},
+                      accept);
+  };
+  const auto fits = [&](const Json& value) {
+    const bool too_long =
+        value.is_string() ? value.get_ref<const std::string&>().size() > 4 * rows : value.size() > rows;
+    const auto tokens = too_long ? std::nullopt : read_tokens(value);
+    if (!tokens || tokens->size() > rows) return false;
+    std::set<std::string> characters;
+    for (const std::string& token : *tokens) {
+      if (decode_utf8(token).size() == 1) characters.insert(token);
+    }
+    return tokens->size() + 2 >= rows &&
+           characters.size() + (value.is_string() ? 0 : most_special_tokens) >= tokens->size() &&
+           !characters.empty();
+  };
+  if (const Json* value = by_key(fits)) return read_tokens(*value);
+  for (const Place& place : places) {
+    for (const Json& value : *place.object) {
+      if (fits(value)) return read_tokens(value);
+    }
+  }
+  // One of the wrong size is still returned, so that the error can tell of it.
+  const Json* value = by_key([](const Json& x) { return read_tokens(x).has_value(); });
+  return value != nullptr ? read_tokens(*value) : std::nullopt;
+}
+
+/// The places that may describe the tensors of `holder`, the nearest first, and none that is another's.
+inline std::vector<Place> places_around(const Place& holder, const std::vector<Place>& holders,
+                                        std::vector<Place> places) {
+  const auto anothers = [&](const Place& place) {
+    return std::any_of(holders.begin(), holders.end(), [&](const Place& other) {
+      return !other.in_training_state() && place.kinship(other) > place.kinship(holder);
+    });
+  };
+  places.erase(std::remove_if(places.begin(), places.end(), anothers), places.end());
+  std::stable_sort(places.begin(), places.end(),
+                   [&](const Place& a, const Place& b) { return a.kinship(holder) > b.kinship(holder); });
+  return places;
+}
+
 inline Checkpoint parse_json_checkpoint(std::string_view text, const LoadOptions& options) {
   const Json root = parse_json(without_python_constants(text), "the file");
-  const std::vector<Place> places = objects_in(root);
-  Checkpoint file;
-  file.tensors = read_tensors(find_tensors(places, options.tensors));
+  const std::vector<Place> all = objects_in(root);
+  std::vector<Place> holders;
+  std::copy_if(all.begin(), all.end(), std::back_inserter(holders),
+               [](const Place& place) { return find_matrix(*place.object, "wte") != nullptr; });
+  const Place holder = choose_holder(holders, options.tensors);
+  const std::vector<Place> places = places_around(holder, holders, all);
 
-  const auto has_tokens = [](const Json& value) { return read_tokens(value).has_value(); };
-  if (const Json* tokens =
-          find_value(places, {"uchars", "chars", "tokens", "vocab", "_vocab", "vocabulary", "itos", "stoi"},
-                     has_tokens)) {
-    file.tokens = read_tokens(*tokens);
+  Checkpoint file;
+  file.tensors = read_tensors(holder);
+  file.tokens = find_tokens(places, file.tensors.at("wte").rows);
+  const auto is_rival = [&](const Place& other) {
+    return other.object != holder.object && !other.in_training_state();
+  };
+  if (!options.tensors && std::any_of(holders.begin(), holders.end(), is_rival)) {
+    file.assumptions.push_back("the tensors at " + quote(holder.path()) + " (--tensors)");
+  }
+  if (file.tensors.count("lm_head") == 0 && find_value(places, {"lm_head"}, is_tensor) != nullptr) {
+    throw ModelError("tensor 'lm_head' stands apart from the others; put it beside 'wte'");
   }
   const auto number = [&](std::initializer_list<std::string_view> keys) -> std::optional<int> {
     const Json* value = find_value(places, keys, [](const Json& x) { return x.is_number(); });

@@ -33,33 +33,50 @@ inline bool has_word(const std::string& key, std::initializer_list<std::string_v
   return false;
 }
 
-/// Whether `key` names optimizer state or notes on a run, which can look just like weights.
+/// Whether `key` suggests optimizer state or notes on a run, which can look just like weights.
 inline bool is_training_state(const std::string& key) {
   const std::string name = lower_case(key);
-  return name == "m" || name == "v" ||
-         has_word(name, {"optimizer", "optim", "opt",    "adam", "momentum", "moments", "velocity", "exp",
-                         "grad",      "grads", "buffer", "loss", "losses",   "history", "log",      "logs",
-                         "metrics",   "steps", "lr",     "rng",  "random",   "samples"});
+  return name.find("optim") != std::string::npos || name.find("adam") != std::string::npos ||
+         has_word(name, {"m",     "v",     "opt",    "momentum", "moments", "velocity", "avg",     "grad",
+                         "grads", "loss",  "losses", "history",  "log",     "logs",     "metrics", "step",
+                         "steps", "times", "lr",     "rng",      "random",  "samples"});
 }
 
 struct Place {
-  std::string path;  ///< keys and indices joined by slashes; empty at the top
+  std::vector<std::string> keys;  ///< from the top, with indices for lists
   const Json* object;
+
+  std::string path() const {
+    std::string path;
+    for (const std::string& key : keys) path += (path.empty() ? "" : "/") + key;
+    return path;
+  }
+
+  bool in_training_state() const { return std::any_of(keys.begin(), keys.end(), is_training_state); }
+
+  /// How many keys from the top this has in common with `other`.
+  std::ptrdiff_t kinship(const Place& other) const {
+    return std::mismatch(keys.begin(), keys.end(), other.keys.begin(), other.keys.end()).first - keys.begin();
+  }
 };
 
-/// Every object in `root` outside training state, the shallowest first.
+/// A checkpoint has few objects that matter, however long its logs are.
+inline constexpr std::size_t most_places = 100'000;
+
+/// The objects in `root`, the shallowest first.
 inline std::vector<Place> objects_in(const Json& root) {
-  std::vector<Place> places{{"", &root}};
+  std::vector<Place> places{{{}, &root}};
   for (std::size_t next = 0; next < places.size(); ++next) {
     const Place place = places[next];
-    if (!place.object->is_structured()) continue;
+    std::size_t children = 0;
     for (const auto& item : place.object->items()) {
       const Json& value = item.value();
       const bool holds_objects = value.is_array() && std::any_of(value.begin(), value.end(),
                                                                  [](const Json& x) { return x.is_object(); });
-      if ((value.is_object() || holds_objects) && !is_training_state(item.key())) {
-        places.push_back({place.path + (next == 0 ? "" : "/") + item.key().substr(0, 64), &value});
-      }
+      if (!value.is_object() && !holds_objects) continue;
+      if (places.size() == most_places || (place.object->is_array() && ++children > most_places / 100)) break;
+      places.push_back({place.keys, &value});
+      places.back().keys.push_back(item.key().substr(0, 64));
     }
   }
   places.erase(std::remove_if(places.begin(), places.end(),
@@ -68,7 +85,7 @@ inline std::vector<Place> objects_in(const Json& root) {
   return places;
 }
 
-/// The shallowest value that has one of `keys`, in any case and after any dot, and that `accept` takes.
+/// The first value that has one of `keys`, in any case and after any dot, and that `accept` takes.
 template <class Accept>
 const Json* find_value(const std::vector<Place>& places, std::initializer_list<std::string_view> keys,
                        Accept accept) {

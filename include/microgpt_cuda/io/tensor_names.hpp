@@ -13,9 +13,13 @@ namespace microgpt::detail {
 
 using NamedMatrices = std::map<std::string, Matrix>;
 
-inline ModelError unknown_tensor(const std::string& name) {
-  return ModelError{"tensor " + quote(name) +
-                    " has no place in this model, and ignoring it would change the results"};
+/// A tensor's key without what PyTorch's modules add before and after it.
+inline std::string tensor_name(std::string key) {
+  for (const std::string prefix : {"module.", "_orig_mod.", "model."}) {
+    if (key.rfind(prefix, 0) == 0) key.erase(0, prefix.size());
+  }
+  const std::size_t dot = key.rfind('.');
+  return dot != std::string::npos && key.substr(dot) == ".weight" ? key.substr(0, dot) : key;
 }
 
 /// Puts each tensor in its place. One that is missing, wrongly shaped, not finite or left over is an error.
@@ -43,7 +47,10 @@ inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
     layer.mlp_down = take(prefix + "mlp_fc2", config.width, config.mlp_width);
   }
   if (!config.tied_head) weights.own_head = take("lm_head", config.vocabulary, config.width);
-  if (!tensors.empty()) throw unknown_tensor(tensors.begin()->first);
+  if (!tensors.empty()) {
+    throw ModelError("tensor " + quote(tensors.begin()->first) +
+                     " has no place in this model, and ignoring it would change the results");
+  }
   return weights;
 }
 

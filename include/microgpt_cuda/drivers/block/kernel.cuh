@@ -24,6 +24,7 @@ __device__ Float* aligned_at(Float* pointer, int offset) {
 }
 
 /// Finds weights in shared memory, or in global memory where they did not fit.
+template <bool AllShared>
 struct BlockWeights {
   const float* shared;
   const float* global;
@@ -31,7 +32,7 @@ struct BlockWeights {
 
   /// Those from offset `begin` up to offset `end`.
   __device__ const float* find(int begin, int end) const {
-    return (end <= shared_size ? shared : global) + begin;
+    return (AllShared || end <= shared_size ? shared : global) + begin;
   }
 
   template <int Lanes, class Rows, class Columns>
@@ -43,7 +44,7 @@ struct BlockWeights {
 /// From the embedding in `state` to the logits there. The whole block calls it.
 template <class Sizes>
 __device__ void block_forward(const Config& config, Sizes sizes, const BlockLayout& layout,
-                              BlockWeights weights, float* state, int position) {
+                              BlockWeights<Sizes::all_shared> weights, float* state, int position) {
   const auto [width, heads, head_size, qkv_width, mlp_width, threads] = sizes;
   float* x = aligned_at(state, layout.x);
   float* qkv = aligned_at(state, layout.qkv_out);
@@ -56,10 +57,11 @@ __device__ void block_forward(const Config& config, Sizes sizes, const BlockLayo
     float* keys = aligned_at(state, layout.cache) + 2 * layer * cache_size;
     const warp::KvCache<decltype(sizes.heads), decltype(sizes.head_size)> cache{
         keys, keys + cache_size, heads, head_size, sizes.cache_stride()};
-    const auto to_qkv = weights.matrix<lanes_for_width>(start + layout.qkv, qkv_width, width);
-    const auto output = weights.matrix<lanes_for_width>(start + layout.attention_output, width, width);
-    const auto up = weights.matrix<lanes_for_width>(start + layout.mlp_up, mlp_width, width);
-    const auto down = weights.matrix<lanes_for_mlp>(start + layout.mlp_down, width, mlp_width);
+    const auto to_qkv = weights.template matrix<lanes_for_width>(start + layout.qkv, qkv_width, width);
+    const auto output =
+        weights.template matrix<lanes_for_width>(start + layout.attention_output, width, width);
+    const auto up = weights.template matrix<lanes_for_width>(start + layout.mlp_up, mlp_width, width);
+    const auto down = weights.template matrix<lanes_for_mlp>(start + layout.mlp_down, width, mlp_width);
 
     block::rmsnorm_matmul(qkv, to_qkv, x, config.norm_epsilon, threads);
     block::attention(attended, qkv, cache, position, state + layout.scores, threads);
@@ -67,8 +69,8 @@ __device__ void block_forward(const Config& config, Sizes sizes, const BlockLayo
     block::rmsnorm_matmul(hidden, up, x, config.norm_epsilon, threads, warp::Activate{config.activation});
     block::matmul(x, down, hidden, threads, warp::Accumulate{});
   }
-  block::matmul(state + layout.logits, weights.matrix<lanes_for_width>(layout.head, config.vocabulary, width),
-                x, threads);
+  block::matmul(state + layout.logits,
+                weights.template matrix<lanes_for_width>(layout.head, config.vocabulary, width), x, threads);
 }
 
 /// Does a whole job. Launch a block of `sizes.threads` for each stream, with `layout.shared_bytes()`.
@@ -83,7 +85,7 @@ __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::th
   float* state = Sizes::fixed || layout.shared_state > 0
                      ? shared
                      : spare_state + std::size_t{blockIdx.x} * layout.state_size;
-  const BlockWeights weights{shared + layout.shared_state, packed, layout.shared_weights};
+  const BlockWeights<Sizes::all_shared> weights{shared + layout.shared_state, packed, layout.shared_weights};
   for (auto i = static_cast<int>(threadIdx.x); i < layout.logits; i += sizes.threads)
     state[i] = 0;  // the padding
   load_shared(reinterpret_cast<float4*>(shared + layout.shared_state),

@@ -25,7 +25,10 @@ struct LayerSizes {
   MlpWidth mlp_width;
   Threads threads;
 
+  /// Fixed sizes need the state in shared memory, and narrow ones all the weights too. The compiler then
+  /// knows where those are, and uses shared memory's faster instructions.
   static constexpr bool fixed = static_limit<Width> > 0;
+  static constexpr bool all_shared = fixed && static_limit<Width> <= 32;
 
   /// Lanes read the cache a position each: one float at a time, or four where the head's size is fixed.
   /// An odd number of those from one position to the next gives no bank conflict.
@@ -93,6 +96,11 @@ struct BlockLayout {
     layout.shared_state = layout.state_size <= room ? layout.state_size : 0;
     layout.shared_weights = std::min(layout.weights_size, room - layout.shared_state);
     return layout;
+  }
+
+  template <class Sizes>
+  bool suits(Sizes /*sizes*/) const {
+    return (!Sizes::fixed || shared_state > 0) && (!Sizes::all_shared || shared_weights == weights_size);
   }
 
   std::size_t shared_bytes() const { return sizeof(float) * (header_size + shared_state + shared_weights); }

@@ -1,0 +1,107 @@
+// Finding microGPT's tensors in JSON. Wrappers differ, but the tensors' names are the same everywhere.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "microgpt_cuda/io/json_search.hpp"
+#include "microgpt_cuda/io/tensor_names.hpp"
+
+namespace microgpt::detail {
+
+/// Whether `value` is a list of numbers, or of such lists.
+inline bool is_tensor(const Json& value) {
+  const Json* first = &value;
+  while (first->is_array() && !first->empty()) first = &first->front();
+  return first != &value && (first->is_number() || first->is_null());
+}
+
+inline Matrix to_matrix(const std::string& name, const Json& rows) {
+  const std::string what = "tensor " + quote(name);
+  const std::size_t columns = rows.front().size();
+  if (std::any_of(rows.begin(), rows.end(),
+                  [&](const Json& row) { return !row.is_array() || row.size() != columns; })) {
+    throw ModelError(what + " has rows of different lengths");
+  }
+  Matrix matrix(static_cast<int>(rows.size()), static_cast<int>(columns));
+  auto value = matrix.values.begin();
+  for (const Json& row : rows) {
+    for (const Json& number : row) {
+      if (!number.is_number() && !number.is_null())
+        throw ModelError(what + " holds something that is not a number");
+      *value++ = number.is_null() ? NAN : number.get<float>();
+    }
+  }
+  return matrix;
+}
+
+/// The matrix in `object` that has this name, or null.
+inline const Json* find_matrix(const Json& object, const std::string& name) {
+  for (const auto& item : object.items()) {
+    if (tensor_name(item.key()) == name && is_tensor(item.value()) && item.value().front().is_array())
+      return &item.value();
+  }
+  return nullptr;
+}
+
+/// Of the `holders` of a `wte`, the one that `path` names, or else the one that is most plainly the model.
+inline Place choose_holder(const std::vector<Place>& holders, const std::optional<std::string>& path) {
+  if (holders.empty()) throw ModelError("the JSON holds no tensor 'wte', so it is not a microGPT checkpoint");
+  const auto merit = [&](const Place& place) {
+    if (path) return place.path() == *path ? 1 : -1;
+    if (place.in_training_state()) return 0;
+    const std::string last = place.keys.empty() ? "model" : place.keys.back();
+    return last == "state_dict" || last == "weights" || last == "model" ? 2 : 1;
+  };
+  const Place& best = *std::max_element(holders.begin(), holders.end(),
+                                        [&](const Place& a, const Place& b) { return merit(a) < merit(b); });
+  std::string paths;
+  int equals = 0;
+  for (const Place& place : holders) {
+    equals += merit(place) == merit(best) ? 1 : 0;
+    paths += (paths.empty() ? "" : ", ") + quote(place.path());
+  }
+  if (equals == 1 && merit(best) >= 0) return best;
+  throw ModelError("the JSON holds tensors at " + paths + "; choose one with --tensors");
+}
+
+/// Whether `value`, which stands beside the known tensors as `name`, is weights. At the top of a file,
+/// where notes stand too, it must have a weight's name or one of the model's sizes.
+inline bool is_weight(const std::string& name, const Json& value, const Json& embedding, bool at_top) {
+  const bool in_layer = name.rfind("layer", 0) == 0 && std::isdigit(static_cast<unsigned char>(name[5])) != 0;
+  if (in_layer || name == "wte" || name == "wpe" || name == "lm_head") return !value.is_object();
+  if (is_training_state(name)) return false;
+  const bool named = has_word(name, {"gain", "gamma", "bias", "gate", "scale"});
+  if (!is_tensor(value)) return named && !at_top && value.is_number();
+  const std::size_t size = value.front().is_array() ? value.front().size() : value.size();
+  const std::size_t width = embedding.front().size();
+  return named || !at_top || size == width || size == 4 * width || size == embedding.size();
+}
+
+inline NamedMatrices read_tensors(const Place& holder) {
+  NamedMatrices tensors;
+  const Json& embedding = *find_matrix(*holder.object, "wte");
+  for (const Place& place : objects_in(*holder.object)) {
+    // Settings, or another copy of the tensors, may stand beside them.
+    const std::string prefix = place.keys.empty() ? "" : place.path() + "/";
+    if (!prefix.empty() && (find_matrix(*place.object, "wte") != nullptr ||
+                            has_word(prefix, {"config", "hyperparams", "metadata"})))
+      continue;
+    for (const auto& item : place.object->items()) {
+      const std::string name = prefix + tensor_name(item.key());
+      if (!is_weight(name, item.value(), embedding, holder.keys.empty())) continue;
+      if (!is_tensor(item.value()) || !item.value().front().is_array()) {
+        throw ModelError("tensor " + quote(name) +
+                         " has no place in this model, whose tensors are all lists of rows");
+      }
+      if (!tensors.emplace(name, to_matrix(name, item.value())).second)
+        throw ModelError("tensor " + quote(name) + " is given twice");
+    }
+  }
+  return tensors;
+}
+
+}  // namespace microgpt::detail
