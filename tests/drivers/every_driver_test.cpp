@@ -98,9 +98,9 @@ TEST_CASE("a sample is the same alone, in a shard, and among any number of strea
 
 TEST_CASE("each sample can have its own prompt") {
   const Model model = test::fixture("names").model;
-  std::vector<std::string> prompts;
+  std::vector<std::string> prompts(test::effort(5, 1000));
   const std::vector<std::string> kinds{"mar", "", "abcdefghijklmno", "z", "christ"};
-  for (int i = 0; i < test::effort(5, 1000); ++i) prompts.push_back(kinds[i % kinds.size()]);
+  for (std::size_t i = 0; i < prompts.size(); ++i) prompts[i] = kinds[i % kinds.size()];
   Engine reference{model, cpu_driver};
   on_every_driver(model, [&](Engine& engine) {
     const auto made = engine.generate(prompts, {1, 10, 4, {1}, 2});

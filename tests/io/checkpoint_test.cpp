@@ -142,6 +142,8 @@ TEST_CASE("each revision of microgpt.py gets its own maths, and the guesses are 
 
   const Json current{{"model", names.tensors}, {"uchars", names.list}, {"n_head", 2}};
   CHECK(load_json(current).config.heads == 2);
+  CHECK(load_json(names.beside({{"activation", "Squared_ReLU"}, {"eos", -1}})).config.activation ==
+        Activation::relu2);
   CHECK(load_json(current).assumptions ==
         std::vector<std::string>{"start token 26, the last (--start-token)",
                                  "the activation relu (--activation)",
@@ -204,12 +206,13 @@ TEST_CASE("a checkpoint that would run wrongly is refused, with the cause") {
   check_beside({{"uchars", "abc"}}, {"3 entries", "27 rows"});
   check_beside({{"uchars", letters + "."}}, {"no <BOS>", "--start-token"});
   check_beside({{"activation", "gelu"}}, {"'gelu'"});
+  check_beside({{"wte", Json::array({Json::array({"N/A"})})}}, {"'wte' holds string at [0, 0]"});
   check_refused(tensors_of(test::fixture("sharp").model).dump(), {"no vocabulary", "--vocab"});
 
   std::string text = names.tensors.dump();
   check_refused(text.substr(0, text.size() / 2), {"truncated"});
   const std::size_t number = text.find("[[") + 2;
-  check_refused(text.replace(number, text.find(',', number) - number, "NaN"), {"NaN at [0, 0]"});
+  check_refused(text.replace(number, text.find(',', number) - number, "NaN"), {"NaN", "at [0, 0]"});
 
   const std::string two = Json{{"best", names.tensors}, {"last", names.beside({{"wpe", {{1}}}})}}.dump();
   check_refused(two, {"'best', 'last'", "--tensors"});

@@ -1,4 +1,4 @@
-"""What the command does with signals, pipes, terminals and pickles, which Python drives more easily than C++."""
+"""What the command does with signals, pipes, terminals and pickles."""
 
 import json
 import os

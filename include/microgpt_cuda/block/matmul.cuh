@@ -19,16 +19,21 @@ __device__ inline float dot(float4 a, float4 b) {
   return fmaf(a.x, b.x, a.y * b.y) + fmaf(a.z, b.z, a.w * b.w);
 }
 
+/// Where the rows and the threads are static, a warp takes all its tiles of a column at once: their loads are
+/// in flight together, and share one load of x.
+MICROGPT_HOST_DEVICE constexpr int tiles_at_once(int tile_rows, int static_rows, int static_threads) {
+  return static_rows > 0 && static_threads > 0
+             ? pieces(static_rows, tile_rows * (static_threads / warp::size))
+             : 1;
+}
+
 /// Stores each row's product times `scale(squares)`, where `squares` is a lane's share of those of `x`.
 template <int Lanes, class Rows, class Columns, class Threads, class Scale, class Store>
 __device__ void block_matmul(float* out, TiledView<Lanes, Rows, Columns> matrix, const float* x,
                              Threads threads, Scale scale, Store store) {
   using Tile = Tiles<Lanes>;
-  // Where sizes are static, a warp takes all its rows at once: their loads are in flight together, and
-  // share one load of x.
-  constexpr int static_warps = static_limit<Threads> / warp::size;
-  constexpr bool one_pass = static_limit<Rows> > 0 && static_warps > 0;
-  constexpr int depth = one_pass ? pieces(static_limit<Rows>, Tile::rows * (one_pass ? static_warps : 1)) : 1;
+  constexpr bool one_pass = static_limit<Rows> > 0 && static_limit<Threads> > 0;
+  constexpr int depth = tiles_at_once(Tile::rows, static_limit<Rows>, static_limit<Threads>);
   [[maybe_unused]] constexpr int loads_in_flight = static_limit<Columns> > 0 ? unrolling<Columns> : 8;
   const int warps = threads / warp::size;
   const int tiles_down = pieces(matrix.rows, Tile::rows);

@@ -16,7 +16,9 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
         step_(model, stream()),
         graph_(capture([this](cudaStream_t recording) {
           const bool overlap = can_overlap(naive::embed_kernel<>);
-          for (int step = 0; step < steps_per_graph; ++step) step_.enqueue(recording, overlap);
+          for (int step = 1; step <= steps_per_graph; ++step) {
+            step_.enqueue(recording, overlap, step == steps_per_graph);
+          }
         })) {
     capacity_.steps = 4 * naive::Step::steps_per_job(model.config);
     info.driver = "graph";

@@ -101,23 +101,25 @@ inline Checkpoint parse_json_checkpoint(std::string_view text, const LoadOptions
     throw ModelError("tensor 'lm_head' stands apart from the others; put it beside 'wte'");
   }
   const auto number = [&](std::initializer_list<std::string_view> keys) -> std::optional<int> {
-    const Json* value = find_value(places, keys, [](const Json& x) { return x.is_number(); });
+    const Json* value = find_value(places, keys, [](const Json& x) { return x.is_number() && x >= 0; });
     if (value == nullptr) return std::nullopt;
     const double exact = value->get<double>();  // NumPy and JavaScript may have made it a float
-    return as<int>(
-        exact >= 0 && exact < 1e9 && exact == std::floor(exact) ? Json(static_cast<unsigned>(exact)) : *value,
-        quote(*keys.begin()));
+    return as<int>(exact < 1e9 && exact == std::floor(exact) ? Json(static_cast<unsigned>(exact)) : *value,
+                   quote(*keys.begin()));
   };
   file.layers = number({"n_layer", "n_layers", "num_layers", "nlayer"});
   file.width = number({"n_embd", "n_embed", "d_model", "nembd"});
   file.context = number({"block_size", "blocksize"});
   file.vocabulary = number({"vocab_size", "vocabsize"});
-  file.heads = number({"n_head", "n_heads", "num_heads", "nhead", "heads"});
+  file.heads = number({"n_head", "n_heads", "num_heads", "nhead", "numheads", "heads"});
   file.start_token = number({"bos", "bos_id", "bos_token_id"});
   file.end_token = number({"eos", "eos_id", "eos_token_id"});
   if (const Json* value = find_value(places, {"activation"}, [](const Json& x) { return x.is_string(); });
       value != nullptr && !options.activation) {
-    file.activation = as<Activation>(lower_case(value->get<std::string>()), "the file's activation");
+    const std::string said = lower_case(value->get<std::string>());
+    const bool squared =
+        has_word(said, {"relu"}) && (has_word(said, {"squared", "square", "sq"}) || said.back() == '2');
+    file.activation = squared ? Activation::relu2 : as<Activation>(said, "the file's activation");
   }
   return file;
 }

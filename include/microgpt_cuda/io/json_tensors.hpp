@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <cctype>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +19,10 @@ inline bool is_tensor(const Json& value) {
   return first != &value && (first->is_number() || first->is_null());
 }
 
+inline bool is_rows(const Json& value) {
+  return value.is_array() && !value.empty() && value.front().is_array();
+}
+
 inline Matrix to_matrix(const std::string& name, const Json& rows) {
   const std::string what = "tensor " + quote(name);
   const std::size_t columns = rows.front().size();
@@ -30,9 +34,13 @@ inline Matrix to_matrix(const std::string& name, const Json& rows) {
   auto value = matrix.values.begin();
   for (const Json& row : rows) {
     for (const Json& number : row) {
-      if (!number.is_number() && !number.is_null())
-        throw ModelError(what + " holds something that is not a number");
-      *value++ = number.is_null() ? NAN : number.get<float>();
+      if (!number.is_number()) {
+        const auto index = value - matrix.values.begin();
+        throw ModelError(message(
+            what, " holds ", number.is_null() ? "NaN, Infinity or null" : number.type_name(), " at [",
+            index / columns, ", ", index % columns, "], not a number; train or export the model again"));
+      }
+      *value++ = number.get<float>();
     }
   }
   return matrix;
@@ -41,8 +49,7 @@ inline Matrix to_matrix(const std::string& name, const Json& rows) {
 /// The matrix in `object` that has this name, or null.
 inline const Json* find_matrix(const Json& object, const std::string& name) {
   for (const auto& item : object.items()) {
-    if (tensor_name(item.key()) == name && is_tensor(item.value()) && item.value().front().is_array())
-      return &item.value();
+    if (tensor_name(item.key()) == name && is_rows(item.value())) return &item.value();
   }
   return nullptr;
 }
@@ -93,7 +100,7 @@ inline NamedMatrices read_tensors(const Place& holder) {
     for (const auto& item : place.object->items()) {
       const std::string name = prefix + tensor_name(item.key());
       if (!is_weight(name, item.value(), embedding, holder.keys.empty())) continue;
-      if (!is_tensor(item.value()) || !item.value().front().is_array()) {
+      if (!is_rows(item.value())) {
         throw ModelError("tensor " + quote(name) +
                          " has no place in this model, whose tensors are all lists of rows");
       }

@@ -34,8 +34,8 @@ __global__ void rmsnorm_kernel(float* out, const float* x, int width, float epsi
   warp::rmsnorm(out, x, width, epsilon);
 }
 
-/// Eight lanes read a row of a matrix in whole cache lines, so a warp takes four rows at once.
-inline constexpr int lanes_per_row = 8;
+/// Sixteen lanes read a row of up to 64 elements in one trip to L2, so a warp takes two rows at once.
+inline constexpr int lanes_per_row = 16;
 inline constexpr int rows_per_block = warp::size / lanes_per_row;
 
 template <class Store>
@@ -57,14 +57,17 @@ __global__ void attention_kernel(float* out, const float* qkv, warp::KvCache<> c
   warp::attention(out, qkv, cache, position + 1, scores);
 }
 
+/// `report` is pinned host memory that gets the new cursor too, or null.
 template <class = void>
-__global__ void finish_kernel(Progress* progress, const float* logits, int vocabulary) {
+__global__ void finish_kernel(Progress* progress, const float* logits, int vocabulary, Cursor* report) {
   await_previous_kernel();
   auto [job, cursor] = *progress;
-  if (cursor.done(job)) return;  // a graph's last steps may run past the job
-  finish_step(job, cursor, logits, vocabulary);
-  __syncwarp();  // every lane has read the old cursor
-  if (warp::lane() == 0) progress->cursor = cursor;
+  if (!cursor.done(job))
+    finish_step(job, cursor, logits, vocabulary);  // a graph's steps may run past the job
+  __syncwarp();                                    // every lane has read the old cursor
+  if (warp::lane() != 0) return;
+  progress->cursor = cursor;
+  if (report != nullptr) *report = cursor;
 }
 
 }  // namespace microgpt::detail::naive

@@ -56,7 +56,8 @@ class MICROGPT_LOCAL Step {
   }
 
   /// Enqueues one step. Its launches depend on neither the job nor the position.
-  void enqueue(cudaStream_t stream, bool overlap = false) {
+  /// `overlap` is as in Grid. With `report`, the step sends its token and position to the host.
+  void enqueue(cudaStream_t stream, bool overlap = false, bool report = true) {
     const Grid one_warp{1, warp::size, 0, stream, overlap};
     const Cursor* cursor = &progress_.data()->cursor;
     const auto rmsnorm = [&](float* out, const float* x) {
@@ -79,12 +80,12 @@ class MICROGPT_LOCAL Step {
       matmul(x_, layer.mlp_down, hidden_, warp::Accumulate{});
     }
     matmul(logits_, head_, x_, warp::Assign{});
-    launch(finish_kernel<>, one_warp, progress_.data(), logits_, config_.vocabulary);
+    launch(finish_kernel<>, one_warp, progress_.data(), logits_, config_.vocabulary,
+           report ? host_cursor_.data() : nullptr);
   }
 
-  /// Waits for the steps enqueued so far, and returns the token and position that they led to.
-  Cursor read_cursor(cudaStream_t stream) {
-    copy(host_cursor_.data(), &progress_.data()->cursor, 1, stream);
+  /// Waits for the steps enqueued so far, and returns the token and position last reported.
+  Cursor read_cursor(cudaStream_t stream) const {
     synchronize(stream);
     return *host_cursor_.data();
   }
