@@ -7,7 +7,8 @@ using namespace microgpt;
 namespace {
 
 template <int Lanes, class Rows, class Columns, class Store>
-__global__ void matmul_kernel(float* out, MatrixView<Rows, Columns> matrix, const float* x, Store store) {
+__global__ void matmul_kernel(float* out, MatrixView<const float, Rows, Columns> matrix, const float* x,
+                              Store store) {
   warp::matmul<Lanes>(out, matrix, x, store);
 }
 
@@ -29,7 +30,7 @@ void check_matmul(Rows rows, Columns columns, Store store, Expect expect) {
   const test::Guarded matrix(weights);
   const test::Guarded input(x);
   const test::Guarded out(old);
-  const MatrixView<Rows, Columns> view{matrix.data(), rows, columns, stride};
+  const MatrixView<const float, Rows, Columns> view{matrix.data(), rows, columns, stride};
   launch(matmul_kernel<Lanes, Rows, Columns, Store>, {}, out.data(), view, input.data(), store);
   test::check_close(out.read(), expected, 5e-6);
 }

@@ -53,6 +53,12 @@ std::string message(const Parts&... parts) {
   return stream.str();
 }
 
+/// Throws an ArgumentError unless a setting's `value` is in its `range`.
+template <class Value>
+void require_setting(bool holds, const char* name, Value value, const char* range) {
+  if (!holds) throw ArgumentError(message(name, " is ", value, ", but must be ", range));
+}
+
 /// `text` with its control characters spelled out, so that it stays on one line.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 #include "microgpt_cuda/core/macros.hpp"
 
@@ -11,6 +12,14 @@ namespace microgpt::detail {
 inline constexpr float infinity = HUGE_VALF;
 inline constexpr float log2_e = 1.4426950408889634F;
 inline constexpr float ln_2 = 0.6931471805599453F;
+
+template <class To, class From>
+MICROGPT_HOST_DEVICE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
 
 // Each of these is one instruction on a GPU, good to about 2^-22, and treats denormals as zero.
 // The standard functions wrap the same instruction in range checks that double its latency.
@@ -67,6 +76,147 @@ MICROGPT_HOST_DEVICE inline std::uint32_t multiply_high(std::uint32_t a, std::ui
   return __umulhi(a, b);
 #else
   return static_cast<std::uint32_t>(std::uint64_t{a} * b >> 32);
+#endif
+}
+
+/// (`bits` & `mask`) | `set`. Written so with two constants, it costs a GPU two instructions in place of one.
+MICROGPT_HOST_DEVICE inline std::uint32_t mask_and_set(std::uint32_t bits, std::uint32_t mask,
+                                                       std::uint32_t set) {
+#ifdef __CUDA_ARCH__
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(set));
+  return bits;
+#else
+  return (bits & mask) | set;
+#endif
+}
+
+/// The sine and cosine of `angle`, good to about 2^-21 for angles of up to some millions.
+MICROGPT_HOST_DEVICE inline void fast_sincos(float angle, float& sine, float& cosine) {
+#ifdef __CUDA_ARCH__
+  // The instructions are accurate only from -pi to pi. 2 pi is split in two, so that no bit of the rest is
+  // lost.
+  const float turns = rintf(angle * 0.15915494F);
+  __sincosf(fmaf(turns, 1.7484555e-7F, fmaf(turns, -6.2831855F, angle)), &sine, &cosine);
+#else
+  sine = std::sin(angle);
+  cosine = std::cos(angle);
+#endif
+}
+
+// Conversions of the 16-bit types' bits. Those from float round to the nearest, and to even on a tie.
+
+MICROGPT_HOST_DEVICE inline float half_to_float(std::uint16_t bits) {
+#ifdef __CUDA_ARCH__
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+#else
+  // With no branch, so that loops of it vectorise, and with no denormal float, which a CPU is slow to
+  // multiply.
+  const std::uint32_t shifted = (bits & 0x7fffU) << 13;
+  const std::uint32_t special = shifted >= 0x0f800000 ? 0x38000000 : 0;
+  const std::uint32_t denormal = shifted < 0x00800000 ? ~0U : 0;
+  const float magnitude = bit_cast<float>(shifted + 0x38000000 + special + (denormal & 0x00800000)) -
+                          bit_cast<float>(denormal & 0x38800000);
+  return bit_cast<float>(bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000U) << 16);
+#endif
+}
+
+MICROGPT_HOST_DEVICE inline std::uint16_t float_to_half(float value) {
+#ifdef __CUDA_ARCH__
+  std::uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
+  const std::uint32_t sign = bit_cast<std::uint32_t>(value) >> 16 & 0x8000;
+  const float magnitude = std::abs(value);
+  const auto bits = bit_cast<std::uint32_t>(magnitude);
+  if (std::isnan(value)) return 0x7fff;
+  if (magnitude >= 65520) return sign | 0x7c00;
+  if (magnitude < 0x1p-14F) return sign | static_cast<std::uint32_t>(std::nearbyint(magnitude * 0x1p24F));
+  return sign | (bits - 0x38000000 + 0xfff + (bits >> 13 & 1)) >> 13;
+#endif
+}
+
+MICROGPT_HOST_DEVICE inline std::uint16_t float_to_bfloat(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint16_t bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
+  const auto bits = bit_cast<std::uint32_t>(value);
+  return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
+/// Loads 16 aligned bytes of global memory that are wanted only once, and so keeps them out of the L1 cache.
+MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void* from) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(from));
+#elif defined(__CUDA_ARCH__)
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(from));
+#else
+  memcpy(words, from, sizeof words);
+#endif
+}
+
+/// From sm_90 on, starts moving `bytes` of global memory to the L2 cache. Both arguments are multiples of 16.
+/// That cache is coherent, so this is safe even while another kernel still writes there.
+MICROGPT_HOST_DEVICE inline void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] int bytes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+#endif
+}
+
+// 16-bit arithmetic on pairs, which is f16 or else bf16. Each function returns false, having done nothing,
+// where the GPU lacks the instruction: the portable path is then its caller's.
+
+/// `a` -= `b`.
+template <bool IsHalf>
+MICROGPT_HOST_DEVICE bool try_subtract_pairs([[maybe_unused]] std::uint32_t& a,
+                                             [[maybe_unused]] std::uint32_t b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (IsHalf) {
+    asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else if constexpr (__CUDA_ARCH__ >= 800) {
+    asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(0xbf80bf80));  // b x -1 + a
+  }
+  return IsHalf || __CUDA_ARCH__ >= 800;
+#else
+  return false;
+#endif
+}
+
+/// `warp::mma` on the tensor cores.
+template <bool IsHalf>
+MICROGPT_HOST_DEVICE bool try_mma([[maybe_unused]] float (&c)[4],
+                                  [[maybe_unused]] const std::uint32_t (&a)[4],
+                                  [[maybe_unused]] const std::uint32_t (&b)[2]) {
+#ifdef __CUDA_ARCH__
+  if constexpr (IsHalf && __CUDA_ARCH__ >= 800) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+  } else if constexpr (__CUDA_ARCH__ >= 800) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+  } else if constexpr (IsHalf) {
+    for (int half = 0; half < 2; ++half) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+    }
+  }
+  return IsHalf || __CUDA_ARCH__ >= 800;
+#else
+  return false;
 #endif
 }
 

@@ -29,13 +29,27 @@ MICROGPT_LOCAL bool can_overlap(void (*kernel)(Parameters...)) {
   return attributes.ptxVersion >= 90;
 }
 
-/// Lets the next kernel start, then waits until the previous one has ended and its writes are visible.
-/// It does nothing where launches do not overlap.
-__device__ inline void await_previous_kernel() {
+// These do nothing where launches do not overlap.
+
+/// Lets the next kernel start, once every block has called it or ended.
+__device__ inline void release_next_kernel() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+/// Waits until the previous kernel has ended and its writes are visible.
+__device__ inline void await_previous_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
 #endif
+}
+
+/// Both, for the start of a short kernel. A long one releases the next near its end: blocks that come early
+/// go wherever there is room, and leave the multiprocessors unevenly loaded.
+__device__ inline void release_and_await() {
+  release_next_kernel();
+  await_previous_kernel();
 }
 
 namespace detail {

@@ -6,6 +6,7 @@
 // temperature 0 greedy with no special case.
 #pragma once
 
+#include <cfloat>
 #include <cstdint>
 
 #include "microgpt_cuda/core/intrinsics.hpp"
@@ -74,7 +75,8 @@ MICROGPT_HOST_DEVICE inline float noise(const Sampling& sampling, Draw draw, int
 
 /// A token's probability over that of the most likely one, whose logit is `highest`.
 MICROGPT_HOST_DEVICE inline float relative_probability(float logit, float highest, float temperature) {
-  return logit == highest ? 1 : detail::fast_exp2((logit - highest) / temperature * detail::log2_e);
+  const float scale = fminf(detail::log2_e / temperature, FLT_MAX);  // a loop over tokens divides only once
+  return logit == highest ? 1 : detail::fast_exp2((logit - highest) * scale);
 }
 
 }  // namespace microgpt

@@ -43,4 +43,10 @@ MICROGPT_HOST_DEVICE constexpr int pieces(int count, int piece) { return (count 
 
 MICROGPT_HOST_DEVICE constexpr int round_up(int count, int piece) { return pieces(count, piece) * piece; }
 
+/// One of `count` equal shares of some work, such as a block's among those that read one row.
+struct Share {
+  int index = 0;
+  int count = 1;
+};
+
 }  // namespace microgpt

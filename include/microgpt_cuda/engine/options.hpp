@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "microgpt_cuda/core/errors.hpp"
-#include "microgpt_cuda/core/sampling.hpp"
+#include "microgpt_cuda/core/sampling_limits.hpp"
 
 namespace microgpt {
 
@@ -19,19 +19,14 @@ struct Options {
 
 /// Throws an ArgumentError that names the first option that is out of range.
 inline void validate(const Options& options) {
-  const auto require = [](bool holds, const char* name, auto value, const char* range) {
-    if (!holds) throw ArgumentError(detail::message(name, " is ", value, ", but must be ", range));
-  };
-  const auto [temperature, top_k, top_p, seed] = options.sampling;
-  require(temperature >= 0 && temperature <= Sampling::max_temperature, "the temperature", temperature,
-          "from 0 (greedy) to 1e30");
-  require(top_k >= 0, "top-k", top_k, "0 (off) or more");
-  require(top_p >= 0 && top_p <= 1, "top-p", top_p, "from 0 to 1 (off)");
-  require(options.streams >= 0, "the number of streams", options.streams, "0 (automatic) or more");
-  require(options.max_tokens.value_or(1) >= 1, "the token limit", options.max_tokens.value_or(1),
-          "1 or more");
-  require(options.samples <= std::numeric_limits<std::uint64_t>::max() - options.first_sample,
-          "the first sample", options.first_sample, "low enough that the last one's number fits in 64 bits");
+  validate(options.sampling);
+  detail::require_setting(options.streams >= 0, "the number of streams", options.streams,
+                          "0 (automatic) or more");
+  detail::require_setting(options.max_tokens.value_or(1) >= 1, "the token limit",
+                          options.max_tokens.value_or(1), "1 or more");
+  detail::require_setting(options.samples <= std::numeric_limits<std::uint64_t>::max() - options.first_sample,
+                          "the first sample", options.first_sample,
+                          "low enough that the last one's number fits in 64 bits");
 }
 
 }  // namespace microgpt

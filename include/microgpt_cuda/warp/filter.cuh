@@ -5,18 +5,9 @@
 #include <climits>
 
 #include "microgpt_cuda/core/sampling.hpp"
-#include "microgpt_cuda/warp/reduce.cuh"
+#include "microgpt_cuda/warp/rank.cuh"
 
 namespace microgpt::warp {
-
-/// A token's place in the order of logits, where the lower id goes first on a tie.
-struct Rank {
-  int key = INT_MIN;  ///< its logit, as `ordered` gives it; the default is behind every token
-  int token = 0;
-
-  __device__ bool ahead_of(Rank other) const { return packed() > other.packed(); }
-  __device__ long long packed() const { return key * (1LL << 32) + ~static_cast<unsigned>(token); }
-};
 
 /// Which tokens survive top-k and top-p. The default keeps them all.
 struct Filter {

@@ -47,7 +47,8 @@ struct Activate {
 /// `Lanes` lanes share each row. One lane a row needs no shuffle and is best with 32 rows or more in shared
 /// memory. More lanes suit fewer and longer rows, and read global memory in wider pieces.
 template <int Lanes = 1, class Rows, class Columns, class Store = Assign>
-__device__ void matmul(float* out, MatrixView<Rows, Columns> matrix, const float* x, Store store = {}) {
+__device__ void matmul(float* out, MatrixView<const float, Rows, Columns> matrix, const float* x,
+                       Store store = {}) {
   constexpr int groups = size / Lanes;
   // Two rows a group at a time where there are that many: loads cannot overtake a store, so they go first.
   constexpr int depth = static_limit<Rows> > groups ? 2 : 1;

@@ -56,14 +56,14 @@ __device__ inline int ordered(float value) {
   return value < 0 ? -magnitude : magnitude;
 }
 
+/// The value that `ordered` made `key` from. No collective.
+__device__ inline float unordered(int key) { return __int_as_float(key < 0 ? INT_MIN - key : key); }
+
 /// The result is not specified where a value is NaN.
 template <int Lanes = size>
 __device__ float max(float value) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  if (Lanes == size) {
-    const int key = max(ordered(value));
-    return __int_as_float(key < 0 ? INT_MIN - key : key);
-  }
+  if (Lanes == size) return unordered(max(ordered(value)));
 #endif
   return reduce<Lanes>(value, [](float a, float b) { return fmaxf(a, b); });
 }
@@ -73,5 +73,15 @@ __device__ inline int argmax(int key, int index) { return min(key == max(key) ? 
 
 /// The same for floats, where NaN counts as the highest.
 __device__ inline int argmax(float value, int index) { return argmax(ordered(value), index); }
+
+/// The sum of `value` over this lane and those before it.
+__device__ inline int running_sum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < size; distance *= 2) {
+    const int before = __shfl_sync(all_lanes, value, lane() - distance);
+    if (lane() >= distance) value += before;
+  }
+  return value;
+}
 
 }  // namespace microgpt::warp

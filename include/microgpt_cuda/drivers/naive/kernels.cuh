@@ -24,13 +24,13 @@ __global__ void begin_kernel(Progress* progress, Job job) {
 
 template <class = void>
 __global__ void embed_kernel(float* x, MatrixView<> tokens, MatrixView<> positions, const Cursor* cursor) {
-  await_previous_kernel();
+  release_and_await();
   warp::embed(x, tokens.row(cursor->token), positions.row(cursor->position), tokens.columns);
 }
 
 template <class = void>
 __global__ void rmsnorm_kernel(float* out, const float* x, int width, float epsilon) {
-  await_previous_kernel();
+  release_and_await();
   warp::rmsnorm(out, x, width, epsilon);
 }
 
@@ -40,17 +40,18 @@ inline constexpr int rows_per_block = warp::size / lanes_per_row;
 
 template <class Store>
 __global__ void matmul_kernel(float* out, MatrixView<> matrix, const float* x, Store store) {
-  await_previous_kernel();
+  release_and_await();
   const int first = static_cast<int>(blockIdx.x) * rows_per_block;
   const AtMost<rows_per_block> rows{min(rows_per_block, matrix.rows - first)};
-  const MatrixView<AtMost<rows_per_block>> mine{matrix.row(first), rows, matrix.columns, matrix.stride};
+  const MatrixView<const float, AtMost<rows_per_block>> mine{matrix.row(first), rows, matrix.columns,
+                                                             matrix.stride};
   warp::matmul<lanes_per_row>(out + first, mine, x, store);
 }
 
 template <class = void>
 __global__ void attention_kernel(float* out, const float* qkv, warp::KvCache<> cache, float* scores,
                                  const Cursor* cursor) {
-  await_previous_kernel();
+  release_and_await();
   const int position = cursor->position;
   const int width = cache.heads * cache.head_size;
   warp::append(cache, position, qkv + width, qkv + 2 * width);
@@ -60,7 +61,7 @@ __global__ void attention_kernel(float* out, const float* qkv, warp::KvCache<> c
 /// `report` is pinned host memory that gets the new cursor too, or null.
 template <class = void>
 __global__ void finish_kernel(Progress* progress, const float* logits, int vocabulary, Cursor* report) {
-  await_previous_kernel();
+  release_and_await();
   auto [job, cursor] = *progress;
   if (!cursor.done(job))
     finish_step(job, cursor, logits, vocabulary);  // a graph's steps may run past the job

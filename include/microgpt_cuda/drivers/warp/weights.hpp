@@ -22,7 +22,7 @@ struct alignas(16) PaddedMatrix {
     for (int row = 0; row < matrix.rows; ++row) std::copy_n(matrix.row(row), Columns, &values[row * stride]);
   }
 
-  MICROGPT_HOST_DEVICE MatrixView<Fixed<Rows>, Fixed<Columns>> view() const {
+  MICROGPT_HOST_DEVICE MatrixView<const float, Fixed<Rows>, Fixed<Columns>> view() const {
     return {values, {}, {}, stride};
   }
 };

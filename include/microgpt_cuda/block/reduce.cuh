@@ -1,0 +1,32 @@
+// Reductions of one value a thread. Every thread gets the same bits, and the order of a sum is fixed.
+#pragma once
+
+#include "microgpt_cuda/block/threads.cuh"
+#include "microgpt_cuda/warp/reduce.cuh"
+
+namespace microgpt::block {
+
+/// Scratch for reducing any type of up to 8 bytes.
+struct ReduceScratch {
+  unsigned long long of_warp[max_warps];
+};
+
+/// Applies `reduce_warp`, a reduction of a warp to all its lanes, in each warp and then to the warps'
+/// results. `neutral` must not change a result.
+template <class T, class ReduceWarp>
+__device__ T reduce(T value, T neutral, ReduceScratch& scratch, ReduceWarp reduce_warp) {
+  static_assert(sizeof(T) <= sizeof scratch.of_warp[0]);
+  T* of_warp = reinterpret_cast<T*>(scratch.of_warp);
+  value = reduce_warp(value);
+  if (warp::lane() == 0) of_warp[warp::index()] = value;
+  __syncthreads();
+  value = warp::lane() < warps() ? of_warp[warp::lane()] : neutral;
+  __syncthreads();  // every warp has read, so the scratch is free
+  return reduce_warp(value);
+}
+
+__device__ inline float sum(float value, ReduceScratch& scratch) {
+  return reduce(value, 0.F, scratch, [](float part) { return warp::sum(part); });
+}
+
+}  // namespace microgpt::block

@@ -1,0 +1,19 @@
+#pragma once
+
+namespace microgpt {
+
+enum class NormKind {
+  rms,    ///< x / sqrt(mean(x^2) + epsilon)
+  layer,  ///< the same, after the mean is taken out of x
+};
+
+/// A norm whose result is multiplied by `gain` and then has `bias` added. Each is a row, or null for none.
+template <class T>
+struct Norm {
+  NormKind kind = NormKind::rms;
+  const T* gain = nullptr;
+  const T* bias = nullptr;
+  float epsilon = 1e-5F;
+};
+
+}  // namespace microgpt

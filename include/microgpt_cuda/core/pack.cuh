@@ -1,0 +1,82 @@
+// Moving elements between memory and a thread's registers, 16 bytes to an instruction where the address
+// allows.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#include "microgpt_cuda/core/elements.hpp"
+
+namespace microgpt {
+
+inline constexpr int pack_bytes = 16;
+
+/// How many `T`s one instruction moves.
+template <class T>
+inline constexpr int pack_size = pack_bytes / static_cast<int>(sizeof(T));
+
+MICROGPT_HOST_DEVICE inline bool is_pack_aligned(const void* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % pack_bytes == 0;
+}
+
+/// `N` neighbouring elements as they lie in memory. Index it only with constants, or it leaves the registers.
+template <class T, int N = pack_size<T>>
+struct alignas(pack_bytes) Pack {
+  static_assert(N % pack_size<T> == 0);
+  static constexpr int per_word = 4 / static_cast<int>(sizeof(T));
+
+  std::uint32_t words[N / per_word];
+
+  __device__ T get(int i) const {
+    if constexpr (per_word == 1) {
+      return detail::bit_cast<T>(words[i]);
+    } else {
+      return {static_cast<std::uint16_t>(words[i / 2] >> (i % 2 * 16))};
+    }
+  }
+
+  /// Element `i` must still be zero.
+  __device__ void put(int i, T element) {
+    if constexpr (per_word == 1) {
+      words[i] = detail::bit_cast<std::uint32_t>(element);
+    } else {
+      words[i / 2] |= static_cast<std::uint32_t>(element.bits) << (i % 2 * 16);
+    }
+  }
+
+  __device__ float operator[](int i) const { return to_float(get(i)); }
+
+  /// The pack whose element i is `value(i)`, rounded.
+  template <class Value>
+  __device__ static Pack of(Value value) {
+    Pack pack{};
+#pragma unroll
+    for (int i = 0; i < N; ++i) pack.put(i, from_float<T>(value(i)));
+    return pack;
+  }
+
+  /// The elements at `from`, of which only the first `count` exist: the rest are zero. `count` may be
+  /// negative.
+  __device__ static Pack load(const T* from, int count) {
+    if (count >= N && is_pack_aligned(from)) return *reinterpret_cast<const Pack*>(from);
+    Pack pack{};
+#pragma unroll
+    for (int i = 0; i < N; ++i) pack.put(i, i < count ? from[i] : T{});
+    return pack;
+  }
+
+  /// Writes the first `count` elements.
+  __device__ void store(T* to, int count) const {
+    if (count >= N && is_pack_aligned(to)) {
+      *reinterpret_cast<Pack*>(to) = *this;
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (i < count) to[i] = get(i);
+    }
+  }
+};
+
+}  // namespace microgpt

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "microgpt_cuda/core/matrix_view.hpp"
+
+namespace microgpt {
+
+/// The order inside a page.
+enum class PageLayout {
+  nhd,  ///< [page_size, heads, head_size]
+  hnd,  ///< [heads, page_size, head_size]
+};
+
+/// A view of one layer's keys and values, in pages that a table hands out to sequences.
+template <class T>
+struct PagedCache {
+  MatrixView<T> keys = {};           ///< a page in each row
+  MatrixView<T> values = {};         ///< the same. Its rows may lie between those of `keys`
+  MatrixView<const int> table = {};  ///< [sequences, pages of each]: the page for each `page_size` positions
+  int page_size = 16;
+  int heads = 0;
+  int head_size = 0;
+  PageLayout layout = PageLayout::nhd;
+
+  /// The page that holds a position, or -1 where the table gives it none of this cache's.
+  MICROGPT_HOST_DEVICE int page(int sequence, int position) const {
+    if (sequence < 0 || sequence >= table.rows || position < 0 || position / page_size >= table.columns)
+      return -1;
+    const int found = table.row(sequence)[position / page_size];
+    return found >= 0 && found < keys.rows ? found : -1;
+  }
+
+  /// Where a head starts in that page.
+  MICROGPT_HOST_DEVICE int offset(int position, int head) const {
+    const int slot = position % page_size;
+    return (layout == PageLayout::nhd ? slot * heads + head : head * page_size + slot) * head_size;
+  }
+};
+
+}  // namespace microgpt

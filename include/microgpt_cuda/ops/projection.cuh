@@ -1,0 +1,136 @@
+// The launcher that `linear` and `linear_w4` share.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "microgpt_cuda/block/project.cuh"
+#include "microgpt_cuda/ops/context.cuh"
+
+namespace microgpt::ops {
+
+/// The most rows of `x` that a projection takes. Beyond them, a general matrix product is the right tool.
+inline constexpr int max_projection_rows = 16;
+
+}  // namespace microgpt::ops
+
+namespace microgpt::detail {
+
+/// Stores a product with its bias, which may be null.
+template <class T, class Out>
+struct StoreWithBias {
+  MatrixView<Out> out;
+  const T* bias;
+
+  __device__ void operator()(int token, int output, float product) const {
+    out.row(token)[output] = from_float<Out>(bias == nullptr ? product : product + to_float(bias[output]));
+  }
+};
+
+/// How a projection is spread over the GPU. It does not depend on the number of tokens, so neither does the
+/// order of a token's sums.
+struct ProjectionPlan {
+  static constexpr int max_warps = 16;
+
+  int tiles;   ///< of outputs
+  int splits;  ///< blocks that share a tile, and leave their sums in the workspace
+  int warps;   ///< in each block
+
+  template <class Weights>
+  static ProjectionPlan of(int outputs, int inputs) {
+    // A block with fewer turns than this is done before a second kernel could start.
+    constexpr int turns_worth_a_split = 2 * max_warps;
+    const int available = multiprocessors();
+    const int tiles = std::max(1, pieces(outputs, block::tile_outputs<Weights>));
+    const int turns = pieces(inputs, block::turn_inputs<Weights>);
+    const int splits = std::max(1, std::min(available / tiles, turns / turns_worth_a_split));
+    // Blocks are as large as lets them all run at once, and then no larger than gives each warp as many
+    // turns.
+    int most_warps = std::clamp(Weights::resident_warps / pieces(tiles * splits, available), 4, max_warps);
+    // Memory is faster when a round of turns takes a multiple of 512 bytes from a row. FMAs need every warp
+    // more.
+    if (sizeof(typename Weights::Element) == 2) most_warps -= most_warps % 4;
+    const int rounds = pieces(turns, splits * most_warps);
+    return {tiles, splits, pieces(turns, splits * rounds)};
+  }
+
+  std::size_t workspace_bytes(int tokens, int outputs) const {
+    return splits == 1 ? 0 : sizeof(float) * splits * tokens * outputs;
+  }
+};
+
+/// `partial` is [splits x tokens, outputs].
+template <int Tokens, class Weights, class Store>
+__global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
+    project_kernel(Weights weights, MatrixView<const typename Weights::Element> x, Store store,
+                   ProjectionPlan plan, MatrixView<float> partial) {
+  const Share share{static_cast<int>(blockIdx.x) / plan.tiles, plan.splits};
+  const int first_output =
+      (static_cast<int>(blockIdx.x) - share.index * plan.tiles) * block::tile_outputs<Weights>;
+  block::prefetch(weights, x.columns, first_output, share);
+  await_previous_kernel();
+  const auto products = block::multiply<Tokens>(weights, x, first_output, share);
+  release_next_kernel();
+  const auto store_or_keep = [&](int token, int output, float product) {
+    if (plan.splits == 1) return store(token, output, product);
+    partial.row(share.index * x.rows + token)[output] = product;
+  };
+  block::sum_warps(weights, products, x.rows, first_output, shared_memory<float>(), store_or_keep);
+}
+
+template <class Store>
+__global__ void sum_splits_kernel(MatrixView<const float> partial, int tokens, Store store) {
+  const int i = static_cast<int>(blockIdx.x) * block::threads() + block::thread();
+  const int token = i / partial.columns;
+  const int output = i % partial.columns;
+  release_and_await();
+  if (token >= tokens) return;
+  float total = 0;
+#pragma unroll 8
+  for (int row = token; row < partial.rows; row += tokens) total += partial.row(row)[output];
+  store(token, output, total);
+}
+
+/// Enqueues `store(token, output, product)` for every row of `x` and output of `weights`.
+template <class Weights, class Store>
+MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& weights,
+                                      MatrixView<const typename Weights::Element> x, Store store,
+                                      const ops::Context& context) {
+  const int outputs = weights.outputs();
+  const auto plan = ProjectionPlan::of<Weights>(outputs, x.columns);
+  const MatrixView<float> partial{
+      require.workspace<float>(context.workspace, plan.workspace_bytes(x.rows, outputs)),
+      plan.splits * x.rows, outputs};
+  if (x.rows == 0 || outputs == 0) return;
+
+  constexpr int few = Weights::aligned ? 8 : 16;  // the slow path is not worth a second kernel
+  const auto kernel =
+      x.rows <= few ? project_kernel<few, Weights, Store> : project_kernel<16, Weights, Store>;
+  const std::size_t scratch = sizeof(float) * block::project_scratch<Weights>(x.rows, plan.warps);
+  launch_in(context, kernel, {plan.tiles * plan.splits, plan.warps * warp::size, scratch}, weights, x, store,
+            plan, partial);
+  if (plan.splits == 1) return;
+  constexpr int threads = 128;
+  launch_in(context, sum_splits_kernel<Store>, {pieces(x.rows * outputs, threads), threads}, partial, x.rows,
+            store);
+}
+
+/// Whether `view` is made of whole, aligned packs.
+template <class T>
+bool is_packed(MatrixView<const T> view) {
+  return is_pack_aligned(view.data) && view.columns % pack_size<T> == 0 &&
+         (view.rows <= 1 || view.stride % pack_size<T> == 0);
+}
+
+template <class T, class Out>
+void check_projection(const Require& require, MatrixView<Out> out, MatrixView<const T> x, int outputs,
+                      int inputs) {
+  constexpr int max_size = 1 << 30;  // so that no index overflows as it passes the end
+  require.range("the number of rows of x", x.rows, 0, ops::max_projection_rows);
+  require.range("the weights' number of inputs", inputs, 1, max_size);
+  require.range("the weights' number of outputs", outputs, 0, max_size);
+  require.shape("x", x, x.rows, inputs);
+  require.shape("out", out, x.rows, outputs);
+}
+
+}  // namespace microgpt::detail

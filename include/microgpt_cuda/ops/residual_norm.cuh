@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+
+#include "microgpt_cuda/block/norm.cuh"
+#include "microgpt_cuda/ops/context.cuh"
+
+namespace microgpt::ops {
+
+/// `new_residual` = `x` + `residual`, and `out` = the norm of that as it was stored. All are [rows, width].
+/// A view with null data is left out: one of the two inputs, or `new_residual`. An output may be either
+/// input.
+template <class T, class Residual = T>
+struct ResidualNorm {
+  static constexpr int max_width = 32768;
+
+  MatrixView<T> out = {};
+  MatrixView<Residual> new_residual = {};
+  MatrixView<const T> x = {};
+  MatrixView<const Residual> residual = {};
+  Norm<T> norm = {};
+};
+
+}  // namespace microgpt::ops
+
+namespace microgpt::detail {
+
+template <int Packs, class T, class Residual>
+__global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
+    residual_norm_kernel(ops::ResidualNorm<T, Residual> op) {
+  const auto own_row = [](auto view) {
+    return view.data == nullptr ? nullptr : view.row(static_cast<int>(blockIdx.x));
+  };
+  release_and_await();
+  block::Row<Packs> row(op.out.columns);
+  row.add(own_row(op.x), own_row(op.residual));
+  if (op.new_residual.data != nullptr) row.store(own_row(op.new_residual));
+  row.normalize(op.norm, *shared_memory<block::ReduceScratch>());
+  row.store(own_row(op.out));
+}
+
+}  // namespace microgpt::detail
+
+namespace microgpt::ops {
+
+template <class T, class Residual>
+MICROGPT_LOCAL void residual_norm(const ResidualNorm<T, Residual>& op, const Context& context = {}) {
+  const detail::Require require{"residual_norm"};
+  const int rows = op.out.rows;
+  const int width = op.out.columns;
+  require.sound("out", op.out);
+  require.range("the width of out", width, 1, op.max_width);
+  require.that(op.norm.epsilon >= 0, "epsilon is ", op.norm.epsilon, ", but must be 0 or more");
+  if (rows == 0) return;
+  require.that(op.x.data != nullptr || op.residual.data != nullptr, "x and residual are both null");
+  if (op.x.data != nullptr) require.shape("x", op.x, rows, width);
+  if (op.residual.data != nullptr) require.shape("residual", op.residual, rows, width);
+  if (op.new_residual.data != nullptr) require.shape("new_residual", op.new_residual, rows, width);
+
+  const auto start = [&](auto packs) {
+    const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
+    detail::launch_in(context, detail::residual_norm_kernel<packs, T, Residual>,
+                      {rows, threads, sizeof(block::ReduceScratch)}, op);
+  };
+  if (width <= 4096) return start(Fixed<1>{});
+  width <= 16384 ? start(Fixed<2>{}) : start(Fixed<8>{});
+}
+
+}  // namespace microgpt::ops

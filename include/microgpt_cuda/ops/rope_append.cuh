@@ -1,0 +1,107 @@
+#pragma once
+
+#include <climits>
+
+#include "microgpt_cuda/block/threads.cuh"
+#include "microgpt_cuda/core/paged_cache.hpp"
+#include "microgpt_cuda/ops/context.cuh"
+#include "microgpt_cuda/warp/rope.cuh"
+
+namespace microgpt::ops {
+
+/// Rotates each token's queries and keys, and writes its keys and values to its own slot of the cache and to
+/// no other. A token that the table gives no page, such as padding at position -1, leaves the cache as it is.
+template <class T>
+struct RopeAppend {
+  MatrixView<T> rotated_queries = {};  ///< out; it may be `queries`
+  MatrixView<const T> queries = {};    ///< [tokens, query heads x head_size]
+  MatrixView<const T> keys = {};       ///< [tokens, the cache's heads x head_size]
+  MatrixView<const T> values = {};     ///< the same
+  PagedCache<T> cache = {};
+  Rope rope = {};
+  const int* positions = nullptr;  ///< [tokens]
+  /// [tokens]: each one's row of the table. It may be null where the table has one row, or one for each
+  /// token.
+  const int* sequences = nullptr;
+};
+
+}  // namespace microgpt::ops
+
+namespace microgpt::detail {
+
+/// A thread takes one piece of one head. A token's heads are its queries, then its keys, then its values.
+template <class T>
+__global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int blocks_per_token) {
+  const int head_size = op.cache.head_size;
+  const int token = static_cast<int>(blockIdx.x) / blocks_per_token;
+  const int place = static_cast<int>(blockIdx.x) % blocks_per_token * block::threads() + block::thread();
+  const int count = warp::HeadPiece<T>::count(op.rope, head_size);
+  const int any_head = place / count;
+  const bool is_query = any_head < query_heads;
+  const bool is_value = any_head >= query_heads + op.cache.heads;
+  const int head = any_head - (is_query ? 0 : query_heads) - (is_value ? op.cache.heads : 0);
+  const T* heads = is_query ? op.queries.row(token) : is_value ? op.values.row(token) : op.keys.row(token);
+  release_and_await();
+  if (is_value && head >= op.cache.heads) return;
+
+  const int position = op.positions[token];
+  const int sequence = op.sequences != nullptr ? op.sequences[token] : min(token, op.cache.table.rows - 1);
+  warp::HeadPiece<T> piece(heads + head * head_size, head_size, op.rope, place % count);
+  const int page = is_query ? -1 : op.cache.page(sequence, position);
+  if (!is_value) piece.rotate(op.rope, position);
+  if (is_query) {
+    piece.store(op.rotated_queries.row(token) + head * head_size);
+  } else if (page >= 0) {
+    piece.store((is_value ? op.cache.values.row(page) : op.cache.keys.row(page)) +
+                op.cache.offset(position, head));
+  }
+}
+
+template <class T>
+void check_cache(const Require& require, const PagedCache<T>& cache) {
+  require.range("cache.head_size", cache.head_size, 1, INT_MAX);
+  require.range("cache.heads", cache.heads, 1, INT_MAX / cache.head_size);
+  require.range("cache.page_size", cache.page_size, 1, INT_MAX / (cache.heads * cache.head_size));
+  const int page = cache.page_size * cache.heads * cache.head_size;
+  require.shape("cache.keys", cache.keys, cache.keys.rows, page);
+  require.shape("cache.values", cache.values, cache.keys.rows, page);
+  require.sound("cache.table", cache.table);
+}
+
+}  // namespace microgpt::detail
+
+namespace microgpt::ops {
+
+template <class T>
+MICROGPT_LOCAL void rope_append(const RopeAppend<T>& op, const Context& context = {}) {
+  constexpr int max_width = 1 << 24;
+  const detail::Require require{"rope_append"};
+  const int tokens = op.queries.rows;
+  const int head_size = op.cache.head_size;
+  detail::check_cache(require, op.cache);
+  require.sound("queries", op.queries);
+  require.that(op.queries.columns % head_size == 0, "queries has ", op.queries.columns,
+               " columns, which heads of ", head_size, " do not divide");
+  require.shape("rotated_queries", op.rotated_queries, tokens, op.queries.columns);
+  require.shape("keys", op.keys, tokens, op.cache.heads * head_size);
+  require.shape("values", op.values, tokens, op.keys.columns);
+  require.range("the width of queries, keys and values together", op.queries.columns + 2LL * op.keys.columns,
+                1, max_width);
+  require.range("rope.pairs", op.rope.pairs, 0, head_size / 2);
+  if (op.rope.pairs > 0) require.pointer("rope.frequencies", op.rope.frequencies);
+  if (tokens == 0) return;
+  require.pointer("positions", op.positions);
+  require.that(op.sequences != nullptr || op.cache.table.rows == 1 || op.cache.table.rows == tokens,
+               "sequences is null, but cache.table has ", op.cache.table.rows, " rows for ", tokens,
+               " tokens");
+
+  constexpr int threads = 128;
+  const int query_heads = op.queries.columns / head_size;
+  const int blocks =
+      pieces((query_heads + 2 * op.cache.heads) * warp::HeadPiece<T>::count(op.rope, head_size), threads);
+  require.range("the number of tokens", tokens, 0, INT_MAX / blocks);
+  detail::launch_in(context, detail::rope_append_kernel<T>, {tokens * blocks, threads}, op, query_heads,
+                    blocks);
+}
+
+}  // namespace microgpt::ops

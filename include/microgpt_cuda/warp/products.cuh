@@ -1,0 +1,102 @@
+// Some rows of weights times a few tokens, summed in a warp's registers.
+//
+// One step covers four packs of inputs: lane i of each quad holds pack i, of `Rows` rows of weights and of
+// one token in every eight. A sum does not care which input is which, so long as weights and tokens agree.
+// Both therefore go from memory to the tensor cores as they are, with no shared memory in between.
+#pragma once
+
+#include "microgpt_cuda/core/pack.cuh"
+#include "microgpt_cuda/warp/mma.cuh"
+#include "microgpt_cuda/warp/reduce.cuh"
+
+namespace microgpt::warp {
+
+/// A lane's share of one step's tokens: its pack of token `quad()`, then of `quad()` + 8.
+template <class T, int Tokens>
+struct TokenPacks {
+  static_assert(Tokens == 8 || Tokens == 16);
+  Pack<T> packs[Tokens / quads];
+};
+
+/// For each quad's `Rows` rows, their products with up to `Tokens` tokens. The 16-bit types use the tensor
+/// cores.
+template <class T, int Rows, int Tokens>
+struct Products {
+  float sums[Rows / 2][Tokens / quads][4] = {};
+
+  __device__ void add(const Pack<T> (&weights)[Rows], const TokenPacks<T, Tokens>& x, int /*tokens*/) {
+#pragma unroll
+    for (int word = 0; word < 4; word += 2) {
+#pragma unroll
+      for (int pair = 0; pair < Rows / 2; ++pair) {
+        const auto& upper = weights[2 * pair].words;
+        const auto& lower = weights[2 * pair + 1].words;
+#pragma unroll
+        for (int eight = 0; eight < Tokens / quads; ++eight) {
+          mma<T>(sums[pair][eight], {upper[word], lower[word], upper[word + 1], lower[word + 1]},
+                 {x.packs[eight].words[word], x.packs[eight].words[word + 1]});
+        }
+      }
+    }
+  }
+
+  /// Adds the products of `other`, each row's times its scale.
+  __device__ void add_scaled(const Products& other, const float (&scales)[Rows]) {
+#pragma unroll
+    for (int i = 0; i < Rows * Tokens / quad_size; ++i) {
+      const int row = i % Rows;
+      const int eight = i / Rows / 2;
+      const int place = row % 2 * 2 + i / Rows % 2;
+      sums[row / 2][eight][place] += scales[row] * other.sums[row / 2][eight][place];
+    }
+  }
+
+  /// Calls `visit(row, token, product)` in one lane of the quad, for each row and each of the first `tokens`
+  /// tokens.
+  template <class Visit>
+  __device__ void for_each(int tokens, Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < Rows * Tokens / quad_size; ++i) {
+      const int row = i % Rows;
+      const int eight = i / Rows / 2;
+      const int token = eight * quads + 2 * lane<quad_size>() + i / Rows % 2;
+      if (token < tokens) visit(row, token, sums[row / 2][eight][row % 2 * 2 + i / Rows % 2]);
+    }
+  }
+};
+
+/// The tensor cores would round floats to TF32, so these use FMAs, and shuffles hand each token to every
+/// quad.
+template <int Rows, int Tokens>
+struct Products<float, Rows, Tokens> {
+  float sums[Tokens][Rows] = {};
+
+  __device__ void add(const Pack<float> (&weights)[Rows], const TokenPacks<float, Tokens>& x, int tokens) {
+#pragma unroll
+    for (int token = 0; token < Tokens; ++token) {
+      if (token % 4 == 0 && token >= tokens) break;  // four at a time, so that their shuffles overlap
+#pragma unroll
+      for (int i = 0; i < pack_size<float>; ++i) {
+        const float input =
+            __shfl_sync(all_lanes, x.packs[token / quads][i], token % quads * quad_size + lane<quad_size>());
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) sums[token][row] += weights[row][i] * input;
+      }
+    }
+  }
+
+  template <class Visit>
+  __device__ void for_each(int tokens, Visit visit) const {
+#pragma unroll
+    for (int token = 0; token < Tokens; ++token) {
+      if (token >= tokens) break;
+#pragma unroll
+      for (int row = 0; row < Rows; ++row) {
+        const float product = sum<quad_size>(sums[token][row]);
+        if (lane<quad_size>() == row % quad_size) visit(row, token, product);
+      }
+    }
+  }
+};
+
+}  // namespace microgpt::warp
