@@ -48,6 +48,8 @@ if(MICROGPT_HAS_CUDA)
     message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is CUDA ${CMAKE_CUDA_COMPILER_VERSION}, and 12.4 or later is needed. "
                         "Upgrade it, or configure with -DMICROGPT_USE_CUDA=OFF for the CPU driver alone.")
   endif()
+  # nvcc's -O is for host code. Spelt this way, a target can lower it with its own -Xcompiler=-O0.
+  string(REGEX REPLACE "(^| )-O" "\\1-Xcompiler=-O" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
   message(STATUS "Building the GPU drivers for architectures ${CMAKE_CUDA_ARCHITECTURES}")
 elseif(MICROGPT_REQUIRE_GPU)
   message(FATAL_ERROR "MICROGPT_REQUIRE_GPU is on, but this build has no CUDA compiler.")

@@ -35,5 +35,7 @@ if(MICROGPT_HAS_CUDA)
 
   add_executable(microgpt_minimal minimal.cu)
   target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda)
+  # It runs once, for ten names, and optimising its own copy of the loaders would double its build.
+  target_compile_options(microgpt_minimal PRIVATE -Xcompiler=-O0)
   target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
 endif()

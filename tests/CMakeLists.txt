@@ -1,6 +1,21 @@
 microgpt_find_catch2()
 find_package(Threads REQUIRED)
 option(MICROGPT_SANITIZE "Build the tests that run on the CPU with ASan and UBSan" ON)
+set(MICROGPT_TEST_BATCH 12 CACHE STRING "How many test files are compiled as one")
+
+# Adds sources to `target` in batches, as files of type `extension`: a small test costs far less than its headers.
+function(add_batched_sources target extension)
+  set(script "${PROJECT_SOURCE_DIR}/cmake/combine.cmake")
+  list(TRANSFORM ARGN PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/]" OUTPUT_VARIABLE sources)
+  math(EXPR last "${ARGC} - 3")
+  foreach(first RANGE 0 ${last} ${MICROGPT_TEST_BATCH})
+    list(SUBLIST sources ${first} ${MICROGPT_TEST_BATCH} batch)
+    set(output "${CMAKE_CURRENT_BINARY_DIR}/${target}_${first}.${extension}")
+    add_custom_command(OUTPUT "${output}" DEPENDS ${batch} "${script}" VERBATIM
+                       COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${output}" "-DSOURCES=${batch}" -P "${script}")
+    target_sources(${target} PRIVATE "${output}")
+  endforeach()
+endfunction()
 
 # What the three test programs share.
 add_library(test_settings INTERFACE)
@@ -12,10 +27,10 @@ endif()
 target_compile_definitions(
   test_settings INTERFACE MICROGPT_CATCH2_MAJOR=${Catch2_VERSION_MAJOR} MICROGPT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                           MICROGPT_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-target_compile_options(test_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O1>) # compiles sooner
 
 add_library(test_support OBJECT support/session.cpp support/fixtures.cpp)
 target_link_libraries(test_support PUBLIC test_settings)
+target_compile_options(test_support PRIVATE -O0)
 
 add_library(test_sanitizers INTERFACE)
 if(MICROGPT_SANITIZE)
@@ -24,13 +39,24 @@ if(MICROGPT_SANITIZE)
 endif()
 
 # Behaviour that every driver and sampler must have. Each program runs these on its own.
-add_library(test_contracts OBJECT core/sampling_rule_test.cpp drivers/every_driver_test.cpp)
+add_library(test_contracts OBJECT)
+add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings)
+target_compile_options(test_contracts PRIVATE -O1)
 
-add_executable(host_tests support/host_target.cpp core/philox_test.cpp model/model_test.cpp io/model_file_test.cpp
-                          io/checkpoint_test.cpp
-                          drivers/cpu_test.cpp engine_test.cpp cli/microgpt_test.cpp)
+add_executable(host_tests)
+add_batched_sources(
+  host_tests cpp
+  support/host_target.cpp
+  core/philox_test.cpp
+  model/model_test.cpp
+  io/model_file_test.cpp
+  io/checkpoint_test.cpp
+  drivers/cpu_test.cpp
+  engine_test.cpp
+  cli/microgpt_test.cpp)
 target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
+target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
 add_dependencies(host_tests microgpt microgpt_bench)
 catch_discover_tests(host_tests TEST_PREFIX host.)
 
@@ -52,8 +78,10 @@ list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 add_subdirectory(simt)
 
 if(MICROGPT_HAS_CUDA)
-  add_executable(gpu_tests ${kernel_tests})
+  add_executable(gpu_tests)
+  add_batched_sources(gpu_tests cu ${kernel_tests})
   target_link_libraries(gpu_tests PRIVATE test_support test_contracts microgpt_models microgpt_drivers)
+  target_compile_options(gpu_tests PRIVATE -Xcompiler=-O0) # the host code alone
   target_compile_definitions(gpu_tests PRIVATE MICROGPT_REAL_GPU=1)
   if(NOT MICROGPT_REQUIRE_GPU)
     set(skip_without_gpu SKIP_RETURN_CODE 77)

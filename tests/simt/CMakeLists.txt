@@ -1,20 +1,23 @@
-set(gpu_drivers "${PROJECT_SOURCE_DIR}/examples/common/gpu_drivers.cu")
+set(common "${PROJECT_SOURCE_DIR}/examples/common")
 set(pattern "${PROJECT_SOURCE_DIR}/examples/pattern.cu")
-set_source_files_properties(${kernel_tests} ${gpu_drivers} ${pattern} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${pattern} PROPERTIES LANGUAGE CXX)
 
 add_library(simt OBJECT block.cpp fiber.cpp runtime.cpp)
 target_include_directories(simt BEFORE PUBLIC include ..)
 target_link_libraries(simt PUBLIC test_sanitizers)
 # Kernels have `#pragma unroll`, and view shared memory as whatever they keep in it.
-target_compile_options(simt PUBLIC -O1 -Wno-unknown-pragmas -fno-strict-aliasing)
+target_compile_options(simt PRIVATE -O1 PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
 
 add_executable(simt_pattern ${pattern})
 target_link_libraries(simt_pattern PRIVATE simt microgpt_models)
+target_compile_options(simt_pattern PRIVATE -O0)
 add_test(NAME "example.pattern prints names that match, on the stand-in" COMMAND simt_pattern .a.q)
 string(REPEAT "[a-z]a[a-z]q\n" 8 matches)
 set_tests_properties("example.pattern prints names that match, on the stand-in" PROPERTIES PASS_REGULAR_EXPRESSION "^${matches}$")
 
-add_executable(simt_tests stand_in_test.cpp ${kernel_tests} ${gpu_drivers} "${PROJECT_SOURCE_DIR}/examples/common/drivers.cpp")
+add_executable(simt_tests)
+add_batched_sources(simt_tests cpp "${common}/gpu_drivers.cu" "${common}/drivers.cpp" ${kernel_tests} stand_in_test.cpp)
 target_link_libraries(simt_tests PRIVATE simt test_support test_contracts microgpt_models)
+target_compile_options(simt_tests PRIVATE -O0)
 target_compile_definitions(simt_tests PRIVATE MICROGPT_REAL_GPU=0)
 catch_discover_tests(simt_tests TEST_PREFIX simt.)
