@@ -1,9 +1,10 @@
 # What scripts/demo and scripts/test share. They source it.
-# shellcheck shell=bash disable=SC2034,SC2120
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
+lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck python3-venv python3-numpy python3-torch)
 
 # Installs those of the named Debian or Ubuntu packages that are missing. Elsewhere CMake looks for them.
 install_packages() {
@@ -23,12 +24,16 @@ install_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Sets up build/, with any further CMake arguments.
-configure() {
+install_build_packages() {
   local tool tools=()
   for tool in g++ cmake make git; do
     command -v "$tool" >/dev/null || tools+=("$tool")
   done
-  install_packages "${tools[@]}" nlohmann-json3-dev libcli11-dev catch2
+  install_packages "${tools[@]}" nlohmann-json3-dev libcli11-dev catch2 "$@"
+}
+
+# Sets up build/, with any further CMake arguments.
+configure() {
+  install_build_packages
   cmake -S . -B build "$@"
 }
