@@ -32,9 +32,12 @@ void shorten_context(microgpt::Model& model, int context) {
     throw microgpt::ArgumentError(detail::message(
         "--context is ", context, ", but must be from 1 to the model's ", model.config.context));
   }
-  microgpt::Matrix& positions = model.weights.position_embedding;
-  model.config.context = positions.rows = context;
+  model.config.context = context;
+  if (model.config.rotary) return;
+  microgpt::Matrix positions = model.weights.position_embedding.matrix();
+  positions.rows = context;
   positions.values.resize(static_cast<std::size_t>(context) * positions.columns);
+  model.weights.position_embedding = std::move(positions);
 }
 
 std::string name_of(const std::string& path) { return path == "-" ? "standard input" : detail::quote(path); }

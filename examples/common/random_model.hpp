@@ -18,14 +18,15 @@ inline microgpt::Model random_model(const microgpt::Config& config, std::uint64_
   model.config = config;
   model.weights.layers.resize(config.layers);
   std::uint32_t count = 0;
-  microgpt::detail::for_each_matrix(
+  microgpt::detail::for_each_tensor(
       config, model.weights,
-      [&](const std::string& /*name*/, microgpt::Matrix& matrix, int rows, int columns) {
-        matrix = {rows, columns};
+      [&](const std::string& /*name*/, microgpt::Tensor& tensor, int rows, int columns) {
+        microgpt::Matrix matrix(rows, columns);
         for (float& value : matrix.values) {
           const double uniform = microgpt::philox({count++, 0, 0, 0}, seed).x * 0x1p-31 - 1;
           value = static_cast<float>(uniform * std::sqrt(3.0 / columns));
         }
+        tensor = std::move(matrix);
       });
   std::vector<std::string> tokens(config.vocabulary);
   for (int id = 0; id < config.vocabulary; ++id) {

@@ -22,7 +22,7 @@ class Decoder {
 
   /// What a kernel takes as an argument. `DeviceModel` makes it.
   struct View {
-    Config config;
+    KernelConfig config;
     const Weights* weights;
 
     /// A view of a copy of the weights in `shared`. The whole block calls it, and it ends with a barrier.
@@ -68,14 +68,14 @@ class DeviceModel {
   /// Throws an UnsupportedError unless `model` fits `Shape`. Waits for the upload.
   explicit DeviceModel(const Model& model) : config_(model.config) {
     validate(model);
-    Shape::require_fit(config_, "decoder");
+    Shape::require_fit(model.config, "decoder");
     weights_ = upload(Decoder<Shape>::Weights::from(model).get(), 1);
   }
 
   typename Decoder<Shape>::View view() const { return {config_, weights_.data()}; }
 
  private:
-  Config config_;
+  KernelConfig config_;
   Buffer<typename Decoder<Shape>::Weights> weights_;
 };
 

@@ -49,7 +49,9 @@ class Engine {
                 const std::function<bool(const Sample&)>& on_sample) {
     detail::SampleReader reader(model_->tokenizer, options.first_sample);
     driver_->generate(make_request(prompts, options), [&](const Job& job) {
-      return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); });
+      return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); })
+                 ? Driver::Next::tokens
+                 : Driver::Next::nothing;
     });
   }
 
@@ -71,7 +73,9 @@ class Engine {
     };
     Request request = make_request(prompts, options);
     request.eager = true;
-    driver_->generate(request, [&](const Job& job) { return reader.read(job, send); });
+    driver_->generate(request, [&](const Job& job) {
+      return reader.read(job, send) ? Driver::Next::tokens : Driver::Next::nothing;
+    });
     return samples;
   }
 

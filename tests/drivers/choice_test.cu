@@ -91,7 +91,7 @@ TEST_CASE("the folded kernel drops its guards only for weights that cannot overf
   Model model = test::fixture("names").model;
   CHECK(cannot_overflow(model));
   CHECK_FALSE(cannot_overflow(test::fixture("sharp").model));
-  model.weights.own_head.values.back() = 1e20F;
+  test::edit(model.weights.own_head, [](Matrix& head) { head.values.back() = 1e20F; });
   CHECK_FALSE(cannot_overflow(model));
 }
 

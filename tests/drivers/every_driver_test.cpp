@@ -184,8 +184,11 @@ TEST_CASE("samples that end at their first token follow one another") {
 
 TEST_CASE("logits that overflow are an error, not a sample") {
   Model model = test::fixture("names").model;
-  for (float& weight : model.weights.layers[0].mlp_up.values) weight *= 1e30F;
-  for (float& weight : model.weights.layers[0].mlp_down.values) weight *= 1e30F;
+  for (Tensor* tensor : {&model.weights.layers[0].mlp_up, &model.weights.layers[0].mlp_down}) {
+    test::edit(*tensor, [](Matrix& matrix) {
+      for (float& weight : matrix.values) weight *= 1e30F;
+    });
+  }
   on_every_driver(model, [](Engine& engine) {
     for (const Sampling sampling : {Sampling{0}, Sampling{1}, Sampling{1, 3, 0.9F}}) {
       test::check_throws<NumericError>([&] { engine.generate({}, samples(2, sampling, 5)); },

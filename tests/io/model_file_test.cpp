@@ -56,7 +56,8 @@ TEST_CASE("a model file loads at any alignment, and with metadata of others") {
   Parts file;
   file.header["__metadata__"]["format"] = "pt";
   const Model model = load_from_memory(file.bytes(GENERATE(0, 1, 2, 3)));
-  CHECK(model.weights.own_head.values == test::fixture("names").model.weights.own_head.values);
+  CHECK(model.weights.own_head.matrix().values ==
+        test::fixture("names").model.weights.own_head.matrix().values);
 }
 
 TEST_CASE("a saved model loads back the same") {
@@ -65,7 +66,7 @@ TEST_CASE("a saved model loads back the same") {
   save(model, scratch.path("model"));
   const Model loaded = load(scratch.path("model"));
   CHECK(detail::write_model_file(loaded) == test::contents(scratch.path("model")));
-  CHECK(loaded.weights.layers.back().qkv.values == model.weights.layers.back().qkv.values);
+  CHECK(loaded.weights.layers.back().qkv.matrix().values == model.weights.layers.back().qkv.matrix().values);
   CHECK(loaded.tokenizer.tokens() == model.tokenizer.tokens());
   CHECK(loaded.config.norm_epsilon == model.config.norm_epsilon);
   CHECK(loaded.assumptions.empty());

@@ -24,9 +24,12 @@ TEST_CASE("a model whose parts disagree is refused, with the part named") {
   check_refused([](Model& m) { m.config.norm_epsilon = 0; }, {"norm_epsilon"});
   check_refused([](Model& m) { m.config.layers = 2; }, {"1 layers", "2"});
   check_refused([](Model& m) { m.config.tied_head = true; }, {"own_head"});
-  check_refused([](Model& m) { m.weights.layers[0].mlp_up = {16, 64}; }, {"mlp_up", "[16, 64]", "[64, 16]"});
-  check_refused([](Model& m) { m.weights.layers[0].qkv.values.pop_back(); }, {"qkv", "767 values"});
-  check_refused([](Model& m) { m.weights.own_head.row(2)[5] = -HUGE_VALF; }, {"infinity", "[2, 5]"});
+  check_refused([](Model& m) { m.weights.layers[0].mlp_up = Matrix(16, 64); },
+                {"mlp_up", "[16, 64]", "[64, 16]"});
+  check_refused([](Model& m) { test::edit(m.weights.layers[0].qkv, [](Matrix& w) { w.values.pop_back(); }); },
+                {"767 values", "48 x 16"});
+  check_refused([](Model& m) { test::edit(m.weights.own_head, [](Matrix& w) { w.row(2)[5] = -HUGE_VALF; }); },
+                {"infinity", "[2, 5]"});
   check_refused([](Model& m) { m.tokenizer = Tokenizer({"a"}); }, {"1 entries", "27"});
 }
 

@@ -45,6 +45,14 @@ struct GridCase {
 
 std::vector<GridCase> grid_cases();
 
+/// Replaces `tensor` by what `change` makes of its matrix.
+template <class Change>
+void edit(microgpt::Tensor& tensor, Change change) {
+  microgpt::Matrix matrix = tensor.matrix();
+  change(matrix);
+  tensor = std::move(matrix);
+}
+
 /// The new tokens of each sample.
 std::vector<std::vector<int>> tokens_of(const std::vector<microgpt::Sample>& samples);
 

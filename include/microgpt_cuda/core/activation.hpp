@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "microgpt_cuda/core/intrinsics.hpp"
 #include "microgpt_cuda/core/macros.hpp"
 
@@ -8,18 +10,31 @@ namespace microgpt {
 /// The function between an MLP's two products.
 enum class Activation {
   relu,
-  relu2,  ///< ReLU, squared
+  relu2,      ///< ReLU, squared
+  gelu,       ///< x times the normal distribution's CDF
+  gelu_tanh,  ///< GPT-2's approximation of that
+  silu,       ///< x times the logistic function
 };
 
-/// Applies `activation` to `x`. NaN stays NaN, so that an overflow reaches the sampler and is reported.
-MICROGPT_HOST_DEVICE inline float activate(Activation activation, float x) {
+/// `activate` for relu and relu2 alone, with no branch.
+MICROGPT_HOST_DEVICE inline float rectify(Activation activation, float x) {
   const float positive = detail::positive_part(x);
   return positive * (activation == Activation::relu2 ? positive : 1);
 }
 
+/// Applies `activation` to `x`. NaN stays NaN, so that an overflow reaches the sampler and is reported.
+MICROGPT_HOST_DEVICE inline float activate(Activation activation, float x) {
+  if (activation == Activation::relu || activation == Activation::relu2) return rectify(activation, x);
+  if (activation == Activation::gelu) return x * (0.5F + 0.5F * erff(x * 0.70710678F));
+  // (1 + tanh(y)) / 2 is the logistic function of 2y.
+  const float argument = activation == Activation::silu ? x : 1.59576912F * (x + 0.044715F * x * x * x);
+  return x * detail::fast_reciprocal(1 + detail::fast_exp2(-argument * detail::log2_e));
+}
+
 /// The name that files and the command line use.
 constexpr const char* name(Activation activation) {
-  return activation == Activation::relu2 ? "relu2" : "relu";
+  constexpr const char* names[] = {"relu", "relu2", "gelu", "gelu_tanh", "silu"};
+  return names[static_cast<int>(activation)];
 }
 
 }  // namespace microgpt

@@ -23,6 +23,23 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
+/// One of the three, chosen at run time.
+enum class ElementType { f32, f16, bf16 };
+
+constexpr const char* name(ElementType type) {
+  return type == ElementType::f32 ? "f32" : type == ElementType::f16 ? "f16" : "bf16";
+}
+
+constexpr int size_of(ElementType type) { return type == ElementType::f32 ? 4 : 2; }
+
+/// Returns `use(T{})` for the `T` that `type` stands for.
+template <class Use>
+decltype(auto) with_element(ElementType type, Use use) {
+  if (type == ElementType::f16) return use(Half{});
+  if (type == ElementType::bf16) return use(BFloat16{});
+  return use(float{});
+}
+
 MICROGPT_HOST_DEVICE inline float to_float(float value) { return value; }
 MICROGPT_HOST_DEVICE inline float to_float(Half value) { return detail::half_to_float(value.bits); }
 MICROGPT_HOST_DEVICE inline float to_float(BFloat16 value) {

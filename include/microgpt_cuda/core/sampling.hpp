@@ -73,6 +73,12 @@ MICROGPT_HOST_DEVICE inline float noise(const Sampling& sampling, Draw draw, int
   return sampling.temperature * gumbel(NoiseBits(sampling.seed, draw, token / 4).of(token));
 }
 
+/// The logit of a token that the sample already holds, under a repetition penalty. It comes before the
+/// temperature.
+MICROGPT_HOST_DEVICE inline float penalize(float logit, float penalty) {
+  return logit < 0 ? logit * penalty : logit / penalty;
+}
+
 /// A token's probability over that of the most likely one, whose logit is `highest`.
 MICROGPT_HOST_DEVICE inline float relative_probability(float logit, float highest, float temperature) {
   const float scale = fminf(detail::log2_e / temperature, FLT_MAX);  // a loop over tokens divides only once

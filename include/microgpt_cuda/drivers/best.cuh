@@ -32,6 +32,11 @@ class SwitchingDriver final : public Driver {
   }
   Matrix logits(const Request& request) override { return choose(request).logits(request); }
 
+  void logits_into(const Request& request, MatrixView<float> out) override {
+    choose(request).logits_into(request, out);
+  }
+  std::unique_ptr<Sequence> open(int context) override { return few_->open(context); }
+
  private:
   Driver& choose(const Request& request) {
     Driver& driver = request.parallelism() < threshold_ ? *few_ : *many_;

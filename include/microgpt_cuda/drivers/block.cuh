@@ -77,6 +77,7 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_block_driver(const Model& model, con
 MICROGPT_LOCAL inline std::unique_ptr<Driver> block_driver(const Model& model, const Placement& placement) {
   const Gpu gpu = find_gpu(placement.device);
   const Config& config = model.config;
+  detail::require_microgpt(config, "block");
   // A sample is never cut across launches, so the longest must end well inside a second.
   if (config.parameters() > 1 << 23 || detail::cost_of_block_step(config) * config.context > std::int64_t{1}
                                                                                                  << 32) {

@@ -26,7 +26,7 @@ class CpuDriver final : public Driver {
       if (request.eager) std::fill(tokens.begin(), tokens.end(), not_drawn_yet);
       for (Cursor cursor = Cursor::at_start(job); !cursor.done(job);) {
         step(job, cursor);
-        if ((request.eager || cursor.done(job)) && !sink(job)) return;
+        if ((request.eager || cursor.done(job)) && sink(job) == Next::nothing) return;
       }
     }
   }
@@ -39,6 +39,11 @@ class CpuDriver final : public Driver {
     run(request, unused.data(), result.values.data());
     return result;
   }
+
+  void logits_into(const Request& /*request*/, MatrixView<float> /*out*/) override {
+    throw Error("UNWRITTEN");
+  }
+  std::unique_ptr<Sequence> open(int /*context*/) override { throw Error("UNWRITTEN"); }
 
  private:
   void step(const Job& job, Cursor& cursor) {

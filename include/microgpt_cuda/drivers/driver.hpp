@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -47,7 +48,8 @@ struct Request {
   std::uint64_t samples = 1;
   int streams = 0;  ///< the most in flight at once; 0 sets no limit
   Sampling sampling;
-  bool eager = false;  ///< whether the sink wants tokens before their sample is complete
+  float repetition_penalty = 1;  ///< as in Options
+  bool eager = false;            ///< whether the sink wants tokens before their sample is complete
 
   /// The most samples that can be in flight at once.
   std::uint64_t parallelism() const {
@@ -70,12 +72,32 @@ struct Request {
   }
 };
 
+/// One sequence, whose KV cache lasts from call to call. Its driver outlives it.
+class Sequence {
+ public:
+  Sequence() = default;
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  virtual ~Sequence() = default;
+
+  /// The logits after the last of `ids`. The first `known` are those of the last call, and at least one is
+  /// new.
+  virtual std::vector<float> feed(const std::vector<int>& ids, int known) = 0;
+};
+
 class Driver {
  public:
-  /// Takes a finished job, whose pointers are to host memory until it returns. False cancels the rest.
+  /// What a sink wants next.
+  enum class Next {
+    tokens,   ///< more of this job, if it is unfinished
+    job,      ///< it has all that it wants of this one
+    nothing,  ///< cancel the rest
+  };
+
+  /// Takes a finished job, whose pointers are to host memory until it returns.
   /// For an eager request it may first get the job unfinished, and more than once, with `not_drawn_yet` after
   /// the last token.
-  using Sink = std::function<bool(const Job&)>;
+  using Sink = std::function<Next(const Job&)>;
   static constexpr int not_drawn_yet = no_token - 1;
 
   Driver() = default;
@@ -91,6 +113,25 @@ class Driver {
 
   /// The logits after each of the prompts' ids: [ids, vocabulary]. The request has a sample for each prompt.
   virtual Matrix logits(const Request& request) = 0;
+
+  /// The same, left in `out`, which is in the memory of the driver's device.
+  virtual void logits_into(const Request& request, MatrixView<float> out) = 0;
+
+  /// For each row of those logits, the log-probability of its entry of `targets`.
+  virtual std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) {
+    const Matrix all = logits(request);
+    std::vector<double> result(all.rows);
+    for (int row = 0; row < all.rows; ++row) {
+      const double highest = *std::max_element(all.row(row), all.row(row + 1));
+      double total = 0;
+      for (int i = 0; i < all.columns; ++i) total += std::exp(all.row(row)[i] - highest);
+      result[row] = all.row(row)[targets[row]] - highest - std::log(total);
+    }
+    return result;
+  }
+
+  /// A sequence with room for `context` tokens.
+  virtual std::unique_ptr<Sequence> open(int context) = 0;
 
   DriverInfo info;
 };

@@ -31,20 +31,14 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     for (int turn = 0; transfers_[turn].job.samples > 0; turn = 1 - turn) {
       start_next(transfers_[1 - turn]);
       check(cudaEventSynchronize(transfers_[turn].arrived.get()), "finish the GPU's work");
-      if (!sink(transfers_[turn].job)) break;
+      if (sink(transfers_[turn].job) == Next::nothing) break;
     }
     synchronize(stream_);
   }
 
   void generate_into(const Request& request, int* tokens) final {
     const DeviceScope scope(device_);
-    cudaPointerAttributes attributes{};
-    check(cudaPointerGetAttributes(&attributes, tokens), "find where the tokens go");
-    const bool elsewhere = attributes.type == cudaMemoryTypeDevice && attributes.device != device_;
-    if (request.samples > 0 && (attributes.type == cudaMemoryTypeUnregistered || elsewhere)) {
-      throw ArgumentError(
-          message("the tokens' buffer is not GPU memory; allocate it with cudaMalloc on GPU ", device_));
-    }
+    if (request.samples > 0) require_on_device(tokens, device_, "the tokens' buffer");
     if (own_stream_) synchronize(nullptr);  // the caller may just have cleared the buffer
     run_all(request, tokens, nullptr);
     synchronize(stream_);
@@ -60,6 +54,17 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     synchronize(stream_);
     return result;
   }
+
+  void logits_into(const Request& request, MatrixView<float> out) final {
+    const DeviceScope scope(device_);
+    require_on_device(out.data, device_, "the logits' buffer");
+    if (own_stream_) synchronize(nullptr);
+    const Matrix all = logits(request);
+    for (int row = 0; row < all.rows; ++row) copy(out.row(row), all.row(row), all.columns, stream_);
+    synchronize(stream_);
+  }
+
+  std::unique_ptr<Sequence> open(int context) final { return std::make_unique<Recomputed>(*this, context); }
 
  protected:
   /// `gpu` must be current.
@@ -90,6 +95,23 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   /// 16 MB, which bounds the memory for any number of samples.
   static constexpr int most_tokens_in_transfer = 1 << 22;
 
+  /// These kernels keep their caches on the chip, where nothing outlasts a launch. Their models are so small
+  /// that a sequence can start over at each call.
+  class Recomputed final : public Sequence {
+   public:
+    Recomputed(Driver& driver, int context) : driver_(driver) { request_.context = context; }
+
+    std::vector<float> feed(const std::vector<int>& ids, int /*known*/) override {
+      request_.prompt_ids = ids;
+      const Matrix all = driver_.logits(request_);
+      return {all.row(all.rows - 1), all.row(all.rows)};
+    }
+
+   private:
+    Driver& driver_;
+    Request request_;
+  };
+
   /// A job on its way to the host.
   struct Transfer {
     Job job;
@@ -110,6 +132,9 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   }
 
   void upload_prompts(const Request& request) {
+    if (request.repetition_penalty != 1) {
+      throw UnsupportedError("the " + info.kernel + " kernel has no repetition penalty");
+    }
     const DeviceScope scope(device_);
     for (const auto& [to, from] :
          {std::pair{&prompt_ids_, &request.prompt_ids}, {&prompt_starts_, &request.prompt_starts}}) {
@@ -145,16 +170,17 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     auto& tokens = transfers_[0].tokens;
     upload_prompts(request);
     synchronize(stream_);  // work that an exception left behind may still be writing there
-    bool going = true;
-    for (std::uint64_t done = 0; going && done < request.samples;) {
+    Next next = Next::tokens;
+    for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;) {
       Job job = next_job(request, done, most_tokens_in_transfer);
       job.samples = job.streams;
       const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
       tokens.reserve(count);
       std::fill_n(job.tokens = tokens.data(), count, not_drawn_yet);
-      const auto report = [&] { return going = going && sink(job); };
+      next = Next::tokens;
+      const auto report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
       run_on_device(job, done, job.tokens, nullptr, report);
-      while (going && cudaStreamQuery(stream_) == cudaErrorNotReady) report();
+      while (cudaStreamQuery(stream_) == cudaErrorNotReady && report()) continue;
       synchronize(stream_);
       report();
       done += job.samples;

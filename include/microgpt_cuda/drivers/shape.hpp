@@ -23,12 +23,14 @@ struct Shape {
   static constexpr int vocabulary = Vocabulary;
 
   static bool fits(const Config& config) {
-    return config.layers == layers && config.width == width && config.heads == heads &&
-           config.mlp_width == mlp_width && config.context <= context && config.vocabulary <= vocabulary;
+    return beyond_microgpt(config) == nullptr && config.layers == layers && config.width == width &&
+           config.heads == heads && config.mlp_width == mlp_width && config.context <= context &&
+           config.vocabulary <= vocabulary;
   }
 
   /// Throws an UnsupportedError, in the name of `kernel`, unless a model with `config` fits this shape.
   static void require_fit(const Config& config, const std::string& kernel) {
+    detail::require_microgpt(config, kernel);
     if (fits(config)) return;
     throw UnsupportedError("the " + kernel + " kernel is built for " +
                            describe(Config{layers, width, heads, mlp_width, context, vocabulary}) +
@@ -38,6 +40,28 @@ struct Shape {
 
 /// Karpathy's microGPT, with any vocabulary that has a lane for each token.
 using MicroShape = Shape<1, 16, 4, 16, 32>;
+
+/// What a small kernel needs of a Config, as a parameter that it can take.
+struct KernelConfig {
+  int layers;
+  int context;
+  int vocabulary;
+  int start_token;
+  int end_token;
+  Activation activation;
+  bool embedding_norm;
+  float norm_epsilon;
+
+  KernelConfig(const Config& config)
+      : layers(config.layers),
+        context(config.context),
+        vocabulary(config.vocabulary),
+        start_token(config.start_token),
+        end_token(config.end_token),
+        activation(config.activation),
+        embedding_norm(config.embedding_norm),
+        norm_epsilon(config.norm_epsilon) {}
+};
 
 namespace detail {
 

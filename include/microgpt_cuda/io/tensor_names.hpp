@@ -27,8 +27,9 @@ inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
   const auto take = [&](const std::string& name, int rows, int columns) {
     auto found = tensors.extract(name);
     if (!found) throw ModelError("tensor " + quote(name) + " is missing");
-    validate_matrix(quote(name), found.mapped(), rows, columns);
-    return std::move(found.mapped());
+    Tensor tensor(std::move(found.mapped()));
+    validate_tensor(quote(name), tensor, rows, columns);
+    return tensor;
   };
   Weights weights;
   weights.token_embedding = take("wte", config.vocabulary, config.width);
@@ -36,13 +37,9 @@ inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
   for (int index = 0; index < config.layers; ++index) {
     const std::string prefix = message("layer", index, ".");
     LayerWeights& layer = weights.layers.emplace_back();
-    for (const char* name : {"attn_wq", "attn_wk", "attn_wv"}) {
-      const Matrix part = take(prefix + name, config.width, config.width);
-      layer.qkv.values.insert(layer.qkv.values.end(), part.values.begin(), part.values.end());
-      layer.qkv.rows += part.rows;
-      layer.qkv.columns = part.columns;
-    }
-    layer.attention_output = take(prefix + "attn_wo", config.width, config.width);
+    const auto square = [&](const char* name) { return take(prefix + name, config.width, config.width); };
+    layer.qkv = Tensor::stack({square("attn_wq"), square("attn_wk"), square("attn_wv")});
+    layer.attention_output = square("attn_wo");
     layer.mlp_up = take(prefix + "mlp_fc1", config.mlp_width, config.width);
     layer.mlp_down = take(prefix + "mlp_fc2", config.width, config.mlp_width);
   }
@@ -56,21 +53,23 @@ inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
 
 /// The reverse.
 inline NamedMatrices name_weights(const Config& config, const Weights& weights) {
-  NamedMatrices tensors{{"wte", weights.token_embedding}, {"wpe", weights.position_embedding}};
+  NamedMatrices tensors{{"wte", weights.token_embedding.matrix()},
+                        {"wpe", weights.position_embedding.matrix()}};
   for (int index = 0; index < config.layers; ++index) {
     const std::string prefix = message("layer", index, ".");
     const LayerWeights& layer = weights.layers[index];
+    const Matrix qkv = layer.qkv.matrix();
     int first_row = 0;
     for (const char* name : {"attn_wq", "attn_wk", "attn_wv"}) {
       Matrix& part = tensors[prefix + name] = Matrix(config.width, config.width);
-      std::copy_n(layer.qkv.row(first_row), part.values.size(), part.values.begin());
+      std::copy_n(qkv.row(first_row), part.values.size(), part.values.begin());
       first_row += config.width;
     }
-    tensors[prefix + "attn_wo"] = layer.attention_output;
-    tensors[prefix + "mlp_fc1"] = layer.mlp_up;
-    tensors[prefix + "mlp_fc2"] = layer.mlp_down;
+    tensors[prefix + "attn_wo"] = layer.attention_output.matrix();
+    tensors[prefix + "mlp_fc1"] = layer.mlp_up.matrix();
+    tensors[prefix + "mlp_fc2"] = layer.mlp_down.matrix();
   }
-  if (!config.tied_head) tensors["lm_head"] = weights.own_head;
+  if (!config.tied_head) tensors["lm_head"] = weights.own_head.matrix();
   return tensors;
 }
 

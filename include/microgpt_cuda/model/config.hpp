@@ -1,11 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "microgpt_cuda/core/activation.hpp"
+#include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/core/norm.hpp"
+#include "microgpt_cuda/model/rotary.hpp"
 
 namespace microgpt {
 
@@ -20,23 +26,91 @@ struct Config {
   int mlp_width = 64;
   int context = 16;  ///< the most tokens that the model can be fed
   int vocabulary = 27;
-  int start_token = 26;  ///< goes before a text
-  int end_token = 26;    ///< ends a sample
+  int start_token = 26;  ///< starts a sample that has no prompt; -1 for none
+  int end_token = 26;    ///< ends a sample; -1 for none
   Activation activation = Activation::relu;
   bool embedding_norm = true;  ///< whether RMSNorm follows the embedding
   bool tied_head = false;      ///< whether the token embedding is the output head too
   float norm_epsilon = 1e-5F;
 
-  int head_size() const { return width / heads; }
+  std::vector<int> more_end_tokens = {};  ///< that end a sample too
+  /// The type that drivers keep the weights and the KV cache in. Sums and the residual stream are always
+  /// fp32.
+  ElementType type = ElementType::f32;
+  NormKind norm = NormKind::rms;
+  bool norm_gain = false;  ///< in all norms but the embedding's
+  bool norm_bias = false;
+  bool final_norm = false;                ///< whether a norm goes before the head
+  std::optional<Rotary> rotary = {};      ///< in place of learned positions
+  std::optional<int> own_kv_heads = {};   ///< where groups of query heads share their keys and values
+  std::optional<int> own_head_size = {};  ///< where it is not width / heads
+  bool scale_scores = true;            ///< whether attention divides its scores by the root of the head size
+  bool scale_scores_by_layer = false;  ///< and by the layer's number, from 1
+  bool gated_mlp = false;              ///< whether the hidden units are activation(gate) x up
+  bool qkv_bias = false;
+  bool attention_output_bias = false;
+  bool mlp_bias = false;
 
-  std::int64_t parameters() const {
-    const std::int64_t layer_rows = std::int64_t{4} * width + std::int64_t{2} * mlp_width;
-    return (std::int64_t{vocabulary} * (tied_head ? 1 : 2) + context + layers * layer_rows) * width;
+  int head_size() const { return own_head_size.value_or(width / heads); }
+  int kv_heads() const { return own_kv_heads.value_or(heads); }
+  int query_width() const { return heads * head_size(); }
+  int kv_width() const { return kv_heads() * head_size(); }
+  int qkv_width() const { return query_width() + 2 * kv_width(); }
+  int up_width() const { return gated_mlp ? 2 * mlp_width : mlp_width; }
+
+  /// What attention multiplies its scores by in a layer, counted from 0.
+  float score_scale(int layer) const {
+    return (scale_scores ? 1 / std::sqrt(static_cast<float>(head_size())) : 1) /
+           static_cast<float>(scale_scores_by_layer ? layer + 1 : 1);
   }
 
-  /// Floats in one stream's keys and values.
-  std::int64_t cache_size() const { return std::int64_t{2} * layers * context * width; }
+  bool is_end(int token) const {
+    return token == end_token || std::count(more_end_tokens.begin(), more_end_tokens.end(), token) > 0;
+  }
+
+  std::int64_t parameters() const {
+    const std::int64_t norm_rows = (norm_gain ? 1 : 0) + (norm_bias ? 1 : 0);
+    const std::int64_t layer_rows = qkv_width() + query_width() + up_width() + mlp_width + 2 * norm_rows +
+                                    (attention_output_bias ? 1 : 0) + (mlp_bias ? 1 : 0);
+    const std::int64_t layer =
+        layer_rows * width + (qkv_bias ? qkv_width() : 0) + (mlp_bias ? up_width() : 0);
+    const std::int64_t other_rows =
+        vocabulary * (tied_head ? 1 : 2) + (rotary ? 0 : context) + (final_norm ? norm_rows : 0);
+    return layers * layer + other_rows * width;
+  }
+
+  /// Elements in one stream's keys and values, for each position.
+  std::int64_t cache_width() const { return std::int64_t{2} * layers * kv_width(); }
+  /// And for the whole context.
+  std::int64_t cache_size() const { return cache_width() * context; }
 };
+
+/// What `config` has that microGPT lacks, in words, or null. The small kernels have none of these.
+inline const char* beyond_microgpt(const Config& config) {
+  if (config.norm != NormKind::rms) return "LayerNorm";
+  if (config.norm_gain || config.norm_bias || config.final_norm) return "norms with weights, or a final norm";
+  if (config.rotary) return "rotary positions";
+  if (config.kv_heads() != config.heads) return "grouped-query attention";
+  if (config.query_width() != config.width) return "heads that do not add up to the width";
+  if (!config.scale_scores || config.scale_scores_by_layer) return "another scale of attention scores";
+  if (config.gated_mlp) return "a gated MLP";
+  if (config.qkv_bias || config.attention_output_bias || config.mlp_bias) return "biases";
+  if (config.activation != Activation::relu && config.activation != Activation::relu2)
+    return name(config.activation);
+  if (config.end_token < 0 || !config.more_end_tokens.empty()) return "no end token, or several";
+  return config.type == ElementType::f32 ? nullptr : "16-bit weights";
+}
+
+namespace detail {
+
+/// Throws an UnsupportedError, in the name of `kernel`, for a config that is `beyond_microgpt`.
+inline void require_microgpt(const Config& config, const std::string& kernel) {
+  if (const char* option = beyond_microgpt(config)) {
+    throw UnsupportedError("the " + kernel + " kernel does not take a model with " + option);
+  }
+}
+
+}  // namespace detail
 
 /// The shape in words.
 inline std::string describe(const Config& config) {
@@ -58,11 +132,20 @@ inline void validate(const Config& config) {
   require_range("mlp_width", config.mlp_width, 1, Config::max_size);
   require_range("context", config.context, 1, Config::max_size);
   require_range("vocabulary", config.vocabulary, 1, Config::max_size);
-  require_range("start_token", config.start_token, 0, config.vocabulary - 1);
-  require_range("end_token", config.end_token, 0, config.vocabulary - 1);
-  if (config.width % config.heads != 0) {
+  require_range("start_token", config.start_token, -1, config.vocabulary - 1);
+  require_range("end_token", config.end_token, -1, config.vocabulary - 1);
+  for (const int token : config.more_end_tokens)
+    require_range("an end token", token, 0, config.vocabulary - 1);
+  require_range("the head size", config.head_size(), 1, Config::max_size / config.heads);
+  require_range("the number of KV heads", config.kv_heads(), 1, config.heads);
+  if (!config.own_head_size && config.width % config.heads != 0) {
     throw ModelError(detail::message(config.heads, " heads do not divide the width of ", config.width));
   }
+  if (config.heads % config.kv_heads() != 0) {
+    throw ModelError(
+        detail::message(config.kv_heads(), " KV heads do not divide the ", config.heads, " heads"));
+  }
+  if (config.rotary) validate(*config.rotary, config.head_size());
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {
     throw ModelError(detail::message("norm_epsilon is ", config.norm_epsilon, ", but must be positive"));
   }

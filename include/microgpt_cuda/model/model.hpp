@@ -1,20 +1,31 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/core/sampling.hpp"
 #include "microgpt_cuda/model/config.hpp"
 #include "microgpt_cuda/model/tokenizer.hpp"
 #include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt {
 
+/// How a model's makers meant it to be run. The command line starts from these. The defaults are microGPT's.
+struct GenerationDefaults {
+  int samples = 20;
+  std::optional<int> max_tokens = {};
+  Sampling sampling = {};
+  float repetition_penalty = 1;
+};
+
 /// Everything that a model file holds, on the host. `load` makes one, and so can a program.
 struct Model {
   Config config;
   Weights weights;
   Tokenizer tokenizer;
+  GenerationDefaults defaults;
   std::vector<std::string> assumptions;  ///< what its file left unsaid and the loader had to guess
 };
 

@@ -3,93 +3,120 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/model/config.hpp"
+#include "microgpt_cuda/model/tensor.hpp"
 
 namespace microgpt {
 
-/// A row-major matrix on the host.
-struct Matrix {
-  int rows = 0;
-  int columns = 0;
-  std::vector<float> values;
+// A tensor that the config does not call for is empty.
 
-  Matrix() = default;
-  /// All zeros.
-  Matrix(int row_count, int column_count)
-      : rows(row_count), columns(column_count), values(static_cast<std::size_t>(rows) * columns) {}
-
-  float* row(int index) { return values.data() + static_cast<std::size_t>(index) * columns; }
-  const float* row(int index) const { return values.data() + static_cast<std::size_t>(index) * columns; }
+struct NormWeights {
+  Tensor gain;  ///< [1, width]
+  Tensor bias;  ///< [1, width]
 };
 
-/// Every matrix is [out, in].
+/// Every matrix is [out, in], and its bias [1, out].
 struct LayerWeights {
-  Matrix qkv;               ///< [3 x width, width]: the queries' rows, then the keys', then the values'
-  Matrix attention_output;  ///< [width, width]
-  Matrix mlp_up;            ///< [mlp_width, width]
-  Matrix mlp_down;          ///< [width, mlp_width]
+  NormWeights attention_norm;
+  Tensor qkv;  ///< [qkv_width, width]: the queries' rows, then the keys', then the values'
+  Tensor qkv_bias;
+  Tensor attention_output;  ///< [width, query_width]
+  Tensor attention_output_bias;
+  NormWeights mlp_norm;
+  Tensor mlp_up;  ///< [up_width, width]: in a gated MLP the gates' rows come first
+  Tensor mlp_up_bias;
+  Tensor mlp_down;  ///< [width, mlp_width]
+  Tensor mlp_down_bias;
 };
 
 struct Weights {
-  Matrix token_embedding;     ///< [vocabulary, width]
-  Matrix position_embedding;  ///< [context, width]
+  Tensor token_embedding;     ///< [vocabulary, width]
+  Tensor position_embedding;  ///< [context, width], unless positions are rotary
   std::vector<LayerWeights> layers;
-  Matrix own_head;  ///< [vocabulary, width], or empty where the head is tied
+  NormWeights final_norm;
+  Tensor own_head;  ///< [vocabulary, width], unless the head is tied
 
-  const Matrix& head() const { return own_head.values.empty() ? token_embedding : own_head; }
+  const Tensor& head() const { return own_head.empty() ? token_embedding : own_head; }
 };
 
 namespace detail {
 
-/// Calls `visit(name, matrix, rows, columns)` for each matrix, with the shape that `config` asks of it.
+/// Calls `visit(name, tensor, rows, columns)` for each tensor, with the shape that `config` asks of it: [0,
+/// 0] for none.
 template <class AnyWeights, class Visit>
-void for_each_matrix(const Config& config, AnyWeights& weights, Visit visit) {
+void for_each_tensor(const Config& config, AnyWeights& weights, Visit visit) {
+  const auto optional = [&](bool wanted, const std::string& name, auto& tensor, int rows, int columns) {
+    visit(name, tensor, wanted ? rows : 0, wanted ? columns : 0);
+  };
+  const auto norm = [&](bool wanted, const std::string& name, auto& tensors) {
+    optional(wanted && config.norm_gain, name + ".gain", tensors.gain, 1, config.width);
+    optional(wanted && config.norm_bias, name + ".bias", tensors.bias, 1, config.width);
+  };
   visit("token_embedding", weights.token_embedding, config.vocabulary, config.width);
-  visit("position_embedding", weights.position_embedding, config.context, config.width);
+  optional(!config.rotary, "position_embedding", weights.position_embedding, config.context, config.width);
   for (std::size_t index = 0; index < weights.layers.size(); ++index) {
     auto& layer = weights.layers[index];
     const std::string prefix = message("layers[", index, "].");
-    visit(prefix + "qkv", layer.qkv, 3 * config.width, config.width);
-    visit(prefix + "attention_output", layer.attention_output, config.width, config.width);
-    visit(prefix + "mlp_up", layer.mlp_up, config.mlp_width, config.width);
-    visit(prefix + "mlp_down", layer.mlp_down, config.width, config.mlp_width);
+    const auto product = [&](const char* name, auto& matrix, bool has_bias, auto& bias, int out, int in) {
+      visit(prefix + name, matrix, out, in);
+      optional(has_bias, prefix + name + "_bias", bias, 1, out);
+    };
+    norm(true, prefix + "attention_norm", layer.attention_norm);
+    product("qkv", layer.qkv, config.qkv_bias, layer.qkv_bias, config.qkv_width(), config.width);
+    product("attention_output", layer.attention_output, config.attention_output_bias,
+            layer.attention_output_bias, config.width, config.query_width());
+    norm(true, prefix + "mlp_norm", layer.mlp_norm);
+    product("mlp_up", layer.mlp_up, config.mlp_bias, layer.mlp_up_bias, config.up_width(), config.width);
+    product("mlp_down", layer.mlp_down, config.mlp_bias, layer.mlp_down_bias, config.width, config.mlp_width);
   }
-  visit("own_head", weights.own_head, config.tied_head ? 0 : config.vocabulary,
-        config.tied_head ? 0 : config.width);
+  norm(config.final_norm, "final_norm", weights.final_norm);
+  optional(!config.tied_head, "own_head", weights.own_head, config.vocabulary, config.width);
 }
 
-/// Throws a ModelError unless `matrix` has this shape and only finite values.
-inline void validate_matrix(const std::string& name, const Matrix& matrix, int rows, int columns) {
-  if (matrix.rows != rows || matrix.columns != columns) {
-    throw ModelError(message("tensor ", name, " has shape [", matrix.rows, ", ", matrix.columns,
+/// Throws a ModelError unless the elements of `part` are finite.
+template <class T>
+void require_finite(const std::string& name, const Tensor::Part& part, int columns) {
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
+  const auto exponent = bit_cast<Bits>(from_float<T>(infinity));
+  const std::size_t count = static_cast<std::size_t>(part.rows) * columns;
+  Bits highest = 0;  // a loop with no exit vectorises
+  for (std::size_t i = 0; i < count; ++i) highest = std::max<Bits>(highest, part.element<Bits>(i) & exponent);
+  if (highest != exponent) return;
+  std::size_t bad = 0;
+  while ((part.element<Bits>(bad) & exponent) != exponent) ++bad;
+  const std::size_t stored_columns = part.transposed ? part.rows : columns;
+  throw ModelError(message("tensor ", part.name.empty() ? name : quote(part.name), " holds ",
+                           std::isnan(to_float(part.element<T>(bad))) ? "NaN" : "infinity", " at [",
+                           bad / stored_columns, ", ", bad % stored_columns,
+                           "]; train or export the model again"));
+}
+
+/// Throws a ModelError unless `tensor` has this shape and only finite values.
+inline void validate_tensor(const std::string& name, const Tensor& tensor, int rows, int columns) {
+  if (tensor.rows() != rows || tensor.columns() != columns) {
+    throw ModelError(message("tensor ", name, " has shape [", tensor.rows(), ", ", tensor.columns(),
                              "], but the model's config needs [", rows, ", ", columns, "]"));
   }
-  const auto& values = matrix.values;
-  if (values.size() != static_cast<std::size_t>(rows) * columns) {
-    throw ModelError(
-        message("tensor ", name, " holds ", values.size(), " values, not ", rows, " x ", columns));
-  }
-  const auto bad = std::find_if(values.begin(), values.end(), [](float x) { return !std::isfinite(x); });
-  if (bad != values.end()) {
-    const auto index = bad - values.begin();
-    throw ModelError(message("tensor ", name, " holds ", std::isnan(*bad) ? "NaN" : "infinity", " at [",
-                             index / columns, ", ", index % columns, "]; train or export the model again"));
+  for (const Tensor::Part& part : tensor.parts()) {
+    with_element(part.type, [&](auto element) { require_finite<decltype(element)>(name, part, columns); });
   }
 }
 
 }  // namespace detail
 
-/// Throws a ModelError that names the first matrix that does not fit `config` or is not finite.
+/// Throws a ModelError that names the first tensor that does not fit `config` or is not finite.
 inline void validate(const Config& config, const Weights& weights) {
   if (weights.layers.size() != static_cast<std::size_t>(config.layers)) {
     throw ModelError(detail::message("the weights have ", weights.layers.size(),
                                      " layers, but the model's config has ", config.layers));
   }
-  detail::for_each_matrix(config, weights, detail::validate_matrix);
+  detail::for_each_tensor(config, weights, detail::validate_tensor);
 }
 
 }  // namespace microgpt

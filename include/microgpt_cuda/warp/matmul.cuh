@@ -39,7 +39,7 @@ struct Accumulate {
 
 struct Activate {
   Activation activation;
-  __device__ void operator()(float& out, float product) const { out = activate(activation, product); }
+  __device__ void operator()(float& out, float product) const { out = rectify(activation, product); }
 };
 
 /// `out` = `matrix` times the vector `x`, written through `store`. `out` must not overlap the inputs.

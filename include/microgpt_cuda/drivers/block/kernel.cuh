@@ -9,6 +9,7 @@
 #include "microgpt_cuda/drivers/block/layout.hpp"
 #include "microgpt_cuda/drivers/finish_step.cuh"
 #include "microgpt_cuda/drivers/load_shared.cuh"
+#include "microgpt_cuda/drivers/shape.hpp"
 #include "microgpt_cuda/warp/embed.cuh"
 #include "microgpt_cuda/warp/rmsnorm.cuh"
 
@@ -43,7 +44,7 @@ struct BlockWeights {
 
 /// From the embedding in `state` to the logits there. The whole block calls it.
 template <class Sizes>
-__device__ void block_forward(const Config& config, Sizes sizes, const BlockLayout& layout,
+__device__ void block_forward(const KernelConfig& config, Sizes sizes, const BlockLayout& layout,
                               BlockWeights<Sizes::all_shared> weights, float* state, int position) {
   const auto [width, heads, head_size, qkv_width, mlp_width, threads] = sizes;
   float* x = aligned_at(state, layout.x);
@@ -78,7 +79,7 @@ __device__ void block_forward(const Config& config, Sizes sizes, const BlockLayo
 /// allow.
 template <class Sizes>
 __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::threads)> : most_block_threads,
-                                  1) block_kernel(Config config, Sizes sizes, BlockLayout layout,
+                                  1) block_kernel(KernelConfig config, Sizes sizes, BlockLayout layout,
                                                   const float* packed, float* spare_state, Job job) {
   int& next_position = *shared_memory<int>();  // the header; negative after the job
   float* shared = shared_memory<float>() + BlockLayout::header_size;

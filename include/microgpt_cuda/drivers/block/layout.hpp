@@ -108,7 +108,8 @@ struct BlockLayout {
   /// The array of weights.
   std::vector<float> pack(const Weights& weights) const {
     std::vector<float> packed(weights_size);
-    const auto put = [&](const Matrix& matrix, std::size_t offset, auto tiles) {
+    const auto put = [&](const Tensor& tensor, std::size_t offset, auto tiles) {
+      const Matrix matrix = tensor.matrix();
       for (int row = 0; row < matrix.rows; ++row) {
         for (int column = 0; column < matrix.columns; ++column) {
           packed[offset + tiles.index(row, column, matrix.columns)] = matrix.row(row)[column];
@@ -124,8 +125,8 @@ struct BlockLayout {
       put(layer.mlp_down, index * layer_size + mlp_down, Tiles<lanes_for_mlp>{});
     }
     put(weights.head(), head, tiles);
-    const auto& positions = weights.position_embedding.values;
-    const auto& tokens = weights.token_embedding.values;
+    const auto positions = weights.position_embedding.matrix().values;
+    const auto tokens = weights.token_embedding.matrix().values;
     std::copy(positions.begin(), positions.end(), &packed[position_embedding]);
     std::copy(tokens.begin(), tokens.end(), &packed[token_embedding]);
     return packed;

@@ -25,7 +25,8 @@ inline float dot(const float* a, const float* b, int count) {
   return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest;
 }
 
-inline void matmul(Vector& out, const Matrix& matrix, const Vector& x) {
+inline void matmul(Vector& out, const Tensor& tensor, const Vector& x) {
+  const Matrix matrix = tensor.matrix();  // UNWRITTEN
   out.resize(matrix.rows);
   for (int row = 0; row < matrix.rows; ++row) out[row] = dot(matrix.row(row), x.data(), matrix.columns);
 }
@@ -61,9 +62,10 @@ class Decoder {
   /// `observe(name, values)` sees each intermediate tensor as it is made.
   template <class Observe>
   const Vector& step(int token, int position, Observe observe) {
-    const float* embedding = weights_.token_embedding.row(token);
+    const Matrix tokens = weights_.token_embedding.matrix();
+    const float* embedding = tokens.row(token);
     x_.assign(embedding, embedding + config_.width);
-    add(x_, weights_.position_embedding.row(position));
+    add(x_, weights_.position_embedding.matrix().row(position));
     if (config_.embedding_norm) rmsnorm(x_, x_, config_.norm_epsilon);
     observe("embedding", x_);
 

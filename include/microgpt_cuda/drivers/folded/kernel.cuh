@@ -88,7 +88,7 @@ __device__ __noinline__ inline bool survives(float logit, int vocabulary, Sampli
 
 /// This lane's score under the sampling rule, as an integer that ranks the winner highest.
 template <Build Kind, class Shape>
-__device__ __forceinline__ int score_key(const Board<Shape>& board, float noise, const Config& config,
+__device__ __forceinline__ int score_key(const Board<Shape>& board, float noise, const KernelConfig& config,
                                          const Job& job, Cursor cursor) {
   // The lean build's logits are relative to token 0's and its noise is not negative. Then neither is the
   // best score, and the bits of such a float order as an integer does.
@@ -102,7 +102,7 @@ __device__ __forceinline__ int score_key(const Board<Shape>& board, float noise,
 }
 
 template <Build Kind, class Shape>
-__device__ void run_model(const Config& config, const FoldedWeights<Shape>& weights, Job job,
+__device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>& weights, Job job,
                           FoldedMemory<Shape>& memory) {
   if (Kind == Build::lean) {  // as they are already, but now the compiler knows
     job.prompt_starts = nullptr;
@@ -156,7 +156,7 @@ __device__ void run_model(const Config& config, const FoldedWeights<Shape>& weig
 /// memory.
 template <class Shape, Build Kind>
 __global__ void __launch_bounds__(threads<Shape>, 1)
-    kernel(Config config, const FoldedWeights<Shape>* weights, Job job) {
+    kernel(KernelConfig config, const FoldedWeights<Shape>* weights, Job job) {
   auto& memory = *shared_memory<FoldedMemory<Shape>>();
   load_shared(memory.positions, weights->positions, Shape::context);
   load_shared(memory.tokens, weights->tokens, config.vocabulary);

@@ -31,7 +31,9 @@ __device__ int own_unit() {
 }
 
 /// The token that a lane stands for. Lanes past the vocabulary repeat the last one, so they need no mask.
-__device__ inline int token_of(int lane, const Config& config) { return min(lane, config.vocabulary - 1); }
+__device__ inline int token_of(int lane, const KernelConfig& config) {
+  return min(lane, config.vocabulary - 1);
+}
 
 /// One step's terms. A warp's two groups sit side by side, so a lane reads both with one load.
 template <class Shape>
@@ -64,7 +66,7 @@ template <class Shape>
 class Terms {
  public:
   /// With `relative`, the logits are less that of token 0, which changes no draw.
-  __device__ Terms(const FoldedWeights<Shape>& weights, const Config& config, bool relative) {
+  __device__ Terms(const FoldedWeights<Shape>& weights, const KernelConfig& config, bool relative) {
     const auto thread = static_cast<int>(threadIdx.x);
     const bool hidden = thread < first_residual_unit<Shape>;
     const bool square = thread >= unit_count<Shape>;

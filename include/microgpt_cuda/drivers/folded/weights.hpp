@@ -65,20 +65,22 @@ struct FoldedWeights {
 
 using Doubles = std::vector<double>;
 
-inline Doubles row_of(const Matrix& matrix, int row) {
-  return {matrix.row(row), matrix.row(row) + matrix.columns};
-}
-
-inline Doubles column_of(const Matrix& matrix, int column) {
-  Doubles result(matrix.rows);
-  for (int row = 0; row < matrix.rows; ++row) result[row] = matrix.row(row)[column];
+inline Doubles row_of(const Tensor& matrix, int row) {
+  Doubles result(matrix.columns());
+  for (int column = 0; column < matrix.columns(); ++column) result[column] = matrix.at(row, column);
   return result;
 }
 
-inline Doubles times(const Matrix& matrix, const Doubles& x) {
-  Doubles result(matrix.rows);
-  for (int row = 0; row < matrix.rows; ++row)
-    result[row] = std::inner_product(x.begin(), x.end(), matrix.row(row), 0.0);
+inline Doubles column_of(const Tensor& matrix, int column) {
+  Doubles result(matrix.rows());
+  for (int row = 0; row < matrix.rows(); ++row) result[row] = matrix.at(row, column);
+  return result;
+}
+
+inline Doubles times(const Tensor& matrix, const Doubles& x) {
+  Doubles result(matrix.rows());
+  for (int row = 0; row < matrix.rows(); ++row)
+    result[row] = std::inner_product(x.begin(), x.end(), row_of(matrix, row).begin(), 0.0);
   return result;
 }
 
@@ -108,7 +110,7 @@ void fill_table(TokenTable<Shape>& table, const Model& model, int token) {
   table.images = images_of<Shape>(layer, row_of(model.weights.token_embedding, token));
   for (int position = 0; position < config.context; ++position) {
     Doubles e = row_of(model.weights.token_embedding, token);
-    for (int i = 0; i < Shape::width; ++i) e[i] += model.weights.position_embedding.row(position)[i];
+    for (int i = 0; i < Shape::width; ++i) e[i] += model.weights.position_embedding.at(position, i);
     const double mean_square = std::inner_product(e.begin(), e.end(), e.begin(), 0.0) / Shape::width;
     const double residual = config.embedding_norm ? 1 / std::sqrt(mean_square + config.norm_epsilon) : 1;
     const double attention = residual / std::sqrt(residual * residual * mean_square + config.norm_epsilon);

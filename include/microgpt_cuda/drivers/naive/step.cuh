@@ -18,7 +18,8 @@ namespace microgpt::detail::naive {
 class MICROGPT_LOCAL Step {
  public:
   Step(const Model& model, cudaStream_t stream) : config_(model.config) {
-    const auto place = [&](const Matrix& matrix) {
+    const auto place = [&](const Tensor& tensor) {
+      const Matrix matrix = tensor.matrix();
       const float* data = storage_.emplace_back(upload(matrix.values, stream)).data();
       return MatrixView<>{data, matrix.rows, matrix.columns, matrix.columns};
     };

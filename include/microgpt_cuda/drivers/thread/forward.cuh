@@ -84,7 +84,7 @@ __device__ __forceinline__ void project(float (&x)[Streams][Shape::width],
   for (int unit = 0; unit < Shape::mlp_width; ++unit) {
 #pragma unroll
     for (int s = 0; s < Streams; ++s) {
-      const float hidden = activate(activation, dot<width>(normed[s], weights.hidden[unit].up));
+      const float hidden = rectify(activation, dot<width>(normed[s], weights.hidden[unit].up));
       add_scaled<width>(x[s], hidden, weights.hidden[unit].down);
     }
   }

@@ -51,14 +51,14 @@ struct Tables {
   Tables(const Model& model, const folded::FoldedWeights<Shape>& folded) {
     const LayerWeights& layer = model.weights.layers[0];
     for (int i = 0; i < Shape::width; ++i) {
-      for (int in = 0; in < Shape::width; ++in) projection.rows[in][i] = layer.attention_output.row(i)[in];
+      for (int in = 0; in < Shape::width; ++in) projection.rows[in][i] = layer.attention_output.at(i, in);
       for (int unit = 0; unit < Shape::mlp_width; ++unit) {
-        products.hidden[unit].up[i] = layer.mlp_up.row(unit)[i];
-        products.hidden[unit].down[i] = layer.mlp_down.row(i)[unit];
+        products.hidden[unit].up[i] = layer.mlp_up.at(unit, i);
+        products.hidden[unit].down[i] = layer.mlp_down.at(i, unit);
       }
     }
     for (int token = 0; token < model.config.vocabulary; ++token) {
-      std::copy_n(model.weights.head().row(token), Shape::width, products.head[token]);
+      for (int i = 0; i < Shape::width; ++i) products.head[token][i] = model.weights.head().at(token, i);
     }
     for (int position = 0; position < model.config.context; ++position) {
       for (int token = 0; token < model.config.vocabulary; ++token) {

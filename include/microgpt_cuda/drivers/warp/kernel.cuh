@@ -30,8 +30,8 @@ struct WarpState {
 
 /// Feeds `token` at `position`, and leaves the next token's logits in `state.logits`.
 template <class Shape>
-__device__ void warp_forward(const Config& config, const WarpWeights<Shape>& weights, WarpState<Shape>& state,
-                             int token, int position) {
+__device__ void warp_forward(const KernelConfig& config, const WarpWeights<Shape>& weights,
+                             WarpState<Shape>& state, int token, int position) {
   constexpr Fixed<Shape::width> width;
   constexpr int lanes_per_long_row = warp::size / warp::lanes_for(Shape::width);
   auto& [keys, values, x, normed, qkv, scores, attended, hidden, logits] = state;
@@ -64,7 +64,7 @@ struct WarpMemory {
 /// Does a whole job. Launch a block of one warp for each stream, with a `WarpMemory` of shared memory.
 template <class Shape>
 __global__ void __launch_bounds__(warp::size, 1)
-    warp_kernel(Config config, const WarpWeights<Shape>* model, Job job) {
+    warp_kernel(KernelConfig config, const WarpWeights<Shape>* model, Job job) {
   auto& [weights, state] = *shared_memory<WarpMemory<Shape>>();
   load_shared(&weights, model);
   for (Cursor cursor = Cursor::at_start(job, static_cast<int>(blockIdx.x)); !cursor.done(job);) {

@@ -18,8 +18,8 @@ struct alignas(16) PaddedMatrix {
   float values[Rows * stride];
 
   /// `matrix` may have fewer rows.
-  void assign(const Matrix& matrix) {
-    for (int row = 0; row < matrix.rows; ++row) std::copy_n(matrix.row(row), Columns, &values[row * stride]);
+  void assign(const Tensor& tensor) {
+    tensor.copy_to(MatrixView<float>{values, tensor.rows(), Columns, stride});
   }
 
   MICROGPT_HOST_DEVICE MatrixView<const float, Fixed<Rows>, Fixed<Columns>> view() const {
