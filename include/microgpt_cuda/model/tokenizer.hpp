@@ -1,95 +1,173 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <iomanip>
+#include <memory>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/characters.hpp"
+#include "microgpt_cuda/model/encoder.hpp"
 #include "microgpt_cuda/model/hangul.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
 
 namespace microgpt {
+namespace detail {
 
-/// Maps text to ids and back, one Unicode code point a token. A model that spells Korean in jamo still
-/// reads and writes ordinary syllables.
+/// How ids read as text.
+struct Spelling {
+  std::vector<std::string> tokens;          ///< each id's bytes; none for a special token
+  std::vector<std::string> opening_tokens;  ///< the same at the start of a text, if they differ there
+  bool replaces_each_byte = false;          ///< a broken character is a U+FFFD for each byte, not one in all
+};
+
+/// The special ids that go round a text.
+struct Frame {
+  std::vector<int> before;
+  std::vector<int> after;
+};
+
+}  // namespace detail
+
+/// Maps text to ids and back. One tokenizer can serve several threads at once.
 class Tokenizer {
  public:
+  /// No tokenizer, for a model that takes ids only.
   Tokenizer() = default;
 
-  /// `tokens[id]` is one code point in UTF-8, or empty for a special token, which has no text.
-  explicit Tokenizer(std::vector<std::string> tokens) : tokens_(std::move(tokens)) {
-    for (int id = 0; id < size(); ++id) {
-      const std::u32string points = detail::decode_utf8(tokens_[id]);
-      if (points.size() > 1) {
-        throw ModelError(detail::message("token ", id, " is ", detail::quote(tokens_[id]),
-                                         ", but a token must be one character"));
-      }
-      if (!points.empty() && !ids_.emplace(points[0], id).second) {
-        throw ModelError("the vocabulary holds " + detail::quote(tokens_[id]) + " twice");
-      }
-      has_jamo_ = has_jamo_ || (!points.empty() && detail::hangul::is_vowel(points[0]));
-    }
+  /// microGPT's kind: `tokens[id]` is one code point in UTF-8, or empty for a special token. A model that
+  /// spells Korean in jamo still reads and writes ordinary syllables.
+  explicit Tokenizer(std::vector<std::string> tokens) : is_characters_(true) {
+    auto encoder = std::make_shared<detail::CharacterEncoder>(tokens);
+    has_jamo_ = encoder->has_jamo();
+    encoder_ = std::move(encoder);
+    spelling_.tokens = std::move(tokens);
   }
 
-  int size() const { return static_cast<int>(tokens_.size()); }
-  const std::vector<std::string>& tokens() const { return tokens_; }
+  /// Any other kind. `load_tokenizer` makes these.
+  Tokenizer(std::shared_ptr<const detail::Encoder> encoder, detail::Spelling spelling, detail::Frame frame)
+      : encoder_(std::move(encoder)), spelling_(std::move(spelling)), frame_(std::move(frame)) {}
 
-  /// The ids of `text`, with no special token. Throws an ArgumentError for a character that has none.
+  /// One more than the highest id, or 0 for no tokenizer.
+  int size() const { return static_cast<int>(spelling_.tokens.size()); }
+
+  /// Whether it is microGPT's kind, whose start and end tokens are in the model's Config.
+  bool is_characters() const { return is_characters_; }
+
+  /// The bytes that each id stands for, which can be part of a character. A special token has none.
+  const std::vector<std::string>& tokens() const { return spelling_.tokens; }
+
+  /// The ids of `text`, with no special token added. Throws an ArgumentError if it is not UTF-8, or for a
+  /// character that microGPT's kind lacks.
   std::vector<int> encode(std::string_view text) const {
-    std::vector<int> ids;
-    std::size_t position = 0;
-    for (const char32_t point : detail::hangul::compose(detail::decode_utf8(text))) {
-      ++position;
-      const bool whole = ids_.count(point) != 0;
-      for (const char32_t part : whole ? std::u32string{point} : detail::hangul::decompose(point)) {
-        const auto found = ids_.find(part);
-        if (found == ids_.end()) throw unknown_character(point, position);
-        ids.push_back(found->second);
-      }
+    if (!encoder_) {
+      throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");
     }
+    return encoder_->encode(text);
+  }
+
+  /// `ids` between the special tokens that the tokenizer's post-processor puts round a text.
+  std::vector<int> with_special_tokens(std::vector<int> ids) const {
+    ids.insert(ids.begin(), frame_.before.begin(), frame_.before.end());
+    ids.insert(ids.end(), frame_.after.begin(), frame_.after.end());
     return ids;
   }
 
-  /// The text of `ids`. One that is special or unknown adds nothing.
-  std::string decode(const std::vector<int>& ids) const {
-    std::string text;
-    for (const int id : ids) append(text, id);
-    return text;
-  }
+  /// The text of `ids`. One that is special or unknown adds nothing, and a broken character is U+FFFD.
+  std::string decode(const std::vector<int>& ids) const;
 
-  /// Adds the text of `id` to `text`, which must be UTF-8. That can change its last character.
-  void append(std::string& text, int id) const {
-    if (id < 0 || id >= size()) return;
-    const std::string& token = tokens_[id];
-    if (token.size() == 1) {
-      text += token[0];
-    } else if (!has_jamo_ || !detail::hangul::join_to_end(text, token)) {
-      text += token;
+ private:
+  friend class TextStream;
+
+  std::shared_ptr<const detail::Encoder> encoder_;
+  detail::Spelling spelling_;
+  detail::Frame frame_;
+  bool is_characters_ = false;
+  bool has_jamo_ = false;
+};
+
+/// Decodes ids one at a time, and never shows part of a character. Its tokenizer must outlive it.
+class TextStream {
+ public:
+  explicit TextStream(const Tokenizer& tokenizer) : tokenizer_(&tokenizer) {}
+  explicit TextStream(const Tokenizer&&) = delete;
+
+  /// An id that is special or unknown adds nothing.
+  void add(int id) {
+    const std::vector<std::string>& tokens = tokenizer_->tokens();
+    if (static_cast<std::size_t>(id) >= tokens.size()) return;
+    const std::string& token = tokens[id];
+    if (token.empty()) return;
+    if (!tokenizer_->is_characters_) {
+      add_bytes(id);
+    } else if (token.size() == 1) {
+      text_ += token[0];
+    } else if (!tokenizer_->has_jamo_ || !detail::hangul::join_to_end(text_, token)) {
+      text_ += token;
     }
   }
 
-  /// How many bytes at the start of `text` no later `append` can change.
-  std::size_t settled(std::string_view text) const {
-    return has_jamo_ && detail::hangul::ends_open(text) ? text.size() - detail::hangul::bytes : text.size();
+  /// Ends the text: an unfinished character becomes U+FFFD, and all is settled. Only `clear` may follow.
+  void finish() {
+    finished_ = true;
+    if (!held_.empty()) release_characters();
+  }
+
+  /// Starts another text.
+  void clear() {
+    text_.clear();
+    held_.clear();
+    opened_ = finished_ = false;
+  }
+
+  /// Always UTF-8.
+  const std::string& text() const { return text_; }
+
+  /// How many bytes at the start of `text()` nothing can change. A later jamo can change the last syllable.
+  std::size_t settled() const {
+    const bool open = tokenizer_->has_jamo_ && !finished_ && detail::hangul::ends_open(text_);
+    return text_.size() - (open ? detail::hangul::bytes : 0);
   }
 
  private:
-  static ArgumentError unknown_character(char32_t point, std::size_t position) {
-    std::string character;
-    detail::append_utf8(character, point);
-    return ArgumentError{detail::message("character ", position, ", ", detail::quote(character), " (U+",
-                                         std::hex, std::uppercase, std::setfill('0'), std::setw(4),
-                                         std::uint32_t{point}, "), is not in the model's vocabulary")};
+  void add_bytes(int id) {
+    const detail::Spelling& spelling = tokenizer_->spelling_;
+    held_ += opened_ || spelling.opening_tokens.empty() ? spelling.tokens[id] : spelling.opening_tokens[id];
+    opened_ = true;
+    release_characters();
   }
 
-  std::vector<std::string> tokens_;
-  std::unordered_map<char32_t, int> ids_;
-  bool has_jamo_ = false;
+  /// Moves all of `held_` to the text, but for a last character that more bytes could finish.
+  void release_characters() {
+    std::size_t at = 0;
+    while (at < held_.size()) {
+      const detail::Utf8Character character = detail::character_at(held_, at);
+      if (character.form == detail::Utf8Character::unfinished && !finished_) break;
+      if (character.form == detail::Utf8Character::whole) {
+        text_.append(held_, at, character.size);
+        at += character.size;
+      } else {
+        detail::append_utf8(text_, U'\uFFFD');
+        at += tokenizer_->spelling_.replaces_each_byte ? 1 : character.size;
+      }
+    }
+    held_.erase(0, at);
+  }
+
+  const Tokenizer* tokenizer_;
+  std::string text_;
+  std::string held_;
+  bool opened_ = false;
+  bool finished_ = false;
 };
+
+inline std::string Tokenizer::decode(const std::vector<int>& ids) const {
+  TextStream stream(*this);
+  for (const int id : ids) stream.add(id);
+  stream.finish();
+  return stream.text();
+}
 
 }  // namespace microgpt

@@ -8,26 +8,60 @@
 
 namespace microgpt::detail {
 
-/// The code points of `text`. Throws an ArgumentError that gives the byte where it stops being UTF-8.
-inline std::u32string decode_utf8(std::string_view text) {
-  constexpr char32_t lowest_of_length[] = {0, 0, 0x80, 0x800, 0x10000};
-  std::u32string result;
+/// What some bytes start with.
+struct Utf8Character {
+  enum Form { whole, unfinished, invalid };
+
+  char32_t point;    ///< if it is whole
+  std::size_t size;  ///< in bytes, at least 1. If it is invalid, those that could have begun a character
+  Form form;
+};
+
+/// The character at `text[at]`, which must exist.
+inline Utf8Character character_at(std::string_view text, std::size_t at) {
+  const auto lead = static_cast<unsigned char>(text[at]);
+  if (lead < 0x80) return {lead, 1, Utf8Character::whole};
+  if (lead < 0xC2 || lead > 0xF4) return {0, 1, Utf8Character::invalid};
+  const std::size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  // The second byte's range rules out overlong forms, surrogates and all past U+10FFFF.
+  int lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  char32_t point = lead & (0x7F >> size);
+  for (std::size_t i = 1; i < size; ++i, lowest = 0x80, highest = 0xBF) {
+    if (at + i == text.size()) return {0, i, Utf8Character::unfinished};
+    const auto next = static_cast<unsigned char>(text[at + i]);
+    if (next < lowest || next > highest) return {0, i, Utf8Character::invalid};
+    point = point << 6 | (next & 0x3F);
+  }
+  return {point, size, Utf8Character::whole};
+}
+
+/// The character that ends just before `text[end]`. `text` must be UTF-8, and `end` above 0.
+inline Utf8Character character_before(std::string_view text, std::size_t end) {
+  std::size_t at = end - 1;
+  while ((text[at] & 0xC0) == 0x80) --at;
+  return character_at(text, at);
+}
+
+/// Throws an ArgumentError that gives the byte where `text` stops being UTF-8, if it does.
+inline void require_utf8(std::string_view text) {
   for (std::size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at]);
-    const std::size_t length = lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    bool valid = (lead & 0xC0) != 0x80 && lead < 0xF8 && at + length <= text.size();
-    char32_t point = length == 1 ? lead : lead & (0x7F >> length);
-    for (std::size_t i = 1; valid && i < length; ++i) {
-      const auto next = static_cast<unsigned char>(text[at + i]);
-      valid = (next & 0xC0) == 0x80;
-      point = point << 6 | (next & 0x3F);
-    }
-    const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-    if (!valid || point < lowest_of_length[length] || point > 0x10FFFF || surrogate) {
+    const Utf8Character character = character_at(text, at);
+    if (character.form != Utf8Character::whole) {
       throw ArgumentError(message("the text is not valid UTF-8 at byte ", at + 1, "; convert it to UTF-8"));
     }
-    result += point;
-    at += length;
+    at += character.size;
+  }
+}
+
+/// The code points of `text`. Throws as `require_utf8` does.
+inline std::u32string decode_utf8(std::string_view text) {
+  require_utf8(text);
+  std::u32string result;
+  for (std::size_t at = 0; at < text.size();) {
+    const Utf8Character character = character_at(text, at);
+    result += character.point;
+    at += character.size;
   }
   return result;
 }
