@@ -3,18 +3,23 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "microgpt_cuda/drivers/driver.hpp"
 #include "microgpt_cuda/engine/options.hpp"
+#include "microgpt_cuda/engine/overflow.hpp"
 #include "microgpt_cuda/engine/prompt.hpp"
 #include "microgpt_cuda/engine/sample.hpp"
+#include "microgpt_cuda/engine/sample_reader.hpp"
 #include "microgpt_cuda/engine/score.hpp"
+#include "microgpt_cuda/engine/session.hpp"
 
 namespace microgpt {
 
@@ -47,11 +52,10 @@ class Engine {
   /// Hands the samples to `on_sample` in order, until it returns false. Memory stays bounded for any count.
   void generate(const Prompts& prompts, const Options& options,
                 const std::function<bool(const Sample&)>& on_sample) {
-    detail::SampleReader reader(model_->tokenizer, options.first_sample);
-    driver_->generate(make_request(prompts, options), [&](const Job& job) {
-      return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); })
-                 ? Driver::Next::tokens
-                 : Driver::Next::nothing;
+    const Request request = make_request(prompts, options);
+    detail::SampleReader reader(*model_, options);
+    driver_->generate(request, [&](const Job& job) {
+      return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); });
     });
   }
 
@@ -59,69 +63,111 @@ class Engine {
   /// Returns the samples so far once that returns false; one that it cut short is `Finish::cancelled`.
   std::vector<Sample> stream(const Prompts& prompts, const Options& options,
                              const std::function<bool(const Token&)>& on_token) {
-    std::vector<Sample> samples;
-    detail::SampleReader reader(model_->tokenizer, options.first_sample);
-    std::size_t sent = 0;
-    const auto send = [&](int id, bool last) {
-      const Sample& sample = reader.sample();
-      const std::size_t settled = last ? sample.text.size() : model_->tokenizer.settled(sample.text);
-      const bool go_on =
-          on_token({sample.number, id, std::string_view(sample.text).substr(sent, settled - sent), last});
-      sent = last ? 0 : settled;
-      if (last || !go_on) samples.push_back(sample);
-      return go_on;
-    };
     Request request = make_request(prompts, options);
     request.eager = true;
-    driver_->generate(request, [&](const Job& job) {
-      return reader.read(job, send) ? Driver::Next::tokens : Driver::Next::nothing;
-    });
+    std::vector<Sample> samples;
+    detail::SampleReader reader(*model_, options);
+    std::size_t sent = 0;
+    const auto send = [&](int id, bool last) {
+      const std::string_view settled = reader.settled_text();
+      const bool go_on = on_token({reader.number(), id, settled.substr(sent), last});
+      sent = last ? 0 : settled.size();
+      if (!last && !go_on) reader.cancel();
+      if (last || !go_on) samples.push_back(reader.sample());
+      return go_on;
+    };
+    driver_->generate(request, [&](const Job& job) { return reader.read(job, send); });
     return samples;
   }
 
   /// The most tokens in a sample, and so the length of a row for `generate_into`.
   int row_length(const Options& options) const {
-    return std::min(options.max_tokens.value_or(INT_MAX), model_->config.context);
+    const int limit = options.max_tokens.value_or(model_->defaults.max_tokens.value_or(INT_MAX));
+    return std::clamp(limit, 1, model_->config.context);
   }
 
   /// Leaves the tokens where they are made: `tokens` is GPU memory for a GPU driver, and host memory for the
   /// CPU's. It gets a row of `row_length(options)` for each sample. A row holds the new ids, and stops early
-  /// after the end token, after `no_token` for a failed draw, or where the context is full.
+  /// after an end token, after `no_token` for a failed draw, or where the context is full.
   void generate_into(const Prompts& prompts, const Options& options, int* tokens) {
+    if (!options.stop.empty())
+      throw ArgumentError("generate_into makes no text to find stop strings in; use generate");
     driver_->generate_into(make_request(prompts, options), tokens);
   }
 
   /// The logits after each of the prompt's tokens: [tokens, vocabulary].
   Matrix logits(const Prompt& prompt) { return driver_->logits(make_request(prompt, one_step())); }
 
-  /// How likely each text is at temperature 1. `streams` is as in Options.
+  /// The same for one prompt after another, left in `out`: [all their tokens, vocabulary]. That is GPU memory
+  /// for a GPU driver, and host memory for the CPU's.
+  void logits_into(const Prompts& prompts, MatrixView<float> out) {
+    const Request request = make_request(prompts, one_step());
+    const auto rows = static_cast<int>(request.prompt_ids.size());
+    const int columns = model_->config.vocabulary;
+    if (out.rows != rows || out.columns != columns) {
+      throw ArgumentError(detail::message("the logits' view has shape [", out.rows, ", ", out.columns,
+                                          "], but the prompts' tokens and the vocabulary need [", rows, ", ",
+                                          columns, "]"));
+    }
+    detail::require_setting(out.stride >= columns, "the logits' stride", out.stride,
+                            "at least the vocabulary");
+    if (rows == 0) return;
+    if (out.data == nullptr) throw ArgumentError("the logits' view is null; give it memory");
+    driver_->logits_into(request, out);
+  }
+
+  /// How likely each text is at temperature 1. Its first token is only fed, so a text of one scores nothing.
+  /// `Prompt::windows` cuts up one that is longer than the context. `streams` is as in Options.
   std::vector<Score> score(const Prompts& texts, int streams = 0) {
     const auto sequences =
         for_each_prompt(texts, [&](const Prompt& text) { return text.scored_ids(*model_); });
-    const Config& config = model_->config;
-    const std::size_t batch =
-        std::max<std::size_t>(1, most_logits_at_once / config.context / config.vocabulary);
+    const std::size_t batch = std::max(most_logits_at_once / model_->config.vocabulary, tokens_to_fill_gpu);
     std::vector<Score> scores(sequences.size());
-    for (std::size_t first = 0; first < sequences.size(); first += batch) {
-      const std::size_t end = std::min(first + batch, sequences.size());
-      std::vector<Prompt> fed;
-      for (std::size_t i = first; i < end; ++i)
-        fed.emplace_back(std::vector<int>(sequences[i].begin(), sequences[i].end() - 1));
-      const Matrix logits = driver_->logits(make_request(std::move(fed), one_step(streams)));
-      int row = 0;
-      for (std::size_t i = first; i < end; ++i) {
-        for (std::size_t next = 1; next < sequences[i].size(); ++next) {
-          scores[i].add(logits.row(row++), config.vocabulary, sequences[i][next]);
-        }
-      }
+    for (std::size_t first = 0, end = 0; first < sequences.size(); first = end) {
+      std::size_t tokens = sequences[end++].size() - 1;
+      while (end < sequences.size() && (tokens += sequences[end].size() - 1) <= batch) ++end;
+      score_batch(&sequences[first], end - first, streams, &scores[first]);
     }
     return scores;
   }
 
+  /// A sequence with room for `context` tokens, whose KV cache lasts from call to call. It must not outlive
+  /// the engine, and using it counts as using the engine.
+  Session session(int context) {
+    if (context < 1 || context > model_->config.context) {
+      throw ArgumentError(detail::message("the session's context is ", context,
+                                          ", but must be from 1 to the model's ", model_->config.context));
+    }
+    return {*model_, driver_->open(context), context};
+  }
+
  private:
+  // A batch to score has the larger of these, or else one text.
   static constexpr std::size_t most_logits_at_once = std::size_t{1} << 24;
+  static constexpr std::size_t tokens_to_fill_gpu = 2048;
 
   static Options one_step(int streams = 0) { return {1, 0, 1, {}, streams}; }
+
+  void score_batch(const std::vector<int>* sequences, std::size_t count, int streams, Score* scores) {
+    std::vector<Prompt> fed;
+    std::vector<int> targets;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::vector<int>& ids = sequences[i];
+      if (ids.size() > 1) fed.emplace_back(std::vector<int>(ids.begin(), ids.end() - 1));
+      targets.insert(targets.end(), ids.begin() + 1, ids.end());
+    }
+    const Request request = make_request(std::move(fed), one_step(streams));
+    if (targets.empty()) return;
+    const std::vector<double> each = driver_->log_probabilities(request, targets);
+    const double* next = each.data();
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto tokens = static_cast<int>(sequences[i].size()) - 1;
+      scores[i] = {std::accumulate(next, next + tokens, 0.0), tokens};
+      next += tokens;
+      if (!std::isfinite(scores[i].log_probability))
+        throw NumericError("the logits are not finite; " + detail::overflow_remedy(model_->config));
+    }
+  }
 
   /// `convert(prompt)` for each, with its number in the list added to any complaint.
   template <class Convert>
@@ -139,6 +185,9 @@ class Engine {
   Request make_request(const Prompts& prompts, Options options) const {
     if (prompts.one_each) options.samples = prompts.list.size();
     validate(options);
+    if (!options.stop.empty() && model_->tokenizer.size() == 0)
+      throw ArgumentError(
+          "the model has no tokenizer, so its samples have no text; leave out the stop strings");
     Request request;
     if (prompts.one_each) request.prompt_starts.push_back(0);
     for (const auto& ids :
@@ -155,6 +204,8 @@ class Engine {
     request.samples = options.samples;
     request.streams = options.streams;
     request.sampling = options.sampling;
+    request.repetition_penalty = options.repetition_penalty;
+    request.eager = !options.stop.empty();
     return request;
   }
 

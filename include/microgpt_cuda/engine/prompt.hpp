@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -13,47 +15,87 @@
 namespace microgpt {
 
 /// What a sample starts from, or a text to score. The default is the model's start token alone.
+/// Each function throws an ArgumentError if the model cannot take it.
 class Prompt {
  public:
   Prompt() = default;
-  /// UTF-8 text, which gets the model's start token before it.
+  /// UTF-8 text. It gets what its model expects: microGPT's start token, or the special tokens that a Hugging
+  /// Face tokenizer adds. Where that leaves nothing, it is the start token.
   Prompt(std::string text) : content_(std::move(text)) {}
   Prompt(const char* text) : content_(text) {}
   /// Ids, which are fed exactly as given.
   Prompt(std::vector<int> ids) : content_(std::move(ids)) {}
 
-  /// The ids that `model` is fed. Throws an ArgumentError if it cannot take them.
+  /// Its ids with no special token added, as where it continues a sequence.
+  std::vector<int> bare_ids(const Model& model) const {
+    if (const auto* text = std::get_if<std::string>(&content_))
+      return text->empty() ? std::vector<int>{} : in_range(model.tokenizer.encode(*text), model.config);
+    return in_range(std::get<std::vector<int>>(content_), model.config);
+  }
+
+  /// Its ids at the start of a sequence, however many or few.
+  std::vector<int> opening_ids(const Model& model) const {
+    if (!is_text()) return bare_ids(model);
+    std::vector<int> ids = in_range(model.tokenizer.with_special_tokens(bare_ids(model)), model.config);
+    const int start = model.config.start_token;
+    if (start >= 0 && (ids.empty() || model.tokenizer.is_characters())) ids.insert(ids.begin(), start);
+    return ids;
+  }
+
+  /// The ids that `model` is fed: at least one, and no more than its context holds.
   std::vector<int> ids(const Model& model) const { return checked_ids(model, model.config.context); }
 
   /// The ids that scoring goes through, of which the first is only fed and the last only predicted.
-  /// Text gets the end token after it, unless it fills the context, as a sample can.
+  /// microGPT's text gets the end token after it, unless it fills the context, as a sample can.
   std::vector<int> scored_ids(const Model& model) const {
     std::vector<int> ids = checked_ids(model, model.config.context + 1);
-    if (is_text() && ids.size() <= static_cast<std::size_t>(model.config.context))
+    if (is_scored_with_end(model) && ids.size() <= static_cast<std::size_t>(model.config.context))
       ids.push_back(model.config.end_token);
-    if (ids.size() < 2) throw ArgumentError("one id leaves nothing to score; give at least two");
     return ids;
+  }
+
+  /// A text of any length as consecutive windows to score, each of which fills the context. A window starts
+  /// with the last token of the one before, so every token but the first is predicted once.
+  std::vector<Prompt> windows(const Model& model) const {
+    std::vector<int> ids = checked_ids(model, SIZE_MAX);
+    if (is_scored_with_end(model)) ids.push_back(model.config.end_token);
+    const std::size_t context = model.config.context;
+    std::vector<Prompt> result;
+    for (std::size_t first = 0; first + 1 < ids.size(); first += context) {
+      const std::size_t end = std::min(first + context + 1, ids.size());
+      result.emplace_back(std::vector<int>(ids.data() + first, ids.data() + end));
+    }
+    return result;
   }
 
  private:
   bool is_text() const { return std::holds_alternative<std::string>(content_); }
 
-  std::vector<int> checked_ids(const Model& model, std::size_t most) const {
-    const Config& config = model.config;
-    std::vector<int> ids = is_text() ? model.tokenizer.encode(std::get<std::string>(content_))
-                                     : std::get<std::vector<int>>(content_);
-    if (is_text()) ids.insert(ids.begin(), config.start_token);
-    if (ids.empty()) throw ArgumentError("the prompt has no ids; give at least one");
-    if (ids.size() > most) {
-      throw ArgumentError(
-          detail::message("the text has ", ids.size(), " tokens", is_text() ? " with its start token" : "",
-                          ", and the model's context holds ", config.context, "; shorten it"));
-    }
+  bool is_scored_with_end(const Model& model) const {
+    return is_text() && model.tokenizer.is_characters() && model.config.end_token >= 0;
+  }
+
+  static std::vector<int> in_range(std::vector<int> ids, const Config& config) {
     for (const int id : ids) {
       if (id < 0 || id >= config.vocabulary) {
         throw ArgumentError(detail::message("the prompt holds id ", id, ", and the model's ids are 0 to ",
                                             config.vocabulary - 1));
       }
+    }
+    return ids;
+  }
+
+  std::vector<int> checked_ids(const Model& model, std::size_t most) const {
+    std::vector<int> ids = opening_ids(model);
+    if (ids.empty()) {
+      throw ArgumentError(is_text() ? "the prompt is empty, and the model has no start token; give a prompt"
+                                    : "the prompt has no ids; give at least one");
+    }
+    if (ids.size() > most) {
+      const bool started = is_text() && ids[0] == model.config.start_token;
+      throw ArgumentError(
+          detail::message("the text has ", ids.size(), " tokens", started ? " with its start token" : "",
+                          ", and the model's context holds ", model.config.context, "; shorten it"));
     }
     return ids;
   }

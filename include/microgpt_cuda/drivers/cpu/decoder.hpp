@@ -2,142 +2,142 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "microgpt_cuda/core/activation.hpp"
-#include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/drivers/cpu/operations.hpp"
 
 namespace microgpt::detail::cpu {
 
-using Vector = std::vector<float>;
-
-inline float dot(const float* a, const float* b, int count) {
-  constexpr int ways = 8;  // independent sums, which a compiler may keep in vector registers
-  float sums[ways] = {};
-  int i = 0;
-  for (; i + ways <= count; i += ways) {
-    for (int j = 0; j < ways; ++j) sums[j] += a[i + j] * b[i + j];
-  }
-  float rest = 0;
-  for (; i < count; ++i) rest += a[i] * b[i];
-  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest;
-}
-
-inline void matmul(Vector& out, const Tensor& tensor, const Vector& x) {
-  const Matrix matrix = tensor.matrix();  // UNWRITTEN
-  out.resize(matrix.rows);
-  for (int row = 0; row < matrix.rows; ++row) out[row] = dot(matrix.row(row), x.data(), matrix.columns);
-}
-
-inline void add(Vector& x, const float* other) {
-  for (std::size_t i = 0; i < x.size(); ++i) x[i] += other[i];
-}
-
-/// `out` may be `x`.
-inline void rmsnorm(Vector& out, const Vector& x, float epsilon) {
-  const int width = static_cast<int>(x.size());
-  const float scale = 1 / std::sqrt(dot(x.data(), x.data(), width) / static_cast<float>(width) + epsilon);
-  out.resize(width);
-  for (int i = 0; i < width; ++i) out[i] = x[i] * scale;
-}
-
-inline void softmax(Vector& x) {
-  const float highest = *std::max_element(x.begin(), x.end());
-  float total = 0;
-  for (float& value : x) total += value = std::exp(value - highest);
-  for (float& value : x) value /= total;
-}
-
-/// One stream: its KV cache, and the vectors of the step in progress.
+/// One sequence: its KV cache, which grows with what it is fed, and the tensors of the pass in progress.
 class Decoder {
  public:
-  explicit Decoder(const Model& model)
-      : config_(model.config),
-        weights_(model.weights),
-        caches_(config_.layers, {{config_.context, config_.width}, {config_.context, config_.width}}) {}
+  /// Both must outlive it.
+  Decoder(const Network& network, Pool& pool)
+      : config_(network.config), network_(network), pool_(pool), caches_(config_.layers) {}
 
-  /// Feeds `token` at `position`, after all earlier positions, and returns the next token's logits.
-  /// `observe(name, values)` sees each intermediate tensor as it is made.
+  /// Feeds `count` tokens from `position` on, after all earlier positions.
+  /// `observe(name, matrix)` sees each intermediate tensor as it is made, with a row for each token.
   template <class Observe>
-  const Vector& step(int token, int position, Observe observe) {
-    const Matrix tokens = weights_.token_embedding.matrix();
-    const float* embedding = tokens.row(token);
-    x_.assign(embedding, embedding + config_.width);
-    add(x_, weights_.position_embedding.matrix().row(position));
-    if (config_.embedding_norm) rmsnorm(x_, x_, config_.norm_epsilon);
+  void feed(const int* tokens, int count, int position, Observe observe) {
+    embed(tokens, count, position);
     observe("embedding", x_);
 
     for (int index = 0; index < config_.layers; ++index) {
-      const LayerWeights& layer = weights_.layers[index];
-      rmsnorm(normed_, x_, config_.norm_epsilon);
+      const Layer& layer = network_.layers[index];
+      normalize(normed_, layer.attention_norm, x_);
       observe("attention_input", normed_);
-      matmul(qkv_, layer.qkv, normed_);
+      project(qkv_, layer.qkv, normed_, pool_);
       observe("qkv", qkv_);
-      attend(caches_[index], position);
+      rotate_and_append(caches_[index], position);
+      attend(caches_[index], position, config_.score_scale(index));
       observe("attended", attended_);
-      matmul(update_, layer.attention_output, attended_);
-      add(x_, update_.data());
+      project(update_, layer.attention_output, attended_, pool_);
+      add(x_, update_);
       observe("after_attention", x_);
 
-      rmsnorm(normed_, x_, config_.norm_epsilon);
-      matmul(hidden_, layer.mlp_up, normed_);
-      for (float& value : hidden_) value = activate(config_.activation, value);
+      normalize(normed_, layer.mlp_norm, x_);
+      project(up_, layer.mlp_up, normed_, pool_);
+      activate_hidden();
       observe("hidden", hidden_);
-      matmul(update_, layer.mlp_down, hidden_);
-      add(x_, update_.data());
+      project(update_, layer.mlp_down, hidden_, pool_);
+      add(x_, update_);
       observe("after_mlp", x_);
     }
-    matmul(logits_, weights_.head(), x_);
-    observe("logits", logits_);
-    return logits_;
   }
 
-  const Vector& step(int token, int position) {
-    return step(token, position, [](const char* /*name*/, const Vector& /*values*/) {});
+  void feed(const int* tokens, int count, int position) {
+    feed(tokens, count, position, [](const char* /*name*/, const Matrix& /*values*/) {});
+  }
+
+  /// The logits after each of the last `count` tokens of the last `feed`. The caller may change them.
+  Matrix& logits(int count) {
+    reshape(normed_, count, config_.width);
+    std::copy(x_.row(x_.rows - count), x_.row(x_.rows), normed_.row(0));
+    if (config_.final_norm) normalize(normed_, network_.final_norm, normed_);
+    project(logits_, network_.head, normed_, pool_);
+    return logits_;
   }
 
  private:
   struct Cache {
-    Matrix keys;    // [context, width]
-    Matrix values;  // [context, width]
+    Matrix keys;    // [positions, kv_width]
+    Matrix values;  // [positions, kv_width]
   };
 
-  /// Appends this step's key and value to `cache`, and attends over it.
-  void attend(Cache& cache, int position) {
+  void embed(const int* tokens, int count, int position) {
     const int width = config_.width;
-    const int head_size = config_.head_size();
-    const float* query = qkv_.data();
-    std::copy_n(query + width, width, cache.keys.row(position));
-    std::copy_n(query + width + width, width, cache.values.row(position));
+    reshape(x_, count, width);
+    Vector scratch;
+    for (int token = 0; token < count; ++token) {
+      std::copy_n(network_.token_embedding.row(tokens[token], scratch), width, x_.row(token));
+      if (!config_.rotary)
+        add(x_.row(token), network_.position_embedding.row(position + token, scratch), width);
+    }
+    if (config_.embedding_norm) normalize(x_, {NormKind::rms, config_.norm_epsilon}, x_);
+  }
 
-    const float scale = 1 / std::sqrt(static_cast<float>(head_size));
-    scores_.resize(position + 1);
-    attended_.assign(width, 0);
-    for (int start = 0; start < width; start += head_size) {
-      for (int seen = 0; seen <= position; ++seen) {
-        scores_[seen] = scale * dot(query + start, cache.keys.row(seen) + start, head_size);
+  void rotate_and_append(Cache& cache, int position) {
+    const int kv_width = config_.kv_width();
+    reshape(cache.keys, position + qkv_.rows, kv_width);
+    reshape(cache.values, position + qkv_.rows, kv_width);
+    for (int token = 0; token < qkv_.rows; ++token) {
+      rotate(qkv_.row(token), config_.heads + config_.kv_heads(), network_.frequencies, position + token);
+      const float* key = qkv_.row(token) + config_.query_width();
+      std::copy_n(key, kv_width, cache.keys.row(position + token));
+      std::copy_n(key + kv_width, kv_width, cache.values.row(position + token));
+    }
+  }
+
+  /// Each head of each token takes a weighted mean of the values up to its own position.
+  void attend(const Cache& cache, int position, float scale) {
+    const int size = config_.head_size();
+    const int heads_per_kv_head = config_.heads / config_.kv_heads();
+    reshape(attended_, qkv_.rows, config_.query_width());
+    std::fill(attended_.values.begin(), attended_.values.end(), 0.F);
+    pool_.split(config_.heads, std::int64_t{2} * qkv_.rows * cache.keys.rows * size, [&](int first, int end) {
+      Vector scores;
+      for (int head = first; head < end; ++head) {
+        const int start = head * size;
+        const int kv_start = head / heads_per_kv_head * size;
+        for (int token = 0; token < qkv_.rows; ++token) {
+          const int visible = position + token + 1;
+          scores.resize(visible);
+          for (int seen = 0; seen < visible; ++seen)
+            scores[seen] = scale * dot(qkv_.row(token) + start, cache.keys.row(seen) + kv_start, size);
+          softmax(scores);
+          for (int seen = 0; seen < visible; ++seen)
+            add(attended_.row(token) + start, cache.values.row(seen) + kv_start, size, scores[seen]);
+        }
       }
-      softmax(scores_);
-      for (int seen = 0; seen <= position; ++seen) {
-        const float* value = cache.values.row(seen);
-        for (int i = start; i < start + head_size; ++i) attended_[i] += scores_[seen] * value[i];
-      }
+    });
+  }
+
+  void activate_hidden() {
+    const int width = config_.mlp_width;
+    reshape(hidden_, up_.rows, width);
+    for (int token = 0; token < up_.rows; ++token) {
+      const float* up = up_.row(token);
+      float* hidden = hidden_.row(token);
+      for (int i = 0; i < width; ++i) hidden[i] = activate(config_.activation, up[i]);
+      if (!config_.gated_mlp) continue;
+      for (int i = 0; i < width; ++i) hidden[i] *= up[width + i];
     }
   }
 
   const Config& config_;
-  const Weights& weights_;
+  const Network& network_;
+  Pool& pool_;
   std::vector<Cache> caches_;  // one a layer
-  Vector x_;                   // [width], the residual stream
-  Vector normed_;              // [width]
-  Vector qkv_;                 // [3 x width]
-  Vector scores_;              // [position + 1]
-  Vector attended_;            // [width]
-  Vector update_;              // [width]
-  Vector hidden_;              // [mlp_width]
-  Vector logits_;              // [vocabulary]
+  Matrix x_;                   // [tokens, width], the residual stream
+  Matrix normed_;              // [tokens, width]
+  Matrix qkv_;                 // [tokens, qkv_width]
+  Matrix attended_;            // [tokens, query_width]
+  Matrix update_;              // [tokens, width]
+  Matrix up_;                  // [tokens, up_width]
+  Matrix hidden_;              // [tokens, mlp_width]
+  Matrix logits_;              // [tokens, vocabulary]
 };
 
 }  // namespace microgpt::detail::cpu
