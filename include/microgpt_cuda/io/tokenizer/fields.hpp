@@ -1,0 +1,80 @@
+// Reading what both forms of a tokenizer's files have.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/io/json.hpp"
+#include "microgpt_cuda/model/bpe/added_tokens.hpp"
+#include "microgpt_cuda/model/bpe/merger.hpp"
+
+namespace microgpt::detail::tokenizer_files {
+
+inline constexpr const char* how_to_convert =
+    "write one with AutoTokenizer.from_pretrained(folder).save_pretrained(folder) in transformers";
+
+/// The entry `key` of `object`. One that is absent is null, which means the same in these files.
+inline const Json& field(const Json& object, const char* key) {
+  static const Json null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+template <class T>
+T field_or(const Json& object, const char* key, const T& otherwise) {
+  const Json& value = field(object, key);
+  return value.is_null() ? otherwise : as<T>(value, quote(key));
+}
+
+/// Refuses what would give other ids or other text than the tokenizers library gives.
+[[noreturn]] inline void refuse(const std::string& what) {
+  throw ModelError(what + " is not supported; move the tokenizer's files out of the folder, and give ids");
+}
+
+/// `tokens` maps each token to its id.
+inline void read_vocabulary(const Json& tokens, Bpe& bpe) {
+  constexpr std::size_t most_unused_ids = 1 << 16;  // so that a damaged id cannot ask for gigabytes
+  if (as_object(tokens, "the vocabulary").empty()) throw ModelError("the vocabulary is empty");
+  std::vector<bool> taken(tokens.size() + most_unused_ids);
+  bpe.ids.reserve(tokens.size());
+  for (const auto& [token, value] : tokens.get_ref<const Json::object_t&>()) {
+    const std::size_t id = value.is_number_unsigned() ? value.get<std::size_t>() : taken.size();
+    if (id >= taken.size() || taken[id]) {
+      throw ModelError(message("the id of ", quote(token), " must be a whole number below ", taken.size(),
+                               " that no other token has; download the tokenizer again"));
+    }
+    taken[id] = true;
+    bpe.ids.emplace(token, static_cast<int>(id));
+  }
+}
+
+inline ModelError not_a_merge(const Bpe& bpe) {
+  return ModelError{
+      message("merge ", bpe.merge_count + 1, " is not two tokens; download the tokenizer again")};
+}
+
+/// `line` is two tokens with a space between them.
+inline void read_merge(std::string_view line, Bpe& bpe) {
+  if (line.substr(0, 8) == "#version") return;
+  const std::size_t space = line.find(' ');
+  if (space == std::string_view::npos || space != line.rfind(' ')) throw not_a_merge(bpe);
+  bpe.add_merge(std::string(line.substr(0, space)), std::string(line.substr(space + 1)));
+}
+
+/// `json` is the token's text, or an object with that and its flags. `special` is for where it does not say.
+inline AddedToken read_added_token(const Json& json, bool special) {
+  AddedToken token;
+  token.content =
+      as<std::string>(json.is_object() ? entry(json, "content", "an added token") : json, "an added token");
+  token.special = field_or(json, "special", special);
+  token.normalized = field_or(json, "normalized", !token.special);
+  token.single_word = field_or(json, "single_word", false);
+  token.lstrip = field_or(json, "lstrip", false);
+  token.rstrip = field_or(json, "rstrip", false);
+  return token;
+}
+
+}  // namespace microgpt::detail::tokenizer_files

@@ -1,0 +1,62 @@
+// tokenizer.json, which describes a whole tokenizer.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/io/json.hpp"
+#include "microgpt_cuda/io/tokenizer/fields.hpp"
+#include "microgpt_cuda/io/tokenizer/parts.hpp"
+#include "microgpt_cuda/io/tokenizer/stages.hpp"
+
+namespace microgpt::detail::tokenizer_files {
+
+/// Each merge is "left right", or a list of the two.
+inline void read_merges(const Json& merges, Bpe& bpe) {
+  bpe.merges.reserve(as_list(merges, "'merges'").size());
+  for (const Json& merge : merges) {
+    if (merge.is_string()) {
+      read_merge(merge.get_ref<const std::string&>(), bpe);
+    } else if (merge.is_array() && merge.size() == 2 && merge[0].is_string() && merge[1].is_string()) {
+      bpe.add_merge(merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>());
+    } else {
+      throw not_a_merge(bpe);
+    }
+  }
+}
+
+inline Bpe read_bpe(const Json& model) {
+  const auto type = field_or<std::string>(model, "type", "BPE");  // old files leave it out
+  if (type != "BPE") refuse("the model type " + quote(type));
+  if (!as_object(model, "the model").contains("merges")) refuse("a model without 'merges'");
+  if (field_or(model, "dropout", 0.0) != 0) refuse("BPE with dropout");
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!field_or<std::string>(model, key, "").empty()) refuse(message("BPE with ", key));
+  }
+  Bpe bpe;
+  bpe.unk_token = field_or<std::string>(model, "unk_token", "");
+  bpe.fuse_unk = field_or(model, "fuse_unk", false);
+  bpe.byte_fallback = field_or(model, "byte_fallback", false);
+  bpe.ignore_merges = field_or(model, "ignore_merges", false);
+  read_vocabulary(entry(model, "vocab", "the model"), bpe);
+  read_merges(field(model, "merges"), bpe);
+  return bpe;
+}
+
+/// Its truncation and padding are left out, as transformers leaves them unless it is asked.
+inline Tokenizer read_tokenizer_json(const Json& root) {
+  Parts parts;
+  parts.bpe = read_bpe(entry(root, "model", "the file"));
+  parts.normalizer = read_normalizer(root);
+  parts.pre_tokenizer = read_pre_tokenizer(root);
+  parts.frame = read_post_processor(root);
+  parts.decoder = read_decoder(root);
+  if (const Json& added = field(root, "added_tokens"); !added.is_null()) {
+    for (const Json& token : as_list(added, "'added_tokens'"))
+      parts.add_token(read_added_token(token, false));
+  }
+  return std::move(parts).assemble();
+}
+
+}  // namespace microgpt::detail::tokenizer_files

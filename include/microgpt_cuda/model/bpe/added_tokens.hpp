@@ -1,0 +1,104 @@
+// Tokens such as <|endoftext|>, which are cut out of a text before anything else is done with it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/model/bpe/unicode.hpp"
+#include "microgpt_cuda/model/utf8.hpp"
+
+namespace microgpt::detail {
+
+struct AddedToken {
+  std::string content;
+  int id = 0;
+  bool special = false;      ///< it decodes to nothing
+  bool normalized = false;   ///< it is looked for after the normalizer has run
+  bool single_word = false;  ///< it counts only where no word touches it
+  bool lstrip = false;       ///< it takes the white space before it
+  bool rstrip = false;       ///< and after it
+};
+
+/// Finds added tokens, the leftmost and then the longest. A trie keeps the time independent of their number.
+class AddedTokens {
+ public:
+  /// Its content must not be empty.
+  void add(AddedToken token) {
+    can_start_[static_cast<unsigned char>(token.content[0])] = true;
+    std::size_t node = 0;
+    for (const char byte : token.content) {
+      node = children_.try_emplace(edge(node, byte), children_.size() + 1).first->second;
+    }
+    ending_at_.resize(children_.size() + 1);
+    ending_at_[node] = tokens_.size();
+    tokens_.push_back(std::move(token));
+  }
+
+  /// Calls `on_token(id)` for each token in UTF-8 `text`, and `on_text(part)` for what lies between them.
+  template <class OnToken, class OnText>
+  void cut(std::string_view text, OnToken on_token, OnText on_text) const {
+    std::size_t done = 0;
+    std::size_t spaces_end = 0;  // so that no run of spaces is read twice
+    for (std::size_t at = 0; at < text.size();) {
+      const AddedToken* token = longest_at(text, at);
+      const std::size_t start = at;
+      at += token != nullptr ? token->content.size() : 1;
+      if (token == nullptr || (token->single_word && touches_word(text, start, at))) continue;
+
+      std::string_view before = text.substr(done, std::max(start, done) - done);
+      if (token->lstrip) before = without_last_spaces(before);
+      if (!before.empty()) on_text(before);
+      if (token->rstrip) spaces_end = skip(text, std::max(at, spaces_end), unicode::Set{unicode::space});
+      const std::size_t end = token->rstrip ? spaces_end : at;
+      const bool already_taken = token->lstrip && end <= done;  // by the rstrip of the token before
+      if (!already_taken) on_token(token->id);
+      done = end;
+    }
+    if (done < text.size()) on_text(text.substr(done));
+  }
+
+ private:
+  static std::size_t edge(std::size_t node, char byte) {
+    return node << 8 | static_cast<unsigned char>(byte);
+  }
+
+  static bool touches_word(std::string_view text, std::size_t start, std::size_t end) {
+    return (start > 0 && unicode::is(character_before(text, start).point, unicode::word)) ||
+           (end < text.size() && unicode::is(character_at(text, end).point, unicode::word));
+  }
+
+  static std::string_view without_last_spaces(std::string_view text) {
+    while (!text.empty()) {
+      const Utf8Character last = character_before(text, text.size());
+      if (!unicode::is(last.point, unicode::space)) break;
+      text.remove_suffix(last.size);
+    }
+    return text;
+  }
+
+  const AddedToken* longest_at(std::string_view text, std::size_t at) const {
+    if (!can_start_[static_cast<unsigned char>(text[at])]) return nullptr;
+    const AddedToken* longest = nullptr;
+    for (std::size_t node = 0; at < text.size(); ++at) {
+      const auto child = children_.find(edge(node, text[at]));
+      if (child == children_.end()) break;
+      node = child->second;
+      if (const std::optional<std::size_t>& index = ending_at_[node]) longest = &tokens_[*index];
+    }
+    return longest;
+  }
+
+  std::vector<AddedToken> tokens_;
+  std::array<bool, 256> can_start_{};
+  std::unordered_map<std::size_t, std::size_t> children_;  // by `edge`; node 0 is the root
+  std::vector<std::optional<std::size_t>> ending_at_;      // for each node, an index into `tokens_`
+};
+
+}  // namespace microgpt::detail
