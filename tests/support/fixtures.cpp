@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "common/models.hpp"
+#include "microgpt_cuda/io/safetensors.hpp"
+#include "support/files.hpp"
 
 namespace test {
 
@@ -40,6 +42,54 @@ Fixture fixture(const std::string& name) {
     options.sampling = {entry.at("temperature"), entry.at("top_k"), entry.at("top_p"), entry.at("seed")};
   }
   return result;
+}
+
+std::string folder_path(const std::string& name) {
+  return MICROGPT_SOURCE_DIR "/tests/fixtures/folders/" + name;
+}
+
+Fixture folder_fixture(const std::string& name, microgpt::ElementType type) {
+  Fixture result;
+  result.model_path = folder_path(name);
+  microgpt::LoadOptions options;
+  options.type = type;
+  result.model = programs::load_model(result.model_path, options);
+
+  const std::string bytes = contents(result.model_path + "/expected.safetensors");
+  for (const auto& [key, stored] : microgpt::detail::parse_safetensors(bytes).tensors) {
+    const microgpt::Matrix matrix = microgpt::detail::to_matrix(key, stored);
+    Tensor& tensor = result.tensors.emplace_back();
+    tensor.name = key.substr(key.find(' ') + 1);  // after the number that orders them
+    for (int row = 0; row < matrix.rows; ++row)
+      tensor.rows.emplace_back(matrix.row(row), matrix.row(row + 1));
+  }
+
+  const auto json = nlohmann::json::parse(std::ifstream(result.model_path + "/expected.json"));
+  const auto greedy = [](const nlohmann::json& entry) {
+    Generation generation;
+    entry.at("prompt").get_to(generation.prompt);
+    entry.at("tokens").get_to(generation.samples.emplace_back());
+    entry.at("repetition_penalty").get_to(generation.options.repetition_penalty);
+    generation.options.max_tokens = 16;
+    generation.options.sampling.temperature = 0;
+    return generation;
+  };
+  json.at("tokens").get_to(result.tokens);
+  for (const auto& entry : json.at("generations")) result.generations.push_back(greedy(entry));
+  result.penalized = greedy(json.at("penalized"));
+  result.f16_error = {json.at("f16_error").at("rms"), json.at("f16_error").at("max")};
+  result.bf16_error = {json.at("bf16_error").at("rms"), json.at("bf16_error").at("max")};
+  if (json.contains("text")) {
+    json.at("text").at("prompt_text").get_to(result.prompt_text);
+    json.at("text").at("prompt").get_to(result.prompt_ids);
+    json.at("text").at("text").get_to(result.text);
+  }
+  return result;
+}
+
+std::vector<std::string> folder_fixture_names() {
+  return {"gpt2",          "gpt2_erf",      "gpt2_old",     "gpt2_f16",        "llama",
+          "llama_grouped", "llama_sharded", "llama_biases", "llama3_version4", "llama3_version5"};
 }
 
 std::vector<GridCase> grid_cases() {

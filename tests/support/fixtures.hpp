@@ -1,4 +1,4 @@
-// What tests/fixtures/make_fixtures.py wrote.
+// What tests/fixtures/make_fixtures.py and make_folders.py wrote.
 #pragma once
 
 #include <string>
@@ -21,12 +21,25 @@ struct Generation {
   std::vector<std::vector<int>> samples;
 };
 
+/// How far logits lie from the expected ones.
+struct LogitError {
+  double rms = 0;
+  double max = 0;
+};
+
 struct Fixture {
   std::string model_path;
   microgpt::Model model;
   std::vector<int> tokens;      // a whole context
   std::vector<Tensor> tensors;  // for those tokens, in the order that they are made; the logits are last
   std::vector<Generation> generations;
+
+  // For a folder alone.
+  Generation penalized;              // greedy under a repetition penalty
+  LogitError f16_error, bf16_error;  // of transformers' own run in that type
+  std::string prompt_text;           // empty where there is no tokenizer
+  std::vector<int> prompt_ids;       // of that text, with its special tokens
+  std::string text;                  // that prompt and 16 greedy tokens
 
   /// The first tensor of that name.
   const Tensor& tensor(const std::string& name) const;
@@ -35,6 +48,14 @@ struct Fixture {
 Fixture fixture(const std::string& name);
 
 std::vector<std::string> fixture_names();
+
+/// A tiny GPT-2 or Llama that transformers saved, loaded to run in `type`, and what transformers computes in
+/// float64. The logits have a row for every token, and the other tensors for the first six.
+Fixture folder_fixture(const std::string& name, microgpt::ElementType type = microgpt::ElementType::f32);
+
+std::vector<std::string> folder_fixture_names();
+
+std::string folder_path(const std::string& name);
 
 /// A shape whose weights are `programs::random_model`'s for seed 1.
 struct GridCase {
