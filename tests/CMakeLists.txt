@@ -52,6 +52,8 @@ add_batched_sources(
   model/model_test.cpp
   io/model_file_test.cpp
   io/checkpoint_test.cpp
+  io/folder_test.cpp
+  io/bad_folder_test.cpp
   drivers/cpu_test.cpp
   engine_test.cpp
   cli/microgpt_test.cpp)

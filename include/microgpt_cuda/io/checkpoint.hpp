@@ -23,7 +23,7 @@ struct Checkpoint {
   std::optional<int> layers, width, context, vocabulary, heads, start_token, end_token;
   std::optional<Activation> activation;
   std::optional<bool> embedding_norm;
-  std::optional<float> norm_epsilon;
+  std::optional<Config> config;          ///< which the tensors must fit, where the file gives the whole of it
   std::vector<std::string> assumptions;  ///< that were made in finding these
 };
 
@@ -135,10 +135,9 @@ inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptio
 
 inline Model resolve(Checkpoint file, const LoadOptions& options) {
   Model model;
-  Config& config = model.config = shape_of(file);
+  Config& config = model.config = file.config ? *file.config : shape_of(file);
   model.assumptions = file.assumptions;
-  // Only one of our own files gives an epsilon, and it also says whether its head is tied.
-  if (config.tied_head && !file.norm_epsilon)
+  if (config.tied_head && !file.config)
     model.assumptions.emplace_back("a head tied to wte, as there is no lm_head");
   resolve_tokens(model, file, options);
 
@@ -155,33 +154,13 @@ inline Model resolve(Checkpoint file, const LoadOptions& options) {
                              message("the activation ", name(activation), " (--activation)"));
   config.embedding_norm = choose(options.embedding_norm, file.embedding_norm, norm,
                                  message(norm ? "a" : "no", " norm after the embedding (--embedding-norm)"));
-  config.norm_epsilon = file.norm_epsilon.value_or(config.norm_epsilon);
   if (config.heads > 0 && config.width % config.heads != 0) {
     throw ModelError(message(config.heads, " heads do not divide the width of ", config.width,
                              "; give the right number with --heads"));
   }
   validate(config);
   model.weights = assemble_weights(config, std::move(file.tensors));
-  validate(model);
   return model;
-}
-
-/// A checkpoint that says everything, so that options can override one of our own files too.
-inline Checkpoint checkpoint_of(const Model& model) {
-  const Config& config = model.config;
-  return {name_weights(config, model.weights),
-          model.tokenizer.tokens(),
-          {},
-          {},
-          {},
-          {},
-          config.heads,
-          config.start_token,
-          config.end_token,
-          config.activation,
-          config.embedding_norm,
-          config.norm_epsilon,
-          {}};
 }
 
 }  // namespace microgpt::detail

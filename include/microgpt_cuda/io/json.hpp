@@ -43,8 +43,8 @@ inline void check_json_depth(std::string_view text, const std::string& what) {
   });
 }
 
-/// Python writes NaN and Infinity bare, which JSON does not allow. This makes each a null.
-inline std::string without_python_constants(std::string_view text) {
+/// Python writes NaN and Infinity bare, which JSON does not allow. This puts `replacement` for each.
+inline std::string without_python_constants(std::string_view text, std::string_view replacement = "null") {
   std::string result;
   result.reserve(text.size());
   std::size_t copied = 0;
@@ -52,7 +52,7 @@ inline std::string without_python_constants(std::string_view text) {
     if (at < copied || (text[at] != 'N' && text[at] != 'I' && text[at] != '-')) return;
     for (const std::string_view constant : {"NaN", "Infinity", "-Infinity"}) {
       if (text.compare(at, constant.size(), constant) != 0) continue;
-      result.append(text.substr(copied, at - copied)).append("null");
+      result.append(text.substr(copied, at - copied)).append(replacement);
       copied = at + constant.size();
     }
   });

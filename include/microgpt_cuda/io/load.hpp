@@ -1,4 +1,4 @@
-// Reading and writing models. A file's kind is told by its content, never by its name.
+// Reading and writing models. A checkpoint's kind is told by its content, never by its name.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +6,10 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "microgpt_cuda/io/file.hpp"
+#include "microgpt_cuda/io/folder.hpp"
 #include "microgpt_cuda/io/json_checkpoint.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/model_file.hpp"
@@ -50,20 +52,26 @@ inline std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
+inline Checkpoint parse_safetensors_checkpoint(const Safetensors& file) {
+  if (file.metadata.count(version_key) != 0) return parse_model_file(file);
+  Checkpoint bare;
+  for (const char* name : {"ln_f.weight", "transformer.ln_f.weight", "model.embed_tokens.weight"}) {
+    if (file.tensors.count(name) == 0) continue;
+    throw ModelError(
+        "tensor " + quote(name) +
+        " is no part of microGPT; for a Hugging Face model, give a folder that holds this file as "
+        "model.safetensors, and its config.json");
+  }
+  for (auto& [key, matrix] : matrices_of(file)) bare.tensors[tensor_name(key)] = std::move(matrix);
+  return bare;
+}
+
 inline Checkpoint parse_checkpoint(std::string_view bytes, const LoadOptions& options,
                                    const std::string& path) {
   if (bytes.empty()) throw ModelError("the file is empty");
-  if (starts_with(bytes, "version https://git-lfs")) {
-    throw ModelError("this is a Git LFS pointer, not the model; run git lfs pull");
-  }
+  refuse_lfs_pointer(bytes, "this");
   if (options.raw_order) return parse_raw_floats(bytes, options);
-  if (looks_like_safetensors(bytes)) {
-    const Safetensors file = parse_safetensors(bytes);
-    if (file.metadata.count(version_key) != 0) return checkpoint_of(parse_model_file(file));
-    Checkpoint bare;
-    for (auto& [key, matrix] : matrices_of(file)) bare.tensors[tensor_name(key)] = std::move(matrix);
-    return bare;
-  }
+  if (looks_like_safetensors(bytes)) return parse_safetensors_checkpoint(parse_safetensors(bytes));
   if (const char* kind = python_kind(bytes)) {
     throw ModelError(message("this is ", kind, "; make JSON of it with: python3 ",
                              shell_word(options.converter), " ", shell_word(path), " ",
@@ -78,34 +86,64 @@ inline Checkpoint parse_checkpoint(std::string_view bytes, const LoadOptions& op
   return parse_json_checkpoint(decode_text(bytes), options);
 }
 
-inline Model load_named(std::string_view bytes, const LoadOptions& options, const std::string& path) {
+/// A learned position embedding must be one part that is not transposed, as every loader leaves it.
+inline void shorten_context(Model& model, int context) {
+  if (context < 1 || context > model.config.context) {
+    throw ArgumentError(
+        message("--context is ", context, ", but must be from 1 to the model's ", model.config.context));
+  }
+  model.config.context = context;
+  if (model.config.rotary) return;
+  Tensor::Part positions = model.weights.position_embedding.parts().front();
+  positions.rows = context;
+  model.weights.position_embedding = Tensor(std::move(positions), model.config.width);
+}
+
+/// The model that `read()` gives, with the options that any model takes. Its errors get the `path`.
+template <class Read>
+Model load_named(const std::string& path, const LoadOptions& options, Read read) {
+  Model model;
   try {
-    return resolve(parse_checkpoint(bytes, options, path), options);
+    model = read();
   } catch (const Error& error) {
     throw ModelError("cannot load " + quote(path) + ": " + error.what());
   }
+  model.config.type = options.type.value_or(model.config.type);
+  if (options.context) shorten_context(model, *options.context);
+  return model;
+}
+
+inline Model load_bytes(std::string_view bytes, const LoadOptions& options, const std::string& path) {
+  return load_named(path, options, [&] { return resolve(parse_checkpoint(bytes, options, path), options); });
 }
 
 }  // namespace detail
 
-/// The model in the file at `path`: one of ours, or a microGPT checkpoint as docs/models.md describes.
-/// `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the fault.
+/// The model at `path`: one of our files or a microGPT checkpoint (docs/models.md), or a Hugging Face folder
+/// (docs/hugging-face.md), whose files stay mapped and must not change while the model lives.
+/// `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the fault,
+/// or an ArgumentError for an option that does not suit the model.
 inline Model load(const std::filesystem::path& path, const LoadOptions& options = {}) {
+  if (const auto folder = detail::folder_at(path)) {
+    detail::refuse_checkpoint_options(options);
+    return detail::load_named(folder->string(), options, [&] { return detail::load_folder(*folder); });
+  }
   std::string bytes;
   try {
     bytes = detail::read_file(path, max_model_file_bytes);
   } catch (const Error& error) {
     throw ModelError(error.what());
   }
-  return detail::load_named(bytes, options, path.string());
+  return detail::load_bytes(bytes, options, path.string());
 }
 
 /// The same for a file's bytes.
 inline Model load_from_memory(std::string_view bytes, const LoadOptions& options = {}) {
-  return detail::load_named(bytes, options, "model");
+  return detail::load_bytes(bytes, options, "model");
 }
 
-/// Writes `model` as one of our own files, which leaves nothing to guess. A failure leaves `path` as it was.
+/// Writes `model` as one of our own files, which leaves nothing to guess. It holds microGPT alone: any other
+/// model is a ModelError. A failure leaves `path` as it was.
 inline void save(const Model& model, const std::filesystem::path& path) {
   validate(model);
   detail::replace_file(path, detail::write_model_file(model));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "microgpt_cuda/core/activation.hpp"
+#include "microgpt_cuda/core/elements.hpp"
 
 namespace microgpt {
 
@@ -13,8 +14,12 @@ enum class RawOrder {
   head_third,  ///< wte, wpe, lm_head, then the layers
 };
 
-/// What a checkpoint leaves unsaid. Whatever is given here wins over both a guess and the file.
+/// Whatever is given here wins over both a guess and the file.
 struct LoadOptions {
+  std::optional<ElementType> type;  ///< to run in, in place of the file's own
+  std::optional<int> context;       ///< a shorter one than the model's
+
+  // The rest is what a microGPT checkpoint leaves unsaid, and is refused with a Hugging Face folder.
   std::optional<int> heads;
   std::optional<Activation> activation;
   std::optional<bool> embedding_norm;

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/checkpoint.hpp"
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/io/safetensors.hpp"
 #include "microgpt_cuda/io/tensor_names.hpp"
@@ -69,7 +70,7 @@ inline Tokenizer parse_tokens(const Json& json) {
   return Tokenizer(std::move(tokens));
 }
 
-inline Model parse_model_file(const Safetensors& file) {
+inline Checkpoint parse_model_file(const Safetensors& file) {
   const auto metadata = [&](const char* key) -> std::string_view {
     const auto found = file.metadata.find(key);
     if (found != file.metadata.end()) return found->second;
@@ -80,15 +81,33 @@ inline Model parse_model_file(const Safetensors& file) {
     throw ModelError(message("the format version is ", quote(metadata(version_key)),
                              ", and this release reads version ", format_version, "; upgrade microgpt_cuda"));
   }
-  Model model;
-  model.config = parse_config(parse_json(metadata("config"), "the config"));
-  model.tokenizer = parse_tokens(parse_json(metadata("tokens"), "the token list"));
-  model.weights = assemble_weights(model.config, matrices_of(file));
-  validate(model);
-  return model;
+  const Config config = parse_config(parse_json(metadata("config"), "the config"));
+  const Tokenizer tokenizer = parse_tokens(parse_json(metadata("tokens"), "the token list"));
+  validate(config, tokenizer);
+  Checkpoint checkpoint;
+  checkpoint.tensors = matrices_of(file);
+  checkpoint.tokens = tokenizer.tokens();
+  checkpoint.config = config;
+  checkpoint.heads = config.heads;
+  checkpoint.start_token = config.start_token;
+  checkpoint.end_token = config.end_token;
+  checkpoint.activation = config.activation;
+  checkpoint.embedding_norm = config.embedding_norm;
+  return checkpoint;
+}
+
+/// What `model` has that the format cannot hold, in words, or null.
+inline const char* beyond_model_file(const Model& model) {
+  if (const char* option = beyond_microgpt(model.config)) return option;
+  if (!model.tokenizer.is_characters()) return "no list of characters";
+  return model.config.start_token < 0 ? "no start token" : nullptr;
 }
 
 inline std::string write_model_file(const Model& model) {
+  if (const char* option = beyond_model_file(model)) {
+    throw ModelError(message("a model file holds only microGPT in f32, and this model has ", option,
+                             "; run it from where it is"));
+  }
   Json config;
   for_each_setting(model.config, [&](const char* key, auto value) {
     if constexpr (std::is_same_v<decltype(value), Activation>) {

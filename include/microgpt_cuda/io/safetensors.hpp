@@ -82,8 +82,8 @@ inline Safetensors parse_safetensors(std::string_view bytes) {
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), prefix);
   if (bytes[prefix] != '{' || length > max_header_bytes) {
-    throw ModelError(
-        message("the safetensors header is damaged, or longer than ", max_header_bytes, " bytes"));
+    throw ModelError(message("the safetensors header is damaged, or longer than ", max_header_bytes,
+                             " bytes; copy or download the file again"));
   }
   bytes.remove_prefix(prefix);
   if (length > bytes.size()) throw truncated(length, bytes.size(), "the header");
@@ -104,17 +104,23 @@ inline Safetensors parse_safetensors(std::string_view bytes) {
   return file;
 }
 
+/// Throws unless `tensor`, which has at most two dimensions, is as large as its shape says.
+inline void require_bytes(const std::string& name, const StoredTensor& tensor, std::uint64_t element_bytes) {
+  std::uint64_t needed = element_bytes;
+  for (const int size : tensor.shape) needed *= size;  // below 2^64
+  if (needed == tensor.bytes.size()) return;
+  throw ModelError(
+      message("tensor ", quote(name), " has ", tensor.bytes.size(), " bytes, but its shape needs ", needed));
+}
+
 /// A copy of a two-dimensional F32 tensor.
 inline Matrix to_matrix(const std::string& name, const StoredTensor& tensor) {
   const std::string what = "tensor " + quote(name);
   if (tensor.type != "F32") throw ModelError(what + " is " + quote(tensor.type) + "; save it as F32");
   if (tensor.shape.size() != 2) throw ModelError(what + " must have two dimensions");
-  const std::uint64_t needed = sizeof(float) * tensor.shape[0] * tensor.shape[1];  // below 2^64
-  if (needed != tensor.bytes.size()) {
-    throw ModelError(message(what, " has ", tensor.bytes.size(), " bytes, but its shape needs ", needed));
-  }
+  require_bytes(name, tensor, sizeof(float));
   Matrix matrix(tensor.shape[0], tensor.shape[1]);
-  if (needed > 0) std::memcpy(matrix.values.data(), tensor.bytes.data(), needed);
+  if (!tensor.bytes.empty()) std::memcpy(matrix.values.data(), tensor.bytes.data(), tensor.bytes.size());
   return matrix;
 }
 

@@ -14,6 +14,12 @@ inline bool starts_with(std::string_view text, std::string_view start) {
   return text.substr(0, start.size()) == start;
 }
 
+/// Throws a ModelError for the note that Git leaves in place of a large file. `what` names the file.
+inline void refuse_lfs_pointer(std::string_view bytes, const std::string& what) {
+  if (starts_with(bytes, "version https://git-lfs"))
+    throw ModelError(what + " is a Git LFS pointer, not the model; run git lfs pull");
+}
+
 inline bool has_utf16_mark(std::string_view bytes) {
   return starts_with(bytes, "\xFF\xFE") || starts_with(bytes, "\xFE\xFF");
 }

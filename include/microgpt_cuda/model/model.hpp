@@ -29,14 +29,20 @@ struct Model {
   std::vector<std::string> assumptions;  ///< what its file left unsaid and the loader had to guess
 };
 
+/// Throws a ModelError unless a list of characters has an entry for each id. Any other tokenizer may differ
+/// in size: an id that it lacks has no text, and one that the model lacks is refused in a prompt.
+inline void validate(const Config& config, const Tokenizer& tokenizer) {
+  if (tokenizer.is_characters() && tokenizer.size() != config.vocabulary) {
+    throw ModelError(detail::message("the token list has ", tokenizer.size(),
+                                     " entries, but the model's vocabulary is ", config.vocabulary));
+  }
+}
+
 /// Throws a ModelError unless the three parts are sound and agree.
 inline void validate(const Model& model) {
   validate(model.config);
   validate(model.config, model.weights);
-  if (model.tokenizer.size() != model.config.vocabulary) {
-    throw ModelError(detail::message("the token list has ", model.tokenizer.size(),
-                                     " entries, but the model's vocabulary is ", model.config.vocabulary));
-  }
+  validate(model.config, model.tokenizer);
 }
 
 }  // namespace microgpt

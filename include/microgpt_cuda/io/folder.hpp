@@ -1,0 +1,118 @@
+// A Hugging Face folder as a Model. docs/hugging-face.md has the rules.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "microgpt_cuda/io/folder/generation.hpp"
+#include "microgpt_cuda/io/folder/gpt2.hpp"
+#include "microgpt_cuda/io/folder/llama.hpp"
+#include "microgpt_cuda/io/load_options.hpp"
+#include "microgpt_cuda/io/tokenizer_files.hpp"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail {
+
+/// How to read the models of one `model_type`.
+struct Family {
+  const char* model_type;
+  const char* tensor_prefix;
+  Config (*config)(const Settings&);
+  Weights (*weights)(FolderTensors&, Config&);  ///< unties the config's head where the files do
+};
+
+inline constexpr Family families[] = {{"gpt2", "transformer.", gpt2_config, gpt2_weights},
+                                      {"llama", "model.", llama_config, llama_weights}};
+
+/// Null for an architecture that this library lacks.
+inline const Family* find_family(const Settings& settings) {
+  for (const Family& family : families) {
+    if (settings.get<std::string>("model_type") == family.model_type) return &family;
+  }
+  return nullptr;
+}
+
+inline Settings read_config_file(const std::filesystem::path& folder) {
+  if (is_present(folder / "config.json")) return Settings::read(folder / "config.json");
+  throw ModelError(is_present(folder / "snapshots")
+                       ? "this directory is a model's whole cache; give one of the folders in its snapshots/"
+                       : "this directory has no config.json; give a Hugging Face model's folder, or a file");
+}
+
+/// The folder that `path` stands for: itself, or the one whose config or weights it names.
+inline std::optional<std::filesystem::path> folder_at(const std::filesystem::path& path) try {
+  std::error_code unknown;
+  if (std::filesystem::is_directory(path, unknown)) return path;
+  const std::string name = path.filename().string();
+  const bool is_part = name == "config.json" || name == single_file_name || name == shard_index_name ||
+                       starts_with(name, "model-0") || starts_with(name, "pytorch_model");
+  if (!is_part || !is_present(path)) return std::nullopt;
+  // A microGPT checkpoint can have such a name too, and a config.json of its own beside it.
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const Settings settings = read_config_file(folder);
+  if (find_family(settings) == nullptr && !settings.mentions("transformers_version")) return std::nullopt;
+  return folder;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+inline void refuse_checkpoint_options(const LoadOptions& options) {
+  const LoadOptions unset;
+  const std::pair<const char*, bool> given[] = {{"--heads", options.heads.has_value()},
+                                                {"--activation", options.activation.has_value()},
+                                                {"--embedding-norm", options.embedding_norm.has_value()},
+                                                {"--vocab", options.vocabulary.has_value()},
+                                                {"--start-token", options.start_token.has_value()},
+                                                {"--end-token", options.end_token.has_value()},
+                                                {"--tensors", options.tensors.has_value()},
+                                                {"--raw-order", options.raw_order.has_value()},
+                                                {"--raw-layers", options.raw_layers != unset.raw_layers},
+                                                {"--raw-width", options.raw_width != unset.raw_width},
+                                                {"--raw-context", options.raw_context != unset.raw_context}};
+  for (const auto& [option, is_given] : given) {
+    if (is_given) {
+      throw ArgumentError(
+          message(option, " is for microGPT checkpoints, and a folder describes itself; leave it out"));
+    }
+  }
+}
+
+/// Reads no weight: they stay in their mapped files.
+inline Model load_folder(const std::filesystem::path& folder) {
+  const Settings settings = read_config_file(folder);
+  const Family* family = find_family(settings);
+  if (family == nullptr) {
+    throw ModelError(settings.describe("model_type") + " is " +
+                     quote(settings.get<std::string>("model_type")) +
+                     ", an architecture that this library lacks; use a gpt2 or llama model");
+  }
+  settings.refuse("quantization_config", nullptr, "quantized weights");
+  settings.refuse("is_causal", true, "attention to later tokens");
+  // Before there was a generation_config.json, its settings stood in config.json.
+  const std::filesystem::path generation_path = folder / "generation_config.json";
+  const Settings generation = is_present(generation_path) ? Settings::read(generation_path) : settings;
+
+  Model model;
+  Config& config = model.config = family->config(settings);
+  read_special_tokens(generation, settings, config);
+  validate(config);
+  model.defaults = read_defaults(generation);
+  model.assumptions = ignored_settings(generation);
+
+  FolderTensors tensors(folder, family->tensor_prefix);
+  model.weights = family->weights(tensors, config);
+  tensors.require_all_taken();
+  config.type = tensors.matrix_type();
+
+  model.tokenizer = load_tokenizer(folder);
+  if (model.tokenizer.size() > config.vocabulary) {
+    model.assumptions.push_back(message("that the tokenizer is this model's, though it has ",
+                                        model.tokenizer.size(), " tokens and the model ", config.vocabulary));
+  }
+  return model;
+}
+
+}  // namespace microgpt::detail

@@ -1,0 +1,97 @@
+// How a Hugging Face folder wants its model run.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/core/sampling_limits.hpp"
+#include "microgpt_cuda/io/folder/settings.hpp"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail {
+
+/// The ids under `key`, which holds one or a list. Those outside the vocabulary are left out: they can never
+/// be drawn, and small models often keep the ids of the large one that their config came from.
+inline std::vector<int> special_ids(const Settings& generation, const Settings& settings,
+                                    const std::string& key, int unset, int vocabulary) {
+  const Settings& source = generation.find(key) != nullptr ? generation : settings;
+  const Json said = source.mentions(key) ? source.at(key) : Json(unset);
+  std::vector<int> ids;
+  for (const Json& id : said) {  // a number is a list of one, and null of none
+    if (!id.is_number_integer() || said.is_object())
+      throw ModelError(source.describe(key) + " must be an id or a list of ids");
+    if (id >= 0 && id < vocabulary) ids.push_back(id.get<int>());
+  }
+  return ids;
+}
+
+/// Replaces the family's usual start and end tokens in `config` by the folder's.
+inline void read_special_tokens(const Settings& generation, const Settings& settings, Config& config) {
+  const auto starts =
+      special_ids(generation, settings, "bos_token_id", config.start_token, config.vocabulary);
+  const auto ends = special_ids(generation, settings, "eos_token_id", config.end_token, config.vocabulary);
+  config.start_token = starts.empty() ? -1 : starts[0];
+  config.end_token = ends.empty() ? -1 : ends[0];
+  if (!ends.empty()) config.more_end_tokens.assign(ends.begin() + 1, ends.end());
+}
+
+/// Top-k and top-p are read for a greedy model too, since they apply once a user gives a temperature.
+inline GenerationDefaults read_defaults(const Settings& generation) {
+  GenerationDefaults defaults;
+  defaults.samples = 1;
+  defaults.max_tokens = 128;
+  defaults.sampling.temperature = generation.get("do_sample", false) ? generation.get("temperature", 1.F) : 0;
+  const Json* top_k = generation.find("top_k");
+  const bool is_off = top_k != nullptr && *top_k == -1;  // as vLLM spells it
+  defaults.sampling.top_k = is_off ? 0 : generation.get("top_k", 50);
+  defaults.sampling.top_p = generation.get("top_p", 1.F);
+  defaults.repetition_penalty = generation.get("repetition_penalty", 1.F);
+  try {
+    validate(defaults.sampling);
+    require_setting(defaults.repetition_penalty > 0 && std::isfinite(defaults.repetition_penalty),
+                    "the repetition penalty", defaults.repetition_penalty, "above 0");
+  } catch (const ArgumentError& error) {
+    throw ModelError(generation.name() + ": " + error.what());
+  }
+  return defaults;
+}
+
+/// An assumption for each setting that would change transformers' text and that this library lacks. They are
+/// not refused, since the model and its logits are sound without them.
+inline std::vector<std::string> ignored_settings(const Settings& generation) {
+  const std::pair<const char*, Json> neutral_values[] = {{"bad_words_ids", nullptr},
+                                                         {"begin_suppress_tokens", nullptr},
+                                                         {"dola_layers", nullptr},
+                                                         {"encoder_no_repeat_ngram_size", 0},
+                                                         {"encoder_repetition_penalty", 1},
+                                                         {"epsilon_cutoff", 0},
+                                                         {"eta_cutoff", 0},
+                                                         {"exponential_decay_length_penalty", nullptr},
+                                                         {"force_words_ids", nullptr},
+                                                         {"forced_bos_token_id", nullptr},
+                                                         {"forced_eos_token_id", nullptr},
+                                                         {"guidance_scale", 1},
+                                                         {"min_length", 0},
+                                                         {"min_new_tokens", 0},
+                                                         {"min_p", 0},
+                                                         {"no_repeat_ngram_size", 0},
+                                                         {"num_beams", 1},
+                                                         {"penalty_alpha", 0},
+                                                         {"sequence_bias", nullptr},
+                                                         {"stop_strings", nullptr},
+                                                         {"suppress_tokens", nullptr},
+                                                         {"token_healing", false},
+                                                         {"top_h", nullptr},
+                                                         {"typical_p", 1},
+                                                         {"watermarking_config", nullptr}};
+  std::vector<std::string> assumptions;
+  for (const auto& [key, neutral] : neutral_values) {
+    if (generation.changes(key, neutral))
+      assumptions.push_back("that " + generation.describe(key) + " can be ignored");
+  }
+  return assumptions;
+}
+
+}  // namespace microgpt::detail
