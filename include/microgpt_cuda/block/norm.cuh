@@ -41,6 +41,7 @@ class Row {
 
   template <class T>
   __device__ void normalize(const Norm<T>& norm, ReduceScratch& scratch) {
+    if (norm.kind == NormKind::none) return;
     Pack<T, run> gain[Packs];  // these arrive during the sums
     Pack<T, run> bias[Packs];
     load(gain, norm.gain);

@@ -56,20 +56,6 @@ inline Gpu find_gpu(std::optional<int> index = std::nullopt) {
   return {chosen, properties.name, properties.multiProcessorCount, properties.sharedMemPerBlockOptin};
 }
 
-namespace detail {
-
-/// Throws an ArgumentError unless GPU `device` can write to `buffer`.
-inline void require_on_device(const void* buffer, int device, const char* name) {
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, buffer), "find where a buffer is");
-  const bool elsewhere = attributes.type == cudaMemoryTypeDevice && attributes.device != device;
-  if (attributes.type == cudaMemoryTypeUnregistered || elsewhere) {
-    throw ArgumentError(message(name, " is not GPU memory; allocate it with cudaMalloc on GPU ", device));
-  }
-}
-
-}  // namespace detail
-
 /// Makes a GPU the calling thread's current one until the end of the scope.
 class DeviceScope {
  public:

@@ -5,6 +5,7 @@ namespace microgpt {
 enum class NormKind {
   rms,    ///< x / sqrt(mean(x^2) + epsilon)
   layer,  ///< the same, after the mean is taken out of x
+  none,   ///< x as it is, with no gain or bias
 };
 
 /// A norm whose result is multiplied by `gain` and then has `bias` added. Each is a row, or null for none.

@@ -20,6 +20,13 @@ MICROGPT_HOST_DEVICE inline bool is_pack_aligned(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address) % pack_bytes == 0;
 }
 
+/// Starts moving the whole packs among `count` elements to the L2 cache. `from` may be null. For one thread.
+template <class T>
+__device__ void prefetch_elements(const T* from, int count) {
+  const int bytes = count / pack_size<T> * pack_bytes;
+  if (from != nullptr && is_pack_aligned(from) && bytes > 0) detail::prefetch(from, bytes);
+}
+
 /// `N` neighbouring elements as they lie in memory. Index it only with constants, or it leaves the registers.
 template <class T, int N = pack_size<T>>
 struct alignas(pack_bytes) Pack {

@@ -36,4 +36,29 @@ struct PagedCache {
   }
 };
 
+/// One head of one sequence, for reading. A position that the table gives no page reads page 0.
+template <class T>
+struct CachedHead {
+  struct Slot {
+    const T* key;
+    const T* value;
+  };
+
+  const PagedCache<T>& cache;
+  int sequence;
+  int head;
+
+  MICROGPT_HOST_DEVICE Slot at(int position) const {
+    const int found = cache.page(sequence, position);
+    const int page = found < 0 ? 0 : found;
+    const int offset = cache.offset(position, head);
+    return {cache.keys.row(page) + offset, cache.values.row(page) + offset};
+  }
+
+  /// Elements from one position to the next, inside a page.
+  MICROGPT_HOST_DEVICE int stride() const {
+    return (cache.layout == PageLayout::nhd ? cache.heads : 1) * cache.head_size;
+  }
+};
+
 }  // namespace microgpt

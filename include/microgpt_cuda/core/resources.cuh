@@ -108,6 +108,12 @@ void copy(T* to, const T* from, std::size_t count, cudaStream_t stream) {
   check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream), "copy to or from the GPU");
 }
 
+/// Enqueues setting every byte of `count` elements in GPU memory.
+template <class T>
+void fill_bytes(T* to, int byte, std::size_t count, cudaStream_t stream) {
+  check(cudaMemsetAsync(to, byte, count * sizeof(T), stream), "fill GPU memory");
+}
+
 /// Waits for all the work on `stream`.
 inline void synchronize(cudaStream_t stream) {
   check(cudaStreamSynchronize(stream), "finish the GPU's work");

@@ -14,40 +14,16 @@
 namespace microgpt {
 namespace detail {
 
-/// Gives a request to one driver or to another, by how many of its samples can run at once.
-class SwitchingDriver final : public Driver {
- public:
-  SwitchingDriver(std::unique_ptr<Driver> few, std::unique_ptr<Driver> many, std::uint64_t threshold)
-      : few_(std::move(few)), many_(std::move(many)), threshold_(threshold) {
-    few_->info.reason = "the fastest for a few samples of this model";
-    many_->info.reason = "the fastest for many samples of this model";
-    info = few_->info;
-  }
-
-  void generate(const Request& request, const Sink& sink) override {
-    choose(request).generate(request, sink);
-  }
-  void generate_into(const Request& request, int* tokens) override {
-    choose(request).generate_into(request, tokens);
-  }
-  Matrix logits(const Request& request) override { return choose(request).logits(request); }
-
-  void logits_into(const Request& request, MatrixView<float> out) override {
-    choose(request).logits_into(request, out);
-  }
-  std::unique_ptr<Sequence> open(int context) override { return few_->open(context); }
-
- private:
-  Driver& choose(const Request& request) {
-    Driver& driver = request.parallelism() < threshold_ ? *few_ : *many_;
-    info = driver.info;
-    return driver;
-  }
-
-  std::unique_ptr<Driver> few_;
-  std::unique_ptr<Driver> many_;
-  std::uint64_t threshold_;
-};
+/// `few` for requests of which fewer than `threshold` samples can run at once, and else `many`.
+inline std::unique_ptr<Driver> by_samples(std::unique_ptr<Driver> few, std::unique_ptr<Driver> many,
+                                          std::uint64_t threshold) {
+  const auto held = std::make_shared<std::unique_ptr<Driver>>(
+      because("the fastest for many samples of this model", std::move(many)));
+  return std::make_unique<SwitchingDriver>(
+      because("the fastest for a few samples of this model", std::move(few)),
+      [threshold](const Request& request) { return request.parallelism() >= threshold; },
+      [held] { return std::move(*held); });
+}
 
 /// Below this many samples, a thread each leaves so much of the GPU idle that a block each is sooner done.
 inline constexpr std::uint64_t samples_for_threads = 50'000;
@@ -65,12 +41,9 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> persistent_driver(const Model& mod
                                                                 const Placement& placement) {
   try {
     auto few = folded_driver<>(model, placement);
-    return std::make_unique<detail::SwitchingDriver>(std::move(few), thread_driver<>(model, placement),
-                                                     detail::samples_for_threads);
+    return detail::by_samples(std::move(few), thread_driver<>(model, placement), detail::samples_for_threads);
   } catch (const UnsupportedError& error) {
-    auto driver = block_driver(model, placement);
-    driver->info.reason = error.cause();
-    return driver;
+    return detail::because(error.cause(), block_driver(model, placement));
   }
 }
 
@@ -78,19 +51,17 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> persistent_driver(const Model& mod
 /// `Engine::info()` says which and why.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> best_driver(const Model& model, const Placement& placement) {
   if (const auto reason = why_no_gpu(); reason && !placement.device) {
-    auto driver = cpu_driver(model, placement);
-    driver->info.reason = "no GPU is available: " + *reason;
-    return driver;
+    return detail::because("no GPU is available: " + *reason, cpu_driver(model, placement));
   }
   try {
     auto driver = persistent_driver(model, placement);
-    if (model.config.parameters() / model.config.layers <= detail::largest_layer_for_one_block) return driver;
-    return std::make_unique<detail::SwitchingDriver>(graph_driver(model, placement), std::move(driver),
-                                                     detail::samples_for_blocks);
+    if (model.config.parameters() / model.config.layers > detail::largest_layer_for_one_block) {
+      driver =
+          detail::by_samples(graph_driver(model, placement), std::move(driver), detail::samples_for_blocks);
+    }
+    return detail::with_penalty(std::move(driver), model, placement, detail::general::Stepping::graph);
   } catch (const UnsupportedError& error) {
-    auto driver = graph_driver(model, placement);
-    driver->info.reason = error.cause();
-    return driver;
+    return detail::because(error.cause(), graph_driver(model, placement));
   }
 }
 

@@ -72,6 +72,17 @@ struct Request {
   }
 };
 
+namespace detail {
+
+inline double log_probability(const float* logits, int vocabulary, int token) {
+  const double highest = *std::max_element(logits, logits + vocabulary);
+  double total = 0;
+  for (int i = 0; i < vocabulary; ++i) total += std::exp(logits[i] - highest);
+  return logits[token] - highest - std::log(total);
+}
+
+}  // namespace detail
+
 /// One sequence, whose KV cache lasts from call to call. Its driver outlives it.
 class Sequence {
  public:
@@ -80,7 +91,7 @@ class Sequence {
   Sequence& operator=(const Sequence&) = delete;
   virtual ~Sequence() = default;
 
-  /// The logits after the last of `ids`. The first `known` are those of the last call, and at least one is
+  /// The logits after the last of `ids`. The first `known` are as in earlier calls, and at least one is
   /// new.
   virtual std::vector<float> feed(const std::vector<int>& ids, int known) = 0;
 };
@@ -121,17 +132,16 @@ class Driver {
   virtual std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) {
     const Matrix all = logits(request);
     std::vector<double> result(all.rows);
-    for (int row = 0; row < all.rows; ++row) {
-      const double highest = *std::max_element(all.row(row), all.row(row + 1));
-      double total = 0;
-      for (int i = 0; i < all.columns; ++i) total += std::exp(all.row(row)[i] - highest);
-      result[row] = all.row(row)[targets[row]] - highest - std::log(total);
-    }
+    for (int row = 0; row < all.rows; ++row)
+      result[row] = detail::log_probability(all.row(row), all.columns, targets[row]);
     return result;
   }
 
   /// A sequence with room for `context` tokens.
   virtual std::unique_ptr<Sequence> open(int context) = 0;
+
+  /// Records why this driver was chosen.
+  virtual void explain(const std::string& reason) { info.reason = reason; }
 
   DriverInfo info;
 };

@@ -1,4 +1,4 @@
-// The host side that all GPU drivers share: cutting a request into jobs, and moving their data.
+// The host side that the small models' GPU drivers share: cutting a request into jobs, and moving their data.
 #pragma once
 
 #include <algorithm>
@@ -8,14 +8,12 @@
 #include <memory>
 #include <utility>
 
-#include "microgpt_cuda/core/device.cuh"
-#include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/size.hpp"
-#include "microgpt_cuda/drivers/driver.hpp"
+#include "microgpt_cuda/drivers/on_gpu.cuh"
 
 namespace microgpt::detail {
 
-class MICROGPT_LOCAL GpuDriver : public Driver {
+class MICROGPT_LOCAL GpuDriver : public OnGpu {
  public:
   /// The GPU works on the next job while `sink` reads the last one.
   void generate(const Request& request, const Sink& sink) final {
@@ -33,35 +31,33 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
       check(cudaEventSynchronize(transfers_[turn].arrived.get()), "finish the GPU's work");
       if (sink(transfers_[turn].job) == Next::nothing) break;
     }
-    synchronize(stream_);
+    synchronize(stream());
   }
 
   void generate_into(const Request& request, int* tokens) final {
-    const DeviceScope scope(device_);
-    if (request.samples > 0) require_on_device(tokens, device_, "the tokens' buffer");
-    if (own_stream_) synchronize(nullptr);  // the caller may just have cleared the buffer
+    const DeviceScope scope(device());
+    if (request.samples > 0) accept_buffer(tokens, "the tokens' buffer");
     run_all(request, tokens, nullptr);
-    synchronize(stream_);
+    synchronize(stream());
   }
 
   Matrix logits(const Request& request) final {
-    const DeviceScope scope(device_);
+    const DeviceScope scope(device());
     Matrix result(static_cast<int>(request.prompt_ids.size()), vocabulary_);
     logits_.reserve(result.values.size());
     tokens_.reserve(request.samples);
     run_all(request, tokens_.data(), logits_.data());
-    copy(result.values.data(), logits_.data(), result.values.size(), stream_);
-    synchronize(stream_);
+    copy(result.values.data(), logits_.data(), result.values.size(), stream());
+    synchronize(stream());
     return result;
   }
 
   void logits_into(const Request& request, MatrixView<float> out) final {
-    const DeviceScope scope(device_);
-    require_on_device(out.data, device_, "the logits' buffer");
-    if (own_stream_) synchronize(nullptr);
+    const DeviceScope scope(device());
+    accept_buffer(out.data, "the logits' buffer");
     const Matrix all = logits(request);
-    for (int row = 0; row < all.rows; ++row) copy(out.row(row), all.row(row), all.columns, stream_);
-    synchronize(stream_);
+    for (int row = 0; row < all.rows; ++row) copy(out.row(row), all.row(row), all.columns, stream());
+    synchronize(stream());
   }
 
   std::unique_ptr<Sequence> open(int context) final { return std::make_unique<Recomputed>(*this, context); }
@@ -69,14 +65,7 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
  protected:
   /// `gpu` must be current.
   GpuDriver(const Model& model, const Gpu& gpu, cudaStream_t stream)
-      : device_(gpu.index),
-        vocabulary_(model.config.vocabulary),
-        own_stream_(stream == nullptr ? make_stream() : Stream()),
-        stream_(stream == nullptr ? own_stream_.get() : stream) {
-    info.gpu = gpu.name;
-  }
-
-  cudaStream_t stream() const { return stream_; }
+      : OnGpu(gpu, stream), vocabulary_(model.config.vocabulary) {}
 
   /// Does `job`, whose pointers are to GPU memory, on `stream()`. It may return before the GPU is done.
   virtual void run(const Job& job) = 0;
@@ -135,11 +124,11 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
     if (request.repetition_penalty != 1) {
       throw UnsupportedError("the " + info.kernel + " kernel has no repetition penalty");
     }
-    const DeviceScope scope(device_);
+    const DeviceScope scope(device());
     for (const auto& [to, from] :
          {std::pair{&prompt_ids_, &request.prompt_ids}, {&prompt_starts_, &request.prompt_starts}}) {
       to->reserve(from->size());
-      if (!from->empty()) copy(to->data(), from->data(), from->size(), stream_);
+      if (!from->empty()) copy(to->data(), from->data(), from->size(), stream());
     }
   }
 
@@ -166,10 +155,10 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   /// The kernels write straight to host memory, where the host watches each token arrive. A cancelled
   /// launch still runs to its end, so a job here has only one sample for each stream.
   void generate_eagerly(const Request& request, const Sink& sink) {
-    const DeviceScope scope(device_);
+    const DeviceScope scope(device());
     auto& tokens = transfers_[0].tokens;
     upload_prompts(request);
-    synchronize(stream_);  // work that an exception left behind may still be writing there
+    synchronize(stream());  // work that an exception left behind may still be writing there
     Next next = Next::tokens;
     for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;) {
       Job job = next_job(request, done, most_tokens_in_transfer);
@@ -180,28 +169,25 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
       next = Next::tokens;
       const auto report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
       run_on_device(job, done, job.tokens, nullptr, report);
-      while (cudaStreamQuery(stream_) == cudaErrorNotReady && report()) continue;
-      synchronize(stream_);
+      while (cudaStreamQuery(stream()) == cudaErrorNotReady && report()) continue;
+      synchronize(stream());
       report();
       done += job.samples;
     }
   }
 
   void start(Transfer& transfer, std::uint64_t done) {
-    const DeviceScope scope(device_);
+    const DeviceScope scope(device());
     const auto count = static_cast<std::size_t>(transfer.job.samples) * transfer.job.max_tokens;
     tokens_.reserve(count);
     transfer.tokens.reserve(count);
     transfer.job.tokens = transfer.tokens.data();
     run_on_device(transfer.job, done, tokens_.data(), nullptr);
-    copy(transfer.tokens.data(), tokens_.data(), count, stream_);
-    check(cudaEventRecord(transfer.arrived.get(), stream_), "record an event");
+    copy(transfer.tokens.data(), tokens_.data(), count, stream());
+    check(cudaEventRecord(transfer.arrived.get(), stream()), "record an event");
   }
 
-  int device_;
   int vocabulary_;
-  Stream own_stream_;
-  cudaStream_t stream_;
   Buffer<int> prompt_ids_;
   Buffer<int> prompt_starts_;
   Buffer<int> tokens_;
@@ -209,14 +195,5 @@ class MICROGPT_LOCAL GpuDriver : public Driver {
   Transfer transfers_[2];
   std::function<bool()> on_progress_;  // of the job that is running
 };
-
-/// Makes a `Concrete` driver with the placement's GPU current, and leaves the caller's current afterwards.
-template <class Concrete, class... More>
-MICROGPT_LOCAL std::unique_ptr<Driver> make_gpu_driver(const Model& model, const Placement& placement,
-                                                       More... more) {
-  const Gpu gpu = find_gpu(placement.device);
-  const DeviceScope scope(gpu.index);
-  return std::make_unique<Concrete>(model, gpu, placement.stream, more...);
-}
 
 }  // namespace microgpt::detail

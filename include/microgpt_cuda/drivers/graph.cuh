@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "microgpt_cuda/drivers/general.cuh"
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
 #include "microgpt_cuda/drivers/naive/step.cuh"
 
@@ -47,9 +48,10 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
 }  // namespace detail
 
 /// The strong baseline, for any model: the naive driver's launches, replayed as a CUDA graph.
-/// From sm_90 on, each kernel starts while the one before it still runs.
+/// From sm_90 on, each kernel starts while the one before it still runs. Beyond microGPT's sizes, it decodes
+/// up to 16 samples at once.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> graph_driver(const Model& model, const Placement& placement) {
-  return detail::make_gpu_driver<detail::GraphDriver>(model, placement);
+  return detail::small_or_general<detail::GraphDriver>(model, placement, detail::general::Stepping::graph);
 }
 
 }  // namespace microgpt

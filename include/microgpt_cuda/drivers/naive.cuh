@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "microgpt_cuda/drivers/general.cuh"
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
 #include "microgpt_cuda/drivers/naive/step.cuh"
 
@@ -30,7 +31,7 @@ class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
 
 /// The baseline, for any model: one launch for each operation, and the token read back after every step.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> naive_driver(const Model& model, const Placement& placement) {
-  return detail::make_gpu_driver<detail::NaiveDriver>(model, placement);
+  return detail::small_or_general<detail::NaiveDriver>(model, placement, detail::general::Stepping::launches);
 }
 
 }  // namespace microgpt

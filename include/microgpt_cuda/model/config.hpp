@@ -145,6 +145,7 @@ inline void validate(const Config& config) {
     throw ModelError(
         detail::message(config.kv_heads(), " KV heads do not divide the ", config.heads, " heads"));
   }
+  if (config.norm == NormKind::none) throw ModelError("norm is none, but must be rms or layer");
   if (config.rotary) validate(*config.rotary, config.head_size());
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {
     throw ModelError(detail::message("norm_epsilon is ", config.norm_epsilon, ", but must be positive"));

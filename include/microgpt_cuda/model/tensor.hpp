@@ -27,6 +27,13 @@ class Tensor {
     int rows = 0;
     bool transposed = false;  ///< whether it is stored as [columns, rows]
     std::string name = {};    ///< in its file, for messages
+    /// For a mapped file: lets the system take back the memory of some bytes, which can still be read again.
+    void (*release)(const void* bytes, std::size_t count) = nullptr;
+
+    /// Says that these rows, of `columns` elements, will not be read again soon.
+    void done_reading(int columns) const {
+      if (release != nullptr) release(bytes.get(), static_cast<std::size_t>(rows) * columns * size_of(type));
+    }
 
     /// The element at `index` of the stored ones, as a `T` of their size.
     template <class T>
@@ -83,6 +90,7 @@ class Tensor {
   void copy_to(MatrixView<T> out) const {
     for (const Part& part : parts_) {
       with_element(part.type, [&](auto stored) { copy_part<decltype(stored)>(part, out); });
+      part.done_reading(columns_);
       out.data = out.row(part.rows);
     }
   }

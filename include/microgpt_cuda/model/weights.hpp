@@ -105,6 +105,7 @@ inline void validate_tensor(const std::string& name, const Tensor& tensor, int r
   }
   for (const Tensor::Part& part : tensor.parts()) {
     with_element(part.type, [&](auto element) { require_finite<decltype(element)>(name, part, columns); });
+    part.done_reading(columns);
   }
 }
 

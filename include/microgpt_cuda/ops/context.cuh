@@ -49,6 +49,13 @@ MICROGPT_LOCAL void launch_in(const ops::Context& context, void (*kernel)(Parame
   launch(kernel, grid, std::forward<Arguments>(arguments)...);
 }
 
+/// Whether `view` is made of whole, aligned packs.
+template <class T>
+bool is_packed(MatrixView<const T> view) {
+  return is_pack_aligned(view.data) && view.columns % pack_size<T> == 0 &&
+         (view.rows <= 1 || view.stride % pack_size<T> == 0);
+}
+
 /// An operator's checks. Each throws an ArgumentError that names the operator and the argument.
 struct Require {
   const char* operation;

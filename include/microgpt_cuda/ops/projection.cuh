@@ -68,6 +68,10 @@ __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
   const int first_output =
       (static_cast<int>(blockIdx.x) - share.index * plan.tiles) * block::tile_outputs<Weights>;
   block::prefetch(weights, x.columns, first_output, share);
+  if (block::thread() == 0 && store.bias != nullptr) {
+    prefetch_elements(store.bias + first_output,
+                      min(block::tile_outputs<Weights>, weights.outputs() - first_output));
+  }
   await_previous_kernel();
   const auto products = block::multiply<Tokens>(weights, x, first_output, share);
   release_next_kernel();
@@ -91,7 +95,8 @@ __global__ void sum_splits_kernel(MatrixView<const float> partial, int tokens, S
   store(token, output, total);
 }
 
-/// Enqueues `store(token, output, product)` for every row of `x` and output of `weights`.
+/// Enqueues `store(token, output, product)` for every row of `x` and output of `weights`. `store` has a
+/// `bias`, or null there.
 template <class Weights, class Store>
 MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& weights,
                                       MatrixView<const typename Weights::Element> x, Store store,
@@ -113,13 +118,6 @@ MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& wei
   constexpr int threads = 128;
   launch_in(context, sum_splits_kernel<Store>, {pieces(x.rows * outputs, threads), threads}, partial, x.rows,
             store);
-}
-
-/// Whether `view` is made of whole, aligned packs.
-template <class T>
-bool is_packed(MatrixView<const T> view) {
-  return is_pack_aligned(view.data) && view.columns % pack_size<T> == 0 &&
-         (view.rows <= 1 || view.stride % pack_size<T> == 0);
 }
 
 template <class T, class Out>

@@ -31,6 +31,10 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
   const auto own_row = [](auto view) {
     return view.data == nullptr ? nullptr : view.row(static_cast<int>(blockIdx.x));
   };
+  if (blockIdx.x == 0 && block::thread() == 0) {
+    prefetch_elements(op.norm.gain, op.out.columns);
+    prefetch_elements(op.norm.bias, op.out.columns);
+  }
   release_and_await();
   block::Row<Packs> row(op.out.columns);
   row.add(own_row(op.x), own_row(op.residual));

@@ -3,8 +3,7 @@
 #include <climits>
 
 #include "microgpt_cuda/block/threads.cuh"
-#include "microgpt_cuda/core/paged_cache.hpp"
-#include "microgpt_cuda/ops/context.cuh"
+#include "microgpt_cuda/ops/cache_checks.cuh"
 #include "microgpt_cuda/warp/rope.cuh"
 
 namespace microgpt::ops {
@@ -45,7 +44,7 @@ __global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int b
   if (is_value && head >= op.cache.heads) return;
 
   const int position = op.positions[token];
-  const int sequence = op.sequences != nullptr ? op.sequences[token] : min(token, op.cache.table.rows - 1);
+  const int sequence = sequence_of(op, token);
   warp::HeadPiece<T> piece(heads + head * head_size, head_size, op.rope, place % count);
   const int page = is_query ? -1 : op.cache.page(sequence, position);
   if (!is_value) piece.rotate(op.rope, position);
@@ -55,17 +54,6 @@ __global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int b
     piece.store((is_value ? op.cache.values.row(page) : op.cache.keys.row(page)) +
                 op.cache.offset(position, head));
   }
-}
-
-template <class T>
-void check_cache(const Require& require, const PagedCache<T>& cache) {
-  require.range("cache.head_size", cache.head_size, 1, INT_MAX);
-  require.range("cache.heads", cache.heads, 1, INT_MAX / cache.head_size);
-  require.range("cache.page_size", cache.page_size, 1, INT_MAX / (cache.heads * cache.head_size));
-  const int page = cache.page_size * cache.heads * cache.head_size;
-  require.shape("cache.keys", cache.keys, cache.keys.rows, page);
-  require.shape("cache.values", cache.values, cache.keys.rows, page);
-  require.sound("cache.table", cache.table);
 }
 
 }  // namespace microgpt::detail
@@ -78,10 +66,7 @@ MICROGPT_LOCAL void rope_append(const RopeAppend<T>& op, const Context& context 
   const detail::Require require{"rope_append"};
   const int tokens = op.queries.rows;
   const int head_size = op.cache.head_size;
-  detail::check_cache(require, op.cache);
-  require.sound("queries", op.queries);
-  require.that(op.queries.columns % head_size == 0, "queries has ", op.queries.columns,
-               " columns, which heads of ", head_size, " do not divide");
+  detail::check_cache(require, op.cache, op.queries);
   require.shape("rotated_queries", op.rotated_queries, tokens, op.queries.columns);
   require.shape("keys", op.keys, tokens, op.cache.heads * head_size);
   require.shape("values", op.values, tokens, op.keys.columns);
@@ -90,10 +75,7 @@ MICROGPT_LOCAL void rope_append(const RopeAppend<T>& op, const Context& context 
   require.range("rope.pairs", op.rope.pairs, 0, head_size / 2);
   if (op.rope.pairs > 0) require.pointer("rope.frequencies", op.rope.frequencies);
   if (tokens == 0) return;
-  require.pointer("positions", op.positions);
-  require.that(op.sequences != nullptr || op.cache.table.rows == 1 || op.cache.table.rows == tokens,
-               "sequences is null, but cache.table has ", op.cache.table.rows, " rows for ", tokens,
-               " tokens");
+  detail::check_places(require, op.cache, tokens, op.positions, op.sequences);
 
   constexpr int threads = 128;
   const int query_heads = op.queries.columns / head_size;

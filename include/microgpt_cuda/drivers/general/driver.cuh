@@ -1,0 +1,180 @@
+// The naive and graph drivers for any model, built from the operators.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "microgpt_cuda/drivers/general/generator.cuh"
+#include "microgpt_cuda/drivers/on_gpu.cuh"
+
+namespace microgpt::detail::general {
+
+template <class T>
+class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
+ public:
+  GeneralDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream, Stepping stepping)
+      : OnGpu(gpu, callers_stream),
+        config_(model.config),
+        stepping_(stepping),
+        forward_(model, stream(), stepping == Stepping::graph),
+        generator_(config_, forward_, prefill_, stream()) {
+    info.driver = stepping == Stepping::graph ? "graph" : "naive";
+  }
+
+  /// The kernels write straight to host memory, where the host finds each token as it arrives.
+  void generate(const Request& request, const Sink& sink) override {
+    const DeviceScope scope(device());
+    Next next = Next::tokens;
+    for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;
+         done += batch_size(request)) {
+      Job job = request.job(done, batch_size(request));
+      const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
+      synchronize(stream());  // work that an exception left behind may still be writing there
+      tokens_.reserve(count);
+      std::fill_n(job.tokens = tokens_.data(), count, not_drawn_yet);
+      next = Next::tokens;
+      const auto report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
+      generator_.decode(generator_.begin(job, request.repetition_penalty), stepping_,
+                        [&] { return !request.eager || report(); });
+      synchronize(stream());
+      report();
+    }
+  }
+
+  void generate_into(const Request& request, int* tokens) override {
+    const DeviceScope scope(device());
+    if (request.samples > 0) accept_buffer(tokens, "the tokens' buffer");
+    for (std::uint64_t done = 0; done < request.samples; done += batch_size(request)) {
+      Job job = request.job(done, batch_size(request));
+      job.tokens = tokens + done * request.max_tokens;
+      generator_.decode(generator_.begin(job, request.repetition_penalty), stepping_, [] { return true; });
+    }
+    synchronize(stream());
+  }
+
+  Matrix logits(const Request& request) override {
+    Matrix result(static_cast<int>(request.prompt_ids.size()), config_.vocabulary);
+    for_each_logits(request, [&](int first, MatrixView<float> some) {
+      for (int row = 0; row < some.rows; ++row)
+        copy(result.row(first + row), some.row(row), some.columns, stream());
+    });
+    return result;
+  }
+
+  void logits_into(const Request& request, MatrixView<float> out) override {
+    const DeviceScope scope(device());
+    if (out.rows > 0) accept_buffer(out.data, "the logits' buffer");
+    feed_prompts(request, [&](int done, int count) {
+      forward_.head({out.row(done), count, out.columns, out.stride}, 0, {}, stream());
+    });
+  }
+
+  std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) override {
+    if (targets.empty()) return {};
+    const DeviceScope scope(device());
+    const Buffer<int> wanted = upload(targets, stream());
+    const Buffer<float> found(targets.size());
+    for_each_logits(request, [&](int first, MatrixView<float> some) {
+      launch(log_probability_kernel<>, {some.rows, row_threads, sizeof(block::ReduceScratch), stream()},
+             found.data() + first, some, wanted.data() + first);
+    });
+    const std::vector<float> result = download(found, stream());
+    return {result.begin(), result.end()};
+  }
+
+  std::unique_ptr<Sequence> open(int context) override {
+    const DeviceScope scope(device());
+    return std::make_unique<Kept>(*this, context);
+  }
+
+ private:
+  /// A sequence with a cache of its own.
+  class Kept final : public Sequence {
+   public:
+    Kept(GeneralDriver& driver, int context)
+        : driver_(driver), cache_(driver.config_), logits_(driver.config_.vocabulary) {
+      cache_.assign({context}, driver.stream());
+    }
+
+    std::vector<float> feed(const std::vector<int>& ids, int known) override {
+      const DeviceScope scope(driver_.device());
+      const Piece piece{ids.data() + known, static_cast<int>(ids.size()) - known, 0, known};
+      driver_.prefill_.feed(piece, cache_, {logits_.data(), 1, driver_.config_.vocabulary}, {},
+                            driver_.stream());
+      return download(logits_, driver_.stream());
+    }
+
+   private:
+    GeneralDriver& driver_;
+    Cache<T> cache_;
+    Buffer<float> logits_;
+  };
+
+  int batch_size(const Request& request) const {
+    return stepping_ == Stepping::graph
+               ? static_cast<int>(std::min<std::uint64_t>(request.parallelism(), max_batch))
+               : 1;
+  }
+
+  /// Feeds the prompts side by side, as Prefill::feed does, in groups that bound the cache. Waits for the
+  /// stream.
+  template <class AfterPass>
+  void feed_prompts(const Request& request, AfterPass after_pass) {
+    const Job job = request.job(0, static_cast<int>(request.samples));
+    for (int sample = 0; sample < job.samples;) {
+      const int before = Cursor::at_start(job, sample).prompt_start;
+      std::vector<Piece> prompts;
+      std::vector<int> lengths;
+      for (int room = Prefill<T>::most_tokens; sample < job.samples; ++sample) {
+        const Cursor cursor = Cursor::at_start(job, sample);
+        room -= round_up(cursor.prompt_length, Cache<T>::page_size);
+        if (room < 0 && !prompts.empty()) break;
+        prompts.push_back(
+            {job.prompt_ids + cursor.prompt_start, cursor.prompt_length, static_cast<int>(prompts.size())});
+        lengths.push_back(cursor.prompt_length);
+      }
+      cache_.assign(lengths, stream());
+      prefill_.feed(prompts, cache_, stream(),
+                    [&](int done, int count) { after_pass(before + done, count); });
+    }
+    synchronize(stream());
+  }
+
+  /// Calls `use(first_row, logits)` for a few hundred of the prompts' tokens at a time, which bounds the
+  /// memory.
+  template <class Use>
+  void for_each_logits(const Request& request, Use use) {
+    constexpr int most_rows = 256;
+    const DeviceScope scope(device());
+    const int stride = padded(config_.vocabulary);
+    logits_.reserve(std::min<std::size_t>(most_rows, request.prompt_ids.size()) * stride);
+    feed_prompts(request, [&](int done, int count) {
+      for (int first = 0; first < count; first += most_rows) {
+        const MatrixView<float> some{logits_.data(), std::min(most_rows, count - first), config_.vocabulary,
+                                     stride};
+        forward_.head(some, first, {}, stream());
+        use(done + first, some);
+      }
+    });
+  }
+
+  const Config& config_;
+  Stepping stepping_;
+  Forward<T> forward_;
+  Prefill<T> prefill_{forward_};
+  Generator<T> generator_;
+  Cache<T> cache_{config_};  // for prompts that are only fed
+  Buffer<float> logits_;
+  Buffer<int, Memory::pinned> tokens_;
+};
+
+MICROGPT_LOCAL inline std::unique_ptr<Driver> make_driver(const Model& model, const Placement& placement,
+                                                          Stepping stepping) {
+  require_operators_fit(model.config);
+  return with_element(model.config.type, [&](auto element) {
+    return make_gpu_driver<GeneralDriver<decltype(element)>>(model, placement, stepping);
+  });
+}
+
+}  // namespace microgpt::detail::general

@@ -1,0 +1,231 @@
+// The forward pass of any model, as a list of operators. Prompts and single steps take the same list: only
+// the products and the attention choose their kernels by the number of tokens.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "microgpt_cuda/drivers/general/blas.cuh"
+#include "microgpt_cuda/drivers/general/cache.cuh"
+#include "microgpt_cuda/drivers/general/kernels.cuh"
+#include "microgpt_cuda/ops/attention.cuh"
+#include "microgpt_cuda/ops/projection.cuh"
+#include "microgpt_cuda/ops/residual_norm.cuh"
+#include "microgpt_cuda/ops/rope_append.cuh"
+#include "microgpt_cuda/warp/dense_weights.cuh"
+
+namespace microgpt::detail::general {
+
+/// The tokens of one pass. The arrays are in GPU memory, and mean what they do in ops::Attention.
+struct Tokens {
+  int count = 0;
+  const int* ids = nullptr;
+  const int* positions = nullptr;
+  const int* sequences = nullptr;
+  int context = 0;
+  ops::Runs runs = {};
+};
+
+/// Throws an UnsupportedError for the few shapes that the operators do not take.
+inline void require_operators_fit(const Config& config) {
+  const auto require = [](const char* name, int size, int most) {
+    if (size > most)
+      throw UnsupportedError(
+          message("the GPU drivers take a ", name, " of up to ", most, ", and this model's is ", size));
+  };
+  require("width", config.width, ops::ResidualNorm<float>::max_width);
+  require("head size", config.head_size(), ops::Attention<float>::max_head_size);
+}
+
+template <class T>
+class MICROGPT_LOCAL Forward {
+ public:
+  /// `overlap` is as in ops::Context.
+  Forward(const Model& model, cudaStream_t stream, bool overlap)
+      : config_(model.config), weights_(model, stream), overlap_(overlap) {}
+
+  const DeviceWeights<T>& weights() const { return weights_; }
+
+  /// Makes room for passes of up to `tokens` tokens below position `context`. Not during the capture of a
+  /// graph.
+  void reserve(int tokens, int context, std::size_t other_workspace, cudaStream_t stream) {
+    if (uses_blas(tokens)) blas_.open();
+    // A split projection has no more blocks than the GPU has multiprocessors.
+    const std::size_t projections = std::size_t{block::tile_outputs<Reader>} * multiprocessors();
+    const std::size_t attention = static_cast<std::size_t>(config_.heads) * pieces(context, attention_span) *
+                                  warp::attention_part_size(config_.head_size());
+    const std::size_t workspace = std::max(
+        other_workspace, sizeof(float) * ops::max_projection_rows * std::max(projections, attention));
+    if (tokens <= capacity_ && workspace <= workspace_.size()) return;
+    ++moves_;
+    workspace_.reserve(workspace);
+    if (tokens > capacity_) grow(round_up(tokens, ops::max_projection_rows), stream);
+  }
+
+  /// How often its memory has moved, which spoils any graph that was captured before.
+  int moves() const { return moves_; }
+
+  ops::Context context(cudaStream_t stream) const {
+    return {stream, {workspace_.data(), workspace_.size()}, overlap_};
+  }
+
+  /// Enqueues the layers and the final norm, which leaves each token's input to `head`.
+  /// `observe(name, view)` sees each intermediate tensor once it is enqueued.
+  template <class Observe>
+  void run(const Tokens& tokens, const Cache<T>& cache, cudaStream_t stream, Observe observe) {
+    const ops::Context queue = context(stream);
+    const auto rows = [&](auto view) {
+      return decltype(view){view.data, tokens.count, view.columns, view.stride};
+    };
+    const auto residual = rows(residual_);
+    const auto normed = rows(normed_);
+    const auto qkv = rows(qkv_);
+    const auto attended = rows(attended_);
+    const auto hidden = rows(hidden_);
+    MatrixView<T> update;  // that the residual stream has yet to get
+    const auto add_and_norm = [&](const Norm<T>& norm, const char* stream_name) {
+      ops::residual_norm(ops::ResidualNorm<T, float>{normed, residual, update, residual, norm}, queue);
+      observe(stream_name, residual);
+      update = rows(update_);
+    };
+
+    launch_in(queue, embed_kernel<T>, {tokens.count, row_threads, sizeof(block::ReduceScratch)}, residual,
+              embedding(), tokens.ids, tokens.positions);
+    for (int index = 0; index < config_.layers; ++index) {
+      const Layer<T>& layer = weights_.layers[index];
+      add_and_norm(layer.attention_norm, index == 0 ? "embedding" : "after_mlp");
+      observe("attention_input", normed);
+      multiply(qkv, normed, layer.qkv, queue);
+      observe("qkv", qkv);
+      attend(attended, qkv, tokens, cache.layer(index), config_.score_scale(index), queue);
+      observe("attended", attended);
+      multiply(update, attended, layer.attention_output, queue);
+
+      add_and_norm(layer.mlp_norm, "after_attention");
+      multiply_and_activate(hidden, normed, layer.mlp_up, queue);
+      observe("hidden", hidden);
+      multiply(update, hidden, layer.mlp_down, queue);
+    }
+    add_and_norm(weights_.final_norm, "after_mlp");
+  }
+
+  void run(const Tokens& tokens, const Cache<T>& cache, cudaStream_t stream) {
+    run(tokens, cache, stream, [](const char* /*name*/, auto /*view*/) {});
+  }
+
+  /// Enqueues the logits of the last pass's tokens from `first` on. A penalty is for up to 16.
+  void head(MatrixView<float> logits, int first, Penalty penalty, cudaStream_t stream) {
+    const MatrixView<const T> x{normed_.row(first), logits.rows, normed_.stride};
+    Product<T> rest = weights_.head;
+    // cuBLASLt's fast kernels want a multiple of 8 outputs, which 50,257 is not.
+    const int whole = config_.vocabulary / 8 * 8;
+    const MatrixView<float> most{logits.data, logits.rows, whole, logits.stride};
+    if (uses_blas(x.rows) && whole > 0 && blas_.multiply(most, x, rest, Fused::nothing, stream)) {
+      logits = {logits.data + whole, logits.rows, config_.vocabulary - whole, logits.stride};
+      rest.weights = {rest.weights.row(whole), logits.columns, rest.weights.columns};
+      if (logits.columns == 0 || blas_.multiply(logits, x, rest, Fused::nothing, stream)) return;
+    }
+    project(x, rest.weights, {{}, nullptr, false, {}, logits, penalty}, context(stream));
+  }
+
+  Embedding<T> embedding() const {
+    return {weights_.token_embedding, weights_.position_embedding, config_.embedding_norm,
+            config_.norm_epsilon};
+  }
+
+ private:
+  using Reader = warp::NkWeights<T, true>;
+
+  /// A narrow model's products are never large enough to be worth loading the library for.
+  bool uses_blas(int tokens) const { return tokens > ops::max_projection_rows && config_.width >= 64; }
+
+  /// Each buffer's rows are padded with zeros as the weights' are, and nothing writes to the padding.
+  void grow(int tokens, cudaStream_t stream) {
+    const std::pair<MatrixView<T>*, int> parts[] = {
+        {&normed_, config_.width},           {&qkv_, config_.qkv_width()},
+        {&attended_, config_.query_width()}, {&update_, config_.width},
+        {&hidden_, config_.mlp_width},       {&up_, config_.gated_mlp ? config_.up_width() : 0}};
+    std::size_t size = 0;
+    for (const auto& [view, columns] : parts) size += static_cast<std::size_t>(tokens) * padded(columns);
+    capacity_ = 0;
+    activations_.reserve(size);
+    residual_storage_.reserve(static_cast<std::size_t>(tokens) * padded(config_.width));
+    fill_bytes(activations_.data(), 0, size, stream);
+    T* next = activations_.data();
+    for (const auto& [view, columns] : parts) {
+      *view = {next, tokens, columns, padded(columns)};
+      next = view->row(tokens);
+    }
+    residual_ = {residual_storage_.data(), tokens, config_.width, padded(config_.width)};
+    capacity_ = tokens;
+  }
+
+  static MatrixView<const T> with_padding(MatrixView<T> x) { return {x.data, x.rows, x.stride}; }
+
+  /// By the decode projection, 16 tokens at a time.
+  void project(MatrixView<const T> x, MatrixView<const T> weights, const Epilogue<T>& epilogue,
+               const ops::Context& queue) {
+    for (int first = 0; first < x.rows; first += ops::max_projection_rows) {
+      const MatrixView<const T> some{x.row(first), std::min(ops::max_projection_rows, x.rows - first),
+                                     x.columns};
+      launch_projection({"linear"}, Reader{weights}, some, epilogue.from(first), queue);
+    }
+  }
+
+  void multiply(MatrixView<T> out, MatrixView<T> x, const Product<T>& product, const ops::Context& queue) {
+    if (uses_blas(x.rows) && blas_.multiply(out, with_padding(x), product, Fused::nothing, queue.stream))
+      return;
+    project(with_padding(x), product.weights, {out, product.bias}, queue);
+  }
+
+  void multiply_and_activate(MatrixView<T> hidden, MatrixView<T> x, const Product<T>& product,
+                             const ops::Context& queue) {
+    const Activation activation = config_.activation;
+    if (!config_.gated_mlp) {
+      if (!uses_blas(x.rows))
+        return project(with_padding(x), product.weights, {hidden, product.bias, true, activation}, queue);
+      // cuBLASLt's GELU is good to 16 bits only.
+      const Fused fused = activation == Activation::relu                          ? Fused::relu
+                          : activation == Activation::gelu_tanh && sizeof(T) == 2 ? Fused::gelu_tanh
+                                                                                  : Fused::nothing;
+      if (fused != Fused::nothing && blas_.multiply(hidden, with_padding(x), product, fused, queue.stream))
+        return;
+    }
+    const MatrixView<T> up =
+        config_.gated_mlp ? MatrixView<T>{up_.data, x.rows, up_.columns, up_.stride} : hidden;
+    multiply(up, x, product, queue);
+    const int blocks = pieces(hidden.columns, row_threads * pack_size<T>);
+    launch_in(queue, activate_kernel<T>, {x.rows * blocks, row_threads}, hidden, up, activation, blocks);
+  }
+
+  void attend(MatrixView<T> out, MatrixView<T> qkv, const Tokens& tokens, const PagedCache<T>& cache,
+              float scale, const ops::Context& queue) {
+    const auto part = [&](int first, int columns) {
+      return MatrixView<T>{qkv.data + first, qkv.rows, columns, qkv.stride};
+    };
+    const auto queries = part(0, config_.query_width());
+    const auto keys = part(queries.columns, config_.kv_width());
+    const auto values = part(queries.columns + keys.columns, keys.columns);
+    ops::rope_append(ops::RopeAppend<T>{queries, queries, keys, values, cache, weights_.rope,
+                                        tokens.positions, tokens.sequences},
+                     queue);
+    ops::attention(ops::Attention<T>{out, queries, cache, scale, tokens.context, tokens.positions,
+                                     tokens.sequences, tokens.runs},
+                   queue);
+  }
+
+  const Config& config_;
+  DeviceWeights<T> weights_;
+  bool overlap_;
+  Blas blas_;
+  Buffer<char> workspace_;
+  int moves_ = 0;
+  int capacity_ = 0;  // the rows of each of the views below
+  Buffer<float> residual_storage_;
+  Buffer<T> activations_;
+  MatrixView<float> residual_;
+  MatrixView<T> normed_, qkv_, attended_, update_, up_, hidden_;
+};
+
+}  // namespace microgpt::detail::general

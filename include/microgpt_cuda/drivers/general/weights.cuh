@@ -1,0 +1,160 @@
+// A model's weights on the GPU, as `T`s. Every row is padded with zeros to whole packs, so that each product
+// takes its fast path whatever the shape.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "microgpt_cuda/block/threads.cuh"
+#include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/core/rope.hpp"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail::general {
+
+MICROGPT_HOST_DEVICE constexpr int padded(int columns) { return round_up(columns, 8); }
+
+/// A matrix [outputs, padded inputs], and its bias or null.
+template <class T>
+struct Product {
+  MatrixView<const T> weights;
+  const T* bias = nullptr;
+};
+
+template <class T>
+struct Layer {
+  Norm<T> attention_norm;
+  Product<T> qkv;
+  Product<T> attention_output;
+  Norm<T> mlp_norm;
+  Product<T> mlp_up;
+  Product<T> mlp_down;
+};
+
+/// Rounds `count` stored elements to their places in `out`. A stored row has `length`, and is a column if
+/// `transposed`.
+template <class T>
+__global__ void place_kernel(MatrixView<T> out, const void* stored, ElementType type, int count, int length,
+                             bool transposed) {
+  const int i = static_cast<int>(blockIdx.x) * block::threads() + block::thread();
+  if (i >= count) return;
+  const float value = type == ElementType::f32   ? static_cast<const float*>(stored)[i]
+                      : type == ElementType::f16 ? to_float(static_cast<const Half*>(stored)[i])
+                                                 : to_float(static_cast<const BFloat16*>(stored)[i]);
+  (transposed ? out.row(i % length)[i / length] : out.row(i / length)[i % length]) = from_float<T>(value);
+}
+
+/// Throws a DeviceError, which ends with `remedy`, unless the current GPU has `bytes` free for `what`.
+inline void require_memory(std::size_t bytes, const char* what, const char* remedy) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "query the GPU's memory");
+  if (bytes <= free) return;
+  constexpr std::size_t megabyte = 1'000'000;
+  throw DeviceError(message(what, " ", (bytes + megabyte - 1) / megabyte, " MB, and the GPU has ",
+                            free / megabyte, " MB free; ", remedy));
+}
+
+template <class T>
+class MICROGPT_LOCAL DeviceWeights {
+ public:
+  MatrixView<const T> token_embedding;
+  MatrixView<const T> position_embedding;  ///< null where positions are rotary
+  Rope rope;
+  std::vector<Layer<T>> layers;
+  Norm<T> final_norm;
+  Product<T> head;
+
+  /// The tensors go up as they are stored, and the GPU converts and transposes them. Waits for `stream`.
+  DeviceWeights(const Model& model, cudaStream_t stream) : config_(model.config), stream_(stream) {
+    const Weights& weights = model.weights;
+    allocate(weights);
+    token_embedding = place(weights.token_embedding);
+    position_embedding = place(weights.position_embedding);
+    for (const LayerWeights& layer : weights.layers) {
+      layers.push_back({place(layer.attention_norm), place(layer.qkv, layer.qkv_bias),
+                        place(layer.attention_output, layer.attention_output_bias), place(layer.mlp_norm),
+                        place(layer.mlp_up, layer.mlp_up_bias), place(layer.mlp_down, layer.mlp_down_bias)});
+    }
+    final_norm = config_.final_norm ? place(weights.final_norm) : Norm<T>{NormKind::none};
+    head.weights = config_.tied_head ? token_embedding : place(weights.own_head);
+    if (config_.rotary) {
+      frequencies_ = upload(config_.rotary->frequencies(config_.head_size()), stream);
+      rope = {frequencies_.data(), config_.head_size() / 2};
+    }
+    synchronize(stream);
+    staging_ = {};
+  }
+
+ private:
+  static constexpr std::size_t most_staged = std::size_t{1} << 23;  // elements, and more than any row has
+
+  /// Each tensor starts a cache line.
+  static std::size_t room_for(const Tensor& tensor) {
+    return (static_cast<std::size_t>(tensor.rows()) * padded(tensor.columns()) + 127) / 128 * 128;
+  }
+
+  void allocate(const Weights& weights) {
+    std::size_t total = 0;
+    std::size_t largest = 0;
+    for_each_tensor(config_, weights,
+                    [&](const std::string& /*name*/, const Tensor& tensor, int /*rows*/, int /*columns*/) {
+                      total += room_for(tensor);
+                      largest = std::max(largest, tensor.size());
+                    });
+    const std::size_t staged_bytes = sizeof(float) * std::min(largest, most_staged);
+    require_memory(total * sizeof(T) + staged_bytes, "the model's weights need",
+                   sizeof(T) == 4 ? "use a 16-bit type, a larger GPU or the cpu driver"
+                                  : "use a larger GPU or the cpu driver");
+    storage_.reserve(total);
+    staging_.reserve(staged_bytes);
+    fill_bytes(storage_.data(), 0, total, stream_);
+  }
+
+  MatrixView<const T> place(const Tensor& tensor) {
+    if (tensor.empty()) return {};
+    const MatrixView<T> all{storage_.data() + used_, tensor.rows(), padded(tensor.columns())};
+    used_ += room_for(tensor);
+    int row = 0;
+    for (const Tensor::Part& part : tensor.parts()) {
+      place({all.row(row), part.rows, tensor.columns(), all.stride}, part);
+      row += part.rows;
+    }
+    return all;
+  }
+
+  void place(MatrixView<T> out, const Tensor::Part& part) {
+    constexpr int threads = 256;
+    const int length = part.transposed ? out.rows : out.columns;
+    const int stored_rows = part.transposed ? out.columns : out.rows;
+    const std::size_t row_bytes = static_cast<std::size_t>(length) * size_of(part.type);
+    const auto at_once = static_cast<int>(most_staged / std::max(length, 1));
+    for (int first = 0; first < stored_rows && length > 0; first += at_once) {
+      const int rows = std::min(at_once, stored_rows - first);
+      const char* bytes = static_cast<const char*>(part.bytes.get()) + first * row_bytes;
+      copy(staging_.data(), bytes, rows * row_bytes, stream_);
+      MatrixView<T> from_first = out;
+      from_first.data = part.transposed ? out.data + first : out.row(first);
+      launch(place_kernel<T>, {pieces(rows * length, threads), threads, 0, stream_}, from_first,
+             staging_.data(), part.type, rows * length, length, part.transposed);
+    }
+    part.done_reading(out.columns);
+  }
+
+  Product<T> place(const Tensor& matrix, const Tensor& bias) { return {place(matrix), place(bias).data}; }
+
+  Norm<T> place(const NormWeights& norm) {
+    return {config_.norm, place(norm.gain).data, place(norm.bias).data, config_.norm_epsilon};
+  }
+
+  const Config& config_;
+  cudaStream_t stream_;
+  Buffer<T> storage_;
+  std::size_t used_ = 0;
+  Buffer<char> staging_;
+  Buffer<float> frequencies_;
+};
+
+}  // namespace microgpt::detail::general

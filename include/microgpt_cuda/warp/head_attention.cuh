@@ -1,0 +1,125 @@
+// One token's attention for one head of a paged cache. Warps and blocks can share a long context: each makes
+// a part with its softmax sum and its weighted sums of values, and `merge_attention` puts the parts together.
+#pragma once
+
+#include "microgpt_cuda/core/pack.cuh"
+#include "microgpt_cuda/core/paged_cache.hpp"
+#include "microgpt_cuda/warp/softmax.cuh"
+
+namespace microgpt::warp {
+
+/// One element of a head's attention over some positions. The result is `sum` / `softmax.total`.
+struct Attended {
+  SoftmaxSum softmax;
+  float sum = 0;
+
+  __device__ float value() const { return softmax.total == 0 ? 0 : sum / softmax.total; }
+};
+
+/// A part in memory: the highest score, the total, and a sum for each element of the head.
+MICROGPT_HOST_DEVICE constexpr int attention_part_size(int head_size) { return head_size + 2; }
+
+/// Element `i` over `count` parts that follow one another. No collective.
+__device__ inline Attended merge_attention(const float* parts, int count, int head_size, int i) {
+  const MatrixView<const float> part{parts, count, attention_part_size(head_size)};
+  Attended all;
+#pragma unroll 4
+  for (int p = 0; p < count; ++p) all.softmax.highest = fmaxf(all.softmax.highest, part.row(p)[0]);
+#pragma unroll 4
+  for (int p = 0; p < count; ++p) {
+    const float fade = relative_probability(part.row(p)[0], all.softmax.highest, 1);
+    all.softmax.total += fade * part.row(p)[1];
+    all.sum += fade * part.row(p)[2 + i];
+  }
+  return all;
+}
+
+/// Writes element `i` of a part.
+__device__ inline void store_attention(float* part, int i, Attended attended) {
+  part[2 + i] = attended.sum;
+  if (i > 0) return;
+  part[0] = attended.softmax.highest;
+  part[1] = attended.softmax.total;
+}
+
+/// Attention over some positions, where a group of `Lanes` lanes takes a position and each lane eight
+/// elements.
+template <int Lanes, class T>
+class HeadAttention {
+ public:
+  static constexpr int run = 8;
+  static constexpr int depth = sizeof(T) == 2 ? 4 : 2;  // positions that a group has in flight
+  /// The positions that a warp takes at a time.
+  static constexpr int turn = depth * size / Lanes;
+
+  struct Turn {
+    Pack<T, run> keys[depth];
+    Pack<T, run> values[depth];
+  };
+
+  /// The first of this lane's elements.
+  __device__ static int start() { return lane<Lanes>() * run; }
+
+  /// The positions of the turn from `first`, as far as they are below `end`. No other slot is read.
+  __device__ static Turn load(const CachedHead<T>& head, int first, int end) {
+    typename CachedHead<T>::Slot slots[depth];
+#pragma unroll
+    for (int i = 0; i < depth; ++i) slots[i] = head.at(::min(position(first, i), end - 1));
+    Turn loaded;
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      loaded.keys[i] = Pack<T, run>::load(slots[i].key + start(), head.cache.head_size - start());
+      loaded.values[i] = Pack<T, run>::load(slots[i].value + start(), head.cache.head_size - start());
+    }
+    return loaded;
+  }
+
+  /// `query` is this lane's elements, and zeros past the head's end.
+  template <class Query>
+  __device__ void add(const Query& query, float scale, const Turn& loaded, int first, int end) {
+    float scores[depth];
+    float highest = softmax_.highest;
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      float product = 0;
+#pragma unroll
+      for (int j = 0; j < run; ++j) product += query[j] * loaded.keys[i][j];
+      scores[i] = scale * sum<Lanes>(product);
+      highest = fmaxf(highest, scores[i]);
+    }
+    highest = max(highest);
+    const float fade = relative_probability(softmax_.highest, highest, 1);
+    softmax_ = {highest, softmax_.total * fade};
+#pragma unroll
+    for (float& total : sums_) total *= fade;
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      const float weight = position(first, i) < end ? relative_probability(scores[i], highest, 1) : 0;
+      softmax_.total += weight;
+#pragma unroll
+      for (int j = 0; j < run; ++j) sums_[j] += weight * loaded.values[i][j];
+    }
+  }
+
+  /// Adds up the groups, and writes the warp's part. No barrier.
+  __device__ void store(float* part, int head_size) {
+#pragma unroll
+    for (int distance = Lanes; distance < size; distance *= 2) {
+      softmax_.total += __shfl_xor_sync(all_lanes, softmax_.total, distance);
+#pragma unroll
+      for (float& total : sums_) total += __shfl_xor_sync(all_lanes, total, distance);
+    }
+#pragma unroll
+    for (int j = 0; j < run; ++j) {
+      if (lane() < Lanes && start() + j < head_size) store_attention(part, start() + j, {softmax_, sums_[j]});
+    }
+  }
+
+ private:
+  __device__ static int position(int first, int i) { return first + i * (size / Lanes) + lane() / Lanes; }
+
+  SoftmaxSum softmax_;
+  float sums_[run] = {};
+};
+
+}  // namespace microgpt::warp
