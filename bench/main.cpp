@@ -1,9 +1,7 @@
 // microgpt_bench: runs the rows whose names contain a filter, and reports each one's median.
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <cstdio>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "common/drivers.hpp"
 #include "common/models.hpp"
@@ -12,7 +10,7 @@
 
 namespace {
 
-using Json = nlohmann::ordered_json;
+using bench::Json;
 using microgpt::detail::quote;
 
 /// Measures `row`, prints its line, and returns its entry for the file.
@@ -23,16 +21,16 @@ Json run(const bench::Row& row) {
   } catch (const std::exception& error) {
     throw microgpt::Error(row.name + ": " + error.what());
   }
-  std::vector<double> sorted = measurement.samples;
-  std::sort(sorted.begin(), sorted.end());
-  const double median = sorted[sorted.size() / 2];
-  const double spread = (sorted.back() - sorted.front()) / median;
-  std::printf("%-26s %12.0f %-6s %5.1f%%  %s\n", row.name.c_str(), median, row.unit.c_str(), 100 * spread,
-              measurement.detail.c_str());
+  const double median = bench::median(measurement.samples);
+  const double spread = bench::spread(measurement.samples);
+  std::printf("%-26s %12.*f %-6s %5.1f%%  %s\n", row.name.c_str(), row.unit == "us" ? 2 : 0, median,
+              row.unit.c_str(), 100 * spread, measurement.detail.c_str());
   std::fflush(stdout);
-  return {{"name", row.name}, {"value", median},
-          {"unit", row.unit}, {"samples", measurement.samples},
-          {"spread", spread}, {"detail", measurement.detail}};
+  Json entry = {{"name", row.name}, {"value", median},
+                {"unit", row.unit}, {"samples", measurement.samples},
+                {"spread", spread}, {"detail", measurement.detail}};
+  entry.update(measurement.more);
+  return entry;
 }
 
 Json run_all(const std::vector<bench::Row>& rows) {
@@ -65,9 +63,11 @@ int fail(const std::string& cause, int status) {
 int main(int argc, char** argv) try {
   std::string filter;
   std::string path;
+  bool only_operators = false;
   CLI::App app{"Checks each row against the CPU, then reports the median of its timed runs.",
                "microgpt_bench"};
   app.add_option("FILTER", filter, "Run only the rows whose names contain this");
+  app.add_flag("--operators", only_operators, "Run only the operators' rows");
   app.add_option("--json", path, "Write the results to this file too");
   try {
     app.parse(argc, argv);
@@ -76,9 +76,13 @@ int main(int argc, char** argv) try {
   }
 
   std::vector<bench::Row> rows;
-  for (const bench::Row& row : bench::generation_rows()) {
-    if (row.name.find(filter) != std::string::npos) rows.push_back(row);
-  }
+  const auto choose_from = [&](const std::vector<bench::Row>& group) {
+    for (const bench::Row& row : group) {
+      if (row.name.find(filter) != std::string::npos) rows.push_back(row);
+    }
+  };
+  if (!only_operators) choose_from(bench::generation_rows());
+  choose_from(bench::operator_rows());
   if (rows.empty())
     return fail("no row's name contains " + quote(filter) + "; leave it out to run them all", 2);
   // Tried before the long part, in a mode that keeps what the file holds.

@@ -1,18 +1,21 @@
 #pragma once
 
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
 #include "microgpt_cuda/engine.hpp"
+#include "statistics.hpp"
 
 namespace bench {
 
-inline constexpr int timed_runs = 5;
+using Json = nlohmann::ordered_json;
 
 struct Measurement {
   std::vector<double> samples;  ///< one value for each timed run
   std::string detail;           ///< what ran, and how much
+  Json more = Json::object();   ///< further fields of its entry in the file
 };
 
 /// One line of the table.
@@ -26,6 +29,7 @@ struct Row {
 };
 
 std::vector<Row> generation_rows();
+std::vector<Row> operator_rows();
 
 /// In a build with CUDA.
 Measurement measure_many_streams();
