@@ -1,9 +1,9 @@
 // core/sampling_rule_test.cpp holds the rule itself. The statistics run on the CPU's sampler, and this file
-// holds the warp's equal to that.
+// holds the warp's equal to that, and ops::sample equal to the warp's.
 #include "microgpt_cuda/warp/sampler.cuh"
 
 #include "microgpt_cuda/drivers/cpu/sampler.hpp"
-#include "support/guarded.cuh"
+#include "support/operators.cuh"
 #include "support/samplers.hpp"
 #include "support/target.hpp"
 
@@ -33,6 +33,11 @@ std::vector<int> test::draw_many(const std::vector<float>& logits, const Samplin
     lanes_agree = lanes_agree && by_lane[i] == tokens.back();
   }
   CHECK(lanes_agree);
+
+  // The operator takes a block and a copy of the logits for each draw, so it may make only the first ones.
+  const int fewer = std::min(count, test::effort(3, (1 << 22) / static_cast<int>(logits.size())));
+  CHECK(draw_with_operator(logits, sampling, fewer) ==
+        std::vector<int>(tokens.begin(), tokens.begin() + fewer));
   return tokens;
 }
 
