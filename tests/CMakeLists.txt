@@ -48,7 +48,9 @@ add_executable(host_tests)
 add_batched_sources(
   host_tests cpp
   support/host_target.cpp
+  core/elements_test.cpp
   core/philox_test.cpp
+  ops/quantize_test.cpp
   model/model_test.cpp
   io/model_file_test.cpp
   io/checkpoint_test.cpp
@@ -63,6 +65,7 @@ catch_discover_tests(host_tests TEST_PREFIX host.)
 # These build twice: with nvcc for a GPU, and in simt/ with the host compiler.
 set(kernel_tests
     support/kernel_target.cu
+    core/elements_kernel_test.cu
     core/gumbel_test.cu
     core/resources_test.cu
     warp/attention_test.cu
@@ -72,6 +75,13 @@ set(kernel_tests
     warp/sampler_test.cu
     warp/softmax_test.cu
     block/matmul_test.cu
+    ops/large_test.cu
+    ops/linear_test.cu
+    ops/linear_w4_test.cu
+    ops/residual_norm_test.cu
+    ops/rope_append_test.cu
+    ops/sample_test.cu
+    ops/softmax_top_k_test.cu
     drivers/choice_test.cu
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
@@ -81,7 +91,7 @@ if(MICROGPT_HAS_CUDA)
   add_executable(gpu_tests)
   add_batched_sources(gpu_tests cu ${kernel_tests})
   target_link_libraries(gpu_tests PRIVATE test_support test_contracts microgpt_models microgpt_drivers)
-  target_compile_options(gpu_tests PRIVATE -Xcompiler=-O0) # the host code alone
+  target_compile_options(gpu_tests PRIVATE -Xcompiler=-O1) # the host code alone, for its float64 references
   target_compile_definitions(gpu_tests PRIVATE MICROGPT_REAL_GPU=1)
   if(NOT MICROGPT_REQUIRE_GPU)
     set(skip_without_gpu SKIP_RETURN_CODE 77)

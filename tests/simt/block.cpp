@@ -25,6 +25,7 @@ constexpr int warp_size = 32;
 struct Barrier {
   int arrived = 0;
   unsigned generation = 0;
+  bool votes[2] = {};  // by generation, since a thread may vote again before another has read
 };
 
 struct Thread {
@@ -50,7 +51,10 @@ void wait_at(Barrier& barrier, int count) {
   Thread& self = threads[threadIdx.x];
   self.barrier = &barrier;
   self.generation = barrier.generation;
-  if (++barrier.arrived == count) barrier = {0, barrier.generation + 1};
+  if (++barrier.arrived == count) {
+    barrier.arrived = 0;
+    ++barrier.generation;
+  }
   self.fiber.pause();
 }
 
@@ -90,7 +94,13 @@ std::uint64_t exchange(unsigned mask, std::uint64_t bits, int source) {
   return offers[source];
 }
 
-void barrier(int id, int threads) { wait_at(block_barriers.at(id), threads); }
+bool barrier(int id, int threads, bool vote) {
+  Barrier& barrier = block_barriers.at(id);
+  bool& any = barrier.votes[barrier.generation % 2];
+  any = vote || (any && barrier.arrived > 0);
+  wait_at(barrier, threads);
+  return any;
+}
 
 bool run_block(const std::function<void()>& kernel, std::size_t shared_bytes) {
   const auto count = static_cast<int>(blockDim.x);

@@ -33,8 +33,8 @@ namespace simt {
 /// Waits until all 32 lanes have offered their bits, and returns those of lane `source`.
 std::uint64_t exchange(unsigned mask, std::uint64_t bits, int source);
 
-/// Waits until `threads` threads have reached barrier `id`.
-void barrier(int id, int threads);
+/// Waits until `threads` threads have reached barrier `id`. Returns whether any of them voted yes.
+bool barrier(int id, int threads, bool vote = false);
 
 }  // namespace simt
 
@@ -60,6 +60,9 @@ inline int __any_sync(unsigned mask, bool vote) {
 
 inline void __syncwarp(unsigned mask = ~0U) { simt::exchange(mask, 0, 0); }
 inline void __syncthreads() { simt::barrier(0, static_cast<int>(blockDim.x)); }
+inline int __syncthreads_or(int vote) {
+  return simt::barrier(0, static_cast<int>(blockDim.x), vote != 0) ? 1 : 0;
+}
 inline void __barrier_sync_count(int id, int threads) { simt::barrier(id, threads); }
 
 inline int __float_as_int(float value) {
@@ -76,5 +79,6 @@ inline float __int_as_float(int bits) {
 
 inline int atomicAdd(int* target, int value) { return std::exchange(*target, *target + value); }
 inline float __fdividef(float a, float b) { return a / b; }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int min(int a, int b) { return a < b ? a : b; }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }

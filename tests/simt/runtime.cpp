@@ -21,6 +21,7 @@ struct CUevent_st {};
 
 namespace {
 
+constexpr int multiprocessors = 3;
 constexpr std::size_t max_allocation = std::size_t{1} << 34;
 
 std::mutex the_gpu;  // one launch at a time
@@ -62,11 +63,12 @@ cudaError_t cudaGetDevice(int* device) { return set(device, 0); }
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  return set(properties, {"the SIMT stand-in", 3, simt::max_shared_bytes});
+  return set(properties, {"the SIMT stand-in", multiprocessors, simt::max_shared_bytes});
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, int /*attribute*/, int /*device*/) {
-  return set(value, static_cast<int>(simt::max_shared_bytes));
+cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  return set(value, attribute == cudaDevAttrMultiProcessorCount ? multiprocessors
+                                                                : static_cast<int>(simt::max_shared_bytes));
 }
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
@@ -100,6 +102,17 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int /
     std::copy_n(static_cast<const char*>(from), bytes, static_cast<char*>(to));
     return cudaSuccess;
   });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaStream_t stream) {
+  return enqueue(stream, [=] {
+    std::fill_n(static_cast<char*>(to), bytes, static_cast<char>(byte));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  return set(free, *total = max_allocation);
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int /*flags*/) {
