@@ -71,7 +71,8 @@ int shared_vocabulary(int least, const Sampling& sampling) {
 }
 
 /// Every thread writes what it drew from each of two rows.
-__global__ void sample_twice_kernel(int* out, MatrixView<const float> logits, Sampling sampling) {
+__global__ void __launch_bounds__(1024)
+    sample_twice_kernel(int* out, MatrixView<const float> logits, Sampling sampling) {
   for (int row = 0; row < 2; ++row) {
     out[row * block::threads() + block::thread()] = block::sample(
         logits.row(row), logits.columns, sampling, {9, row}, *shared_memory<block::SamplerScratch>());

@@ -14,3 +14,9 @@
 #else
 #define MICROGPT_LOCAL
 #endif
+
+// nvcc warns where a template with that mark gets a type from an unnamed namespace, and so is private
+// already.
+#ifdef __NVCC__
+#pragma nv_diag_suppress 1407
+#endif

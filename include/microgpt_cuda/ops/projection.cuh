@@ -45,11 +45,10 @@ struct ProjectionPlan {
     const int turns = pieces(inputs, block::turn_inputs<Weights>);
     const int splits = std::max(1, std::min(available / tiles, turns / turns_worth_a_split));
     // Blocks are as large as lets them all run at once, and then no larger than gives each warp as many
-    // turns.
-    int most_warps = std::clamp(Weights::resident_warps / pieces(tiles * splits, available), 4, max_warps);
-    // Memory is faster when a round of turns takes a multiple of 512 bytes from a row. FMAs need every warp
-    // more.
-    if (sizeof(typename Weights::Element) == 2) most_warps -= most_warps % 4;
+    // turns. Memory is fastest with a multiple of four, whose round of turns takes a multiple of 512 bytes
+    // from a row.
+    const int most_warps =
+        std::clamp(Weights::resident_warps / pieces(tiles * splits, available) / 4 * 4, 4, max_warps);
     const int rounds = pieces(turns, splits * most_warps);
     return {tiles, splits, pieces(turns, splits * rounds)};
   }
