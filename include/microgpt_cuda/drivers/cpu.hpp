@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -45,11 +44,7 @@ class CpuDriver final : public Driver {
   std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) override {
     std::vector<double> result(targets.size());
     for_each_logits(request, [&](int row, const float* logits) {
-      const int vocabulary = network_.config.vocabulary;
-      const double highest = *std::max_element(logits, logits + vocabulary);
-      double total = 0;
-      for (int i = 0; i < vocabulary; ++i) total += std::exp(logits[i] - highest);
-      result[row] = logits[targets[row]] - highest - std::log(total);
+      result[row] = log_probability(logits, network_.config.vocabulary, targets[row]);
     });
     return result;
   }

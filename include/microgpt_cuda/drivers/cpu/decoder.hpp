@@ -67,13 +67,10 @@ class Decoder {
   };
 
   void embed(const int* tokens, int count, int position) {
-    const int width = config_.width;
-    reshape(x_, count, width);
-    Vector scratch;
+    set_to_zeros(x_, count, config_.width);
     for (int token = 0; token < count; ++token) {
-      std::copy_n(network_.token_embedding.row(tokens[token], scratch), width, x_.row(token));
-      if (!config_.rotary)
-        add(x_.row(token), network_.position_embedding.row(position + token, scratch), width);
+      network_.token_embedding.add_row_to(x_.row(token), tokens[token]);
+      if (!config_.rotary) network_.position_embedding.add_row_to(x_.row(token), position + token);
     }
     if (config_.embedding_norm) normalize(x_, {NormKind::rms, config_.norm_epsilon}, x_);
   }
@@ -94,8 +91,7 @@ class Decoder {
   void attend(const Cache& cache, int position, float scale) {
     const int size = config_.head_size();
     const int heads_per_kv_head = config_.heads / config_.kv_heads();
-    reshape(attended_, qkv_.rows, config_.query_width());
-    std::fill(attended_.values.begin(), attended_.values.end(), 0.F);
+    set_to_zeros(attended_, qkv_.rows, config_.query_width());
     pool_.split(config_.heads, std::int64_t{2} * qkv_.rows * cache.keys.rows * size, [&](int first, int end) {
       Vector scores;
       for (int head = first; head < end; ++head) {

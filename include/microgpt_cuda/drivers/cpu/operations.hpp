@@ -20,6 +20,11 @@ inline void reshape(Matrix& matrix, int rows, int columns) {
   matrix.values.resize(static_cast<std::size_t>(rows) * columns);
 }
 
+inline void set_to_zeros(Matrix& matrix, int rows, int columns) {
+  reshape(matrix, rows, columns);
+  std::fill(matrix.values.begin(), matrix.values.end(), 0.F);
+}
+
 inline float dot(const float* a, const float* b, int count) {
   constexpr int ways = 8;  // independent sums, which a compiler may keep in vector registers
   float sums[ways] = {};
@@ -39,16 +44,28 @@ inline void add(float* x, const float* other, std::size_t count, float scale = 1
 
 inline void add(Matrix& x, const Matrix& other) { add(x.row(0), other.row(0), x.values.size()); }
 
-/// Reads each row of the weights once for all the tokens.
-inline void project(Matrix& out, const Linear& linear, const Matrix& x, Pool& pool) {
-  reshape(out, x.rows, linear.matrix.rows());
-  pool.split(out.columns, std::int64_t{x.rows} * x.columns, [&](int first, int end) {
-    Vector scratch;
-    for (int unit = first; unit < end; ++unit) {
-      const float* weights = linear.matrix.row(unit, scratch);
-      for (int token = 0; token < x.rows; ++token)
-        out.row(token)[unit] = dot(weights, x.row(token), x.columns);
+/// Adds a band of a matrix, times each row of `x`, to that band's columns of `out`.
+inline void add_band(Matrix& out, const StoredMatrix& matrix, int band, const Matrix& x, Vector& scratch) {
+  constexpr int rows = StoredMatrix::band_rows;
+  constexpr int columns_at_once = 128;  // which stay in the nearest cache while all the tokens use them
+  for (int first = 0; first < x.columns; first += columns_at_once) {
+    const int count = std::min(columns_at_once, x.columns - first);
+    const float* weights = matrix.columns(band, first, count, scratch);
+    for (int token = 0; token < x.rows; ++token) {
+      float sums[rows] = {};
+      for (int i = 0; i < count; ++i) add(sums, weights + i * rows, rows, x.row(token)[first + i]);
+      add(out.row(token) + band * rows, sums, std::min(rows, out.columns - band * rows));
     }
+  }
+}
+
+/// out = x matrix^T + bias. The weights are read once for all the tokens.
+inline void project(Matrix& out, const Linear& linear, const Matrix& x, Pool& pool) {
+  set_to_zeros(out, x.rows, linear.matrix.rows());
+  const std::int64_t cost = std::int64_t{StoredMatrix::band_rows} * x.rows * x.columns;
+  pool.split(linear.matrix.bands(), cost, [&](int first, int end) {
+    Vector scratch;
+    for (int band = first; band < end; ++band) add_band(out, linear.matrix, band, x, scratch);
   });
   for (int token = 0; token < x.rows; ++token) add(out.row(token), linear.bias.data(), linear.bias.size());
 }

@@ -1,10 +1,11 @@
-// The CPU driver's copy of the weights: aligned, row-major, and rounded to the config's type.
+// The CPU driver's copy of the weights, rounded to the config's type.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 #include <vector>
 
+#include "microgpt_cuda/core/size.hpp"
 #include "microgpt_cuda/drivers/cpu/pool.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
@@ -13,43 +14,62 @@ namespace microgpt::detail::cpu {
 using Vector = std::vector<float>;
 
 /// A matrix that is kept in any element type, and read as floats. Its copies share their memory.
+/// It is cut into bands of rows, each stored column by column, so that a product works on all of a band's
+/// sums side by side in vector registers. Rows of zeros fill up the last band.
 class StoredMatrix {
  public:
+  static constexpr int band_rows = 32;
+
   StoredMatrix() = default;
   StoredMatrix(const Tensor& tensor, ElementType type)
       : rows_(tensor.rows()), columns_(tensor.columns()), type_(type) {
-    with_element(type, [&](auto element) {
-      using T = decltype(element);
-      const std::shared_ptr<T[]> elements(new T[tensor.size()]);
-      tensor.copy_to(MatrixView<T>{elements.get(), rows_, columns_});
-      elements_ = elements;
-    });
+    with_element(type, [&](auto element) { store<decltype(element)>(tensor); });
   }
 
   int rows() const { return rows_; }
-  int columns() const { return columns_; }
+  int bands() const { return pieces(rows_, band_rows); }
 
-  /// A 16-bit row is widened into `scratch`.
-  const float* row(int index, Vector& scratch) const {
-    if (type_ == ElementType::f32) return stored_row<float>(index);
-    scratch.resize(columns_);
+  /// `count` of a band's columns, as [count, band_rows]. 16-bit ones are widened into `scratch`.
+  const float* columns(int band, int first, int count, Vector& scratch) const {
+    if (type_ == ElementType::f32) return column<float>(band, first);
+    scratch.resize(static_cast<std::size_t>(count) * band_rows);
     with_element(type_, [&](auto element) {
-      const auto* stored = stored_row<decltype(element)>(index);
-      for (int i = 0; i < columns_; ++i) scratch[i] = to_float(stored[i]);
+      const auto* stored = column<decltype(element)>(band, first);
+      for (std::size_t i = 0; i < scratch.size(); ++i) scratch[i] = to_float(stored[i]);
     });
     return scratch.data();
   }
 
+  void add_row_to(float* x, int row) const {
+    with_element(type_, [&](auto element) {
+      const auto* stored = column<decltype(element)>(row / band_rows, 0) + row % band_rows;
+      for (int i = 0; i < columns_; ++i) x[i] += to_float(stored[i * band_rows]);
+    });
+  }
+
  private:
   template <class T>
-  const T* stored_row(int index) const {
-    return static_cast<const T*>(elements_.get()) + static_cast<std::size_t>(index) * columns_;
+  T* column(int band, int index) const {
+    return static_cast<T*>(elements_.get()) + (static_cast<std::size_t>(band) * columns_ + index) * band_rows;
+  }
+
+  template <class T>
+  void store(const Tensor& tensor) {
+    elements_ = std::shared_ptr<T[]>(new T[static_cast<std::size_t>(bands()) * band_rows * columns_]());
+    tensor.copy_to(MatrixView<T>{column<T>(0, 0), rows_, columns_});
+    for (int band = 0; band < bands(); ++band) {
+      const std::vector<T> by_rows(column<T>(band, 0), column<T>(band + 1, 0));
+      for (int index = 0; index < columns_; ++index) {
+        for (int row = 0; row < band_rows; ++row)
+          column<T>(band, index)[row] = by_rows[row * columns_ + index];
+      }
+    }
   }
 
   int rows_ = 0;
   int columns_ = 0;
   ElementType type_ = ElementType::f32;
-  std::shared_ptr<const void> elements_;
+  std::shared_ptr<void> elements_;
 };
 
 /// A bias or a gain is empty where the model has none.
