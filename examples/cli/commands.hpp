@@ -15,34 +15,46 @@ namespace cli {
 struct Arguments {
   std::optional<std::string> model;
   microgpt::LoadOptions load;
-  std::optional<int> context;
   std::string output;
 
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;
   std::optional<std::vector<int>> prompt_ids;
   std::optional<std::string> lines;  ///< a file with a prompt, or a text to score, on each line
+  bool whole = false;                ///< whether that file is one text instead
 
-  microgpt::Options options{20, 0, {}, {}};
+  // What is left out here is the model's own choice.
+  std::optional<std::uint64_t> samples;
+  std::optional<int> max_tokens;
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> repetition_penalty;
+
   std::optional<std::uint64_t> seed;
+  std::uint64_t first_sample = 0;
+  std::vector<std::string> stop;
   bool json = false;
 
   std::string driver = "auto";
   std::string kernel = "auto";
-  std::string dtype = "f32";
+  int streams = 0;
   microgpt::Placement placement;
 };
 
 // inputs.cpp
 
 microgpt::Model read_model(const Arguments& arguments);
-microgpt::Engine make_engine(const Arguments& arguments);
-microgpt::Prompt read_prompt(const Arguments& arguments);
+microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
 
-/// The lines that are not blank, without the space around them. `check` sees each, and may throw an
-/// ArgumentError, which then gets the line's number.
-std::vector<std::string> read_lines(const std::string& path,
-                                    const std::function<void(const std::string&)>& check);
+// A file's text is kept exactly, except for microGPT, which gets no line ends or space around a text.
+
+microgpt::Prompt read_prompt(const Arguments& arguments, const microgpt::Model& model);
+std::string read_whole(const std::string& path, const microgpt::Model& model);
+
+/// Calls `use` for each line that is not empty. An ArgumentError from it gets the line's number.
+void read_lines(const std::string& path, const microgpt::Model& model,
+                const std::function<void(const std::string&)>& use);
 
 /// What the loader guessed, in one line.
 std::string assumptions(const microgpt::Model& model);
@@ -53,6 +65,7 @@ void report_assumptions(const microgpt::Model& model);
 void generate(const Arguments& arguments);
 void score(const Arguments& arguments);
 void logits(const Arguments& arguments);
+void tokenize(const Arguments& arguments);
 void info(const Arguments& arguments);
 void convert(const Arguments& arguments);
 

@@ -60,23 +60,79 @@ std::string to_json(const microgpt::Sample& sample) {
       .dump();
 }
 
+/// The model's own options, but for those that the command line gives.
+microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model) {
+  microgpt::Options options = default_options(model);
+  microgpt::Sampling& sampling = options.sampling;
+  // Top-k and top-p do nothing to greedy decoding, so whoever gives one means to sample.
+  const bool filtered = arguments.top_k.value_or(0) > 0 || arguments.top_p.value_or(1) < 1;
+  if (filtered && sampling.temperature == 0) sampling.temperature = 1;
+  sampling.temperature = arguments.temperature.value_or(sampling.temperature);
+  sampling.top_k = arguments.top_k.value_or(sampling.top_k);
+  sampling.top_p = arguments.top_p.value_or(sampling.top_p);
+  sampling.seed = arguments.seed ? *arguments.seed : std::random_device{}();
+  options.samples = arguments.samples.value_or(options.samples);
+  options.first_sample = arguments.first_sample;
+  if (arguments.max_tokens) options.max_tokens = arguments.max_tokens;
+  options.streams = arguments.streams;
+  options.repetition_penalty = arguments.repetition_penalty.value_or(options.repetition_penalty);
+  options.stop = arguments.stop;
+  validate(options);
+  return options;
+}
+
+/// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
+microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model& model) {
+  if (!arguments.lines) return read_prompt(arguments, model).ids(model);
+  std::vector<microgpt::Prompt> each;
+  read_lines(*arguments.lines, model,
+             [&](const microgpt::Prompt& line) { each.emplace_back(line.ids(model)); });
+  return each;
+}
+
+/// What standard error gets at the end.
+struct Report {
+  programs::Stopwatch stopwatch;
+  std::uint64_t tokens = 0;
+  std::string of_one_sample;
+};
+
+const char* explain(microgpt::Finish finish) {
+  switch (finish) {
+    case microgpt::Finish::end:
+      return "stopped at an end token";
+    case microgpt::Finish::stop:
+      return "stopped at a stop string";
+    case microgpt::Finish::length:
+      return "stopped at the token limit (--max-tokens)";
+    case microgpt::Finish::context:
+      return "stopped at the end of the context";
+    default:
+      return "cancelled";
+  }
+}
+
 /// Writes the text of one sample as it is made.
 void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
-               bool json, std::uint64_t& tokens) {
+               bool json, Report& report) {
+  double first_token = 0;
   const auto samples = engine.stream(prompts, options, [&](const microgpt::Token& token) {
-    ++tokens;
+    if (report.tokens++ == 0) first_token = report.stopwatch.seconds();
     if (!json) print(token.text);
     flush();
     return interrupted == 0;
   });
   print(json ? to_json(samples.at(0)) + "\n" : "\n");
+  report.of_one_sample =
+      microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
+                                " ms, ", explain(samples.at(0).finish));
 }
 
 void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
-                bool json, std::uint64_t& tokens) {
+                bool json, Report& report) {
   Progress progress(options.samples);
   engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
-    tokens += sample.drawn();
+    report.tokens += sample.drawn();
     json ? print(to_json(sample)) : print(sample.text);
     print("\n");
     progress.count_one();
@@ -87,32 +143,28 @@ void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, cons
 }  // namespace
 
 void generate(const Arguments& arguments) {
-  microgpt::Options options = arguments.options;
-  options.sampling.seed = arguments.seed ? *arguments.seed : std::random_device{}();
-  validate(options);
-  microgpt::Engine engine = make_engine(arguments);
-  microgpt::Prompts prompts = read_prompt(arguments);
-  if (arguments.lines) {
-    prompts = read_lines(*arguments.lines, [&](const microgpt::Prompt& line) { line.ids(engine.model()); });
-    options.samples = prompts.list.size();
-  }
-
-  if (!arguments.lines) prompts.list[0].ids(engine.model());  // so that a refusal is the only line written
+  microgpt::Model model = read_model(arguments);
+  microgpt::Options options = options_for(arguments, model);
+  const microgpt::Prompts prompts = read_prompts(arguments, model);
+  if (prompts.one_each) options.samples = prompts.list.size();
+  microgpt::Engine engine = make_engine(arguments, std::move(model));
   report_assumptions(engine.model());
+  if (engine.model().tokenizer.size() == 0 && !arguments.json)
+    std::cerr << "the model has no tokenizer, so its samples have no text; --json gives their ids\n";
 
   catch_interrupts();
-  programs::Timing timing;
-  const programs::Stopwatch stopwatch;
+  Report report;
   try {
-    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json, timing.tokens);
+    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json, report);
     flush();
   } catch (const OutputClosed&) {
     std::clearerr(stdout);  // the reader has had enough, and may still want the seed
   }
-  timing.seconds = stopwatch.seconds();
+  const double rate = programs::Timing{report.tokens, report.stopwatch.seconds()}.rate();
 
-  std::cerr << describe(engine.info()) << "\nseed " << options.sampling.seed << ", " << timing.tokens
-            << " tokens, " << std::fixed << std::setprecision(0) << timing.rate() << " tok/s\n";
+  std::cerr << describe(engine.info()) << "\nseed " << options.sampling.seed << ", " << report.tokens
+            << " tokens, " << std::fixed << std::setprecision(rate < 100 ? 1 : 0) << rate << " tok/s"
+            << report.of_one_sample << '\n';
   if (interrupted != 0) std::raise(SIGINT);  // so that a calling shell stops too
 }
 

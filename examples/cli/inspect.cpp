@@ -1,6 +1,8 @@
 // The commands that look at a model without sampling from it.
+#include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <iomanip>
 #include <iostream>
 
 #include "cli/commands.hpp"
@@ -12,57 +14,123 @@ namespace {
 
 using microgpt::detail::message;
 
-/// The shortest text that reads back as the same float.
-std::string to_json(float value) {
-  char text[32];
-  return {text, std::to_chars(text, text + sizeof text, value).ptr};
+/// A JSON array, with each number as the shortest text that reads back the same.
+template <class Number>
+void print_array(const Number* numbers, std::size_t count) {
+  constexpr std::size_t most_characters = 24;  // of a number and its comma
+  std::string text(count * most_characters + 2, '[');
+  char* end = text.data() + 1;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i > 0) end = std::copy_n(", ", 2, end);
+    end = std::to_chars(end, end + most_characters - 2, numbers[i]).ptr;
+  }
+  *end++ = ']';
+  print({text.data(), static_cast<std::size_t>(end - text.data())});
+}
+
+std::string describe_options(const microgpt::Config& config) {
+  std::string text = name(config.activation);
+  const auto add = [&](bool present, const std::string& option) { text += present ? ", " + option : ""; };
+  add(config.gated_mlp, "a gated MLP");
+  add(true, config.norm == microgpt::NormKind::layer ? "LayerNorm" : "RMSNorm");
+  add(config.embedding_norm, "a norm after the embedding");
+  add(config.final_norm, "a final norm");
+  add(true, config.rotary ? message("RoPE with theta ", config.rotary->theta) : "learned positions");
+  if (config.rotary) add(config.rotary->factor != 1, message("llama3 scaling by ", config.rotary->factor));
+  add(config.kv_heads() != config.heads, message(config.kv_heads(), " KV heads"));
+  add(config.query_width() != config.width, message("head size ", config.head_size()));
+  add(!config.scale_scores, "unscaled attention");
+  add(config.scale_scores_by_layer, "attention scaled by layer");
+  add(config.qkv_bias || config.attention_output_bias || config.mlp_bias, "biases");
+  add(true, config.tied_head ? "a tied head" : "its own head");
+  return text;
+}
+
+std::string describe_special_ids(const microgpt::Config& config) {
+  const auto id = [](int token) { return token < 0 ? "none" : std::to_string(token); };
+  std::string text = "start " + id(config.start_token) + ", end " + id(config.end_token);
+  for (const int token : config.more_end_tokens) text += " or " + id(token);
+  return text;
+}
+
+std::string describe_defaults(const microgpt::GenerationDefaults& defaults) {
+  const microgpt::Sampling& sampling = defaults.sampling;
+  std::string text = sampling.temperature == 0 ? "greedy" : message("temperature ", sampling.temperature);
+  if (sampling.top_k > 0) text += message(", top-k ", sampling.top_k);
+  if (sampling.top_p < 1) text += message(", top-p ", sampling.top_p);
+  if (defaults.repetition_penalty != 1) text += message(", repetition penalty ", defaults.repetition_penalty);
+  if (defaults.max_tokens) text += message(", at most ", *defaults.max_tokens, " tokens");
+  return text;
+}
+
+/// With the size in a larger unit too, where that is easier to read.
+std::string describe_bytes(std::int64_t bytes) {
+  if (bytes < 1'000'000) return message(bytes, " bytes");
+  const bool giga = bytes >= 1'000'000'000;
+  return message(bytes, " bytes (", std::fixed, std::setprecision(1),
+                 static_cast<double>(bytes) / (giga ? 1e9 : 1e6), giga ? " GB)" : " MB)");
 }
 
 }  // namespace
 
 void logits(const Arguments& arguments) {
-  const microgpt::Prompt prompt = read_prompt(arguments);
-  microgpt::Engine engine = make_engine(arguments);
-  const microgpt::Matrix logits = engine.logits(prompt);
-
-  std::string json = "[";
+  microgpt::Model model = read_model(arguments);
+  const std::vector<int> ids = read_prompt(arguments, model).ids(model);
+  microgpt::Engine engine = make_engine(arguments, std::move(model));
+  const microgpt::Matrix logits = engine.logits(ids);
   for (int position = 0; position < logits.rows; ++position) {
-    json += position == 0 ? "[" : ",\n [";
-    for (int token = 0; token < logits.columns; ++token) {
-      const float logit = logits.row(position)[token];
-      if (!std::isfinite(logit)) {
-        throw microgpt::NumericError(message("the logits at position ", position,
-                                             " are not finite; the model's weights are too large"));
-      }
-      json += (token == 0 ? "" : ", ") + to_json(logit);
-    }
-    json += "]";
+    if (std::all_of(logits.row(position), logits.row(position + 1), [](float x) { return std::isfinite(x); }))
+      continue;
+    throw microgpt::NumericError(message("the logits at position ", position, " are not finite; ",
+                                         microgpt::detail::overflow_remedy(engine.model().config)));
   }
-  print(json + "]\n");
+
+  for (int position = 0; position < logits.rows; ++position) {
+    print(position == 0 ? "[" : ",\n ");
+    print_array(logits.row(position), logits.columns);
+  }
+  print("]\n");
   flush();
   report_assumptions(engine.model());
   std::cerr << describe(engine.info()) << '\n';
 }
 
+void tokenize(const Arguments& arguments) {
+  const microgpt::Model model = read_model(arguments);  // which maps a folder's weights, and reads none
+  const std::vector<int> ids = read_prompt(arguments, model).opening_ids(model);
+  print_array(ids.data(), ids.size());
+  print("\n");
+  flush();
+}
+
 void info(const Arguments& arguments) {
-  const microgpt::Engine engine = make_engine(arguments);
-  const microgpt::Config& config = engine.model().config;
-  std::string characters;
-  for (const std::string& token : engine.model().tokenizer.tokens()) characters += token;
+  const microgpt::Engine engine = make_engine(arguments, read_model(arguments));
+  const microgpt::Model& model = engine.model();
+  const microgpt::Config& config = model.config;
   std::string gpu = engine.info().gpu;
   if (gpu.empty()) gpu = programs::why_no_gpu() ? "none" : "not used";
+  const auto cache_type = engine.info().gpu.empty() ? microgpt::ElementType::f32 : config.type;
+  const std::int64_t cached_token = config.cache_width() * size_of(cache_type);
 
   const auto line = [](const char* label, const auto&... parts) { print(message(label, parts..., '\n')); };
   line("model:       ", microgpt::detail::printable(arguments.model.value_or("the bundled names model")));
   line("shape:       ", describe(config));
-  line("options:     ", name(config.activation), config.embedding_norm ? ", a norm" : ", no norm",
-       " after the embedding, ", config.tied_head ? "a tied head" : "its own head");
-  line("characters:  ", microgpt::detail::printable(characters));
-  line("special ids: ", "start ", config.start_token, ", end ", config.end_token);
-  line("parameters:  ", config.parameters(), " in f32");
-  line("memory:      ", config.parameters() * sizeof(float), " bytes of weights, ",
-       config.cache_size() * sizeof(float), " bytes of KV cache a stream");
-  line("assumed:     ", engine.model().assumptions.empty() ? "nothing" : assumptions(engine.model()));
+  line("options:     ", describe_options(config));
+  if (model.tokenizer.is_characters()) {
+    std::string characters;
+    for (const std::string& token : model.tokenizer.tokens()) characters += token;
+    line("characters:  ", microgpt::detail::printable(characters));
+  } else {
+    const int size = model.tokenizer.size();
+    line("tokenizer:   ", size == 0 ? "none, so prompts are ids" : message("BPE with ", size, " tokens"));
+  }
+  line("special ids: ", describe_special_ids(config));
+  line("sampling:    ", describe_defaults(model.defaults));
+  line("parameters:  ", config.parameters(), " in ", name(config.type));
+  line("memory:      ", describe_bytes(config.parameters() * size_of(config.type)), " of weights");
+  line("KV cache:    ", describe_bytes(cached_token), " a token, ",
+       describe_bytes(cached_token * config.context), " for a stream's whole context");
+  line("assumed:     ", model.assumptions.empty() ? "nothing" : assumptions(model));
   line("GPU:         ", gpu);
   line("runs on:     ", describe(engine.info()));
   flush();

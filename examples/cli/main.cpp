@@ -79,12 +79,14 @@ void add_named(CLI::App& command, const std::string& name, std::optional<Value>&
 
 void add_model_options(CLI::App& command, cli::Arguments& arguments) {
   using microgpt::Activation;
+  using microgpt::ElementType;
   using microgpt::RawOrder;
   microgpt::LoadOptions& load = arguments.load;
   add_text(command, "MODEL", arguments.model,
-           "A model or checkpoint file; the bundled names model if left out");
-  add_number<int>(command, "--context", arguments.context, "Use only this much of the model's context");
-  command.add_option("--dtype", arguments.dtype, "The weights' type; microGPT models run in f32");
+           "A Hugging Face folder, or a microGPT file; the bundled names model if left out");
+  add_number<int>(command, "--context", load.context, "Use only this much of the model's context");
+  add_named<ElementType>(command, "--dtype", load.type, "The type to keep the weights in [the file's own]",
+                         {{"f32", ElementType::f32}, {"f16", ElementType::f16}, {"bf16", ElementType::bf16}});
 
   command.option_defaults()->group("What a checkpoint leaves unsaid");
   add_number<int>(command, "--heads", load.heads, "Attention heads");
@@ -109,13 +111,13 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
              {"auto", "persistent", "graph", "naive", "cpu"});
   add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel",
              {"auto", "warp", "folded", "thread", "block"});
-  add_number<int>(command, "--streams", arguments.options.streams,
+  add_number<int>(command, "--streams", arguments.streams,
                   "The most samples in flight at once [as fill the GPU]");
   add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0");
 }
 
 void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
-  auto* text = add_text(command, "--prompt", arguments.prompt, "Text to start from, after the start token");
+  auto* text = add_text(command, "--prompt", arguments.prompt, "Text to start from");
   auto* file =
       add_text(command, "--prompt-file", arguments.prompt_file, "The same from a file; - is standard input");
   auto* ids =
@@ -125,15 +127,21 @@ void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
 }
 
 void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
-  microgpt::Options& options = arguments.options;
-  add_number<std::uint64_t>(command, "-n,--samples", options.samples, "How many samples [20]");
-  add_number<std::uint64_t>(command, "--first-sample", options.first_sample, "The first one's number [0]");
-  add_number<int>(command, "--max-tokens", options.max_tokens,
-                  "The most new tokens in a sample [the context]");
-  add_number<float>(command, "--temperature", options.sampling.temperature, "0 is greedy [0.5]");
-  add_number<int>(command, "--top-k", options.sampling.top_k, "Keep this many tokens [0, off]");
-  add_number<float>(command, "--top-p", options.sampling.top_p,
-                    "Keep tokens up to this probability [1, off]");
+  add_number<std::uint64_t>(command, "-n,--samples", arguments.samples, "How many samples [20; a folder: 1]");
+  add_number<std::uint64_t>(command, "--first-sample", arguments.first_sample, "The first one's number [0]");
+  add_number<int>(command, "--max-tokens", arguments.max_tokens,
+                  "The most new tokens in a sample [the context; a folder: 128]");
+  add_number<float>(command, "--temperature", arguments.temperature, "0 is greedy [0.5; a folder: its own]");
+  add_number<int>(command, "--top-k", arguments.top_k, "Keep this many tokens [0, off; a folder: its own]");
+  add_number<float>(command, "--top-p", arguments.top_p,
+                    "Keep tokens up to this probability [1, off; a folder: its own]");
+  add_number<float>(command, "--repetition-penalty", arguments.repetition_penalty,
+                    "Above 1, repeats are less likely [1, off; a folder: its own]");
+  // One value each time, as a string: CLI11 would split a list's value that looks like [a,b].
+  command.add_option("--stop", "End a sample before this text; give it again for more")
+      ->type_name("TEXT")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([&arguments](const std::string& text) { arguments.stop.push_back(text); });
   add_number<std::uint64_t>(command, "--seed", arguments.seed,
                             "The same seed gives the same samples [random]");
   command.add_flag("--json", arguments.json, "Write each sample as a line of JSON");
@@ -149,14 +157,14 @@ int fail(const std::string& cause, int status) {
 int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);  // a write then fails, and the GPU is left in order
   cli::Arguments arguments;
-  CLI::App app{"Runs small transformers in one persistent CUDA kernel.", "microgpt"};
+  CLI::App app{"Runs microGPT, GPT-2 and Llama models on a GPU or the CPU.", "microgpt"};
   app.set_version_flag("--version", MICROGPT_VERSION);
   app.require_subcommand(0, 1);
   const auto add_command = [&](const char* name, const char* help,
                                void (*run)(const cli::Arguments&)) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
     add_model_options(command, arguments);
-    if (run != cli::convert) add_execution_options(command, arguments);
+    if (run != cli::convert && run != cli::tokenize) add_execution_options(command, arguments);
     return command;
   };
 
@@ -168,10 +176,13 @@ int main(int argc, char** argv) try {
   CLI::App& score =
       add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
   add_text(score, "--file", arguments.lines, "One item a line; - is standard input")->required();
+  score.add_flag("--whole", arguments.whole, "Take the file as one text, in windows of the context");
   score.add_flag("--json", arguments.json, "Write one JSON object");
   add_prompt_options(
       add_command("logits", "Write the logits at each position of a prompt, as JSON", cli::logits),
       arguments);
+  add_prompt_options(add_command("tokenize", "Write the ids that a prompt is fed as, as JSON", cli::tokenize),
+                     arguments);
   add_command("info", "Describe a model, and the driver that would run it", cli::info);
   CLI::App& convert =
       add_command("convert", "Write a checkpoint as a model file that leaves nothing unsaid", cli::convert);

@@ -7,36 +7,68 @@
 #include "cli/output.hpp"
 
 namespace cli {
+namespace {
+
+using microgpt::detail::message;
+
+/// What there is to score: a file's lines, or the windows of all of it.
+struct Texts {
+  std::vector<std::string> lines;
+  std::vector<microgpt::Prompt> ids;
+};
+
+Texts read_texts(const Arguments& arguments, const microgpt::Model& model) {
+  const std::string path = arguments.lines.value_or("-");
+  Texts texts;
+  if (arguments.whole) {
+    try {
+      texts.ids = microgpt::Prompt(read_whole(path, model)).windows(model);
+    } catch (const microgpt::ArgumentError& error) {
+      throw microgpt::Error(message("cannot score ", microgpt::detail::quote(path), ": ", error.what()));
+    }
+    return texts;
+  }
+  read_lines(path, model, [&](const std::string& line) {
+    texts.ids.emplace_back(microgpt::Prompt(line).scored_ids(model));
+    texts.lines.push_back(line);
+  });
+  return texts;
+}
+
+}  // namespace
 
 void score(const Arguments& arguments) {
-  using microgpt::detail::message;
-  microgpt::Engine engine = make_engine(arguments);
-  const std::vector<std::string> lines = read_lines(
-      arguments.lines.value_or("-"), [&](const microgpt::Prompt& line) { line.scored_ids(engine.model()); });
-  const std::vector<microgpt::Score> scores = engine.score(lines, arguments.options.streams);
+  microgpt::Model model = read_model(arguments);
+  Texts texts = read_texts(arguments, model);
+  microgpt::Engine engine = make_engine(arguments, std::move(model));
+  const std::vector<microgpt::Score> scores = engine.score(std::move(texts.ids), arguments.streams);
 
   std::uint64_t tokens = 0;
   double nats = 0;
-  auto entries = nlohmann::ordered_json::array();
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    const auto [log_probability, count] = scores[i];
+  for (const auto& [log_probability, count] : scores) {
     tokens += count;
     nats -= log_probability;
+  }
+  auto entries = nlohmann::ordered_json::array();
+  for (std::size_t i = 0; i < texts.lines.size(); ++i) {
+    const auto [log_probability, count] = scores[i];
     if (arguments.json) {
-      entries.push_back({{"text", lines[i]}, {"tokens", count}, {"log_probability", log_probability}});
+      entries.push_back({{"text", texts.lines[i]}, {"tokens", count}, {"log_probability", log_probability}});
     } else {
-      print(message(std::fixed, std::setprecision(4), log_probability, '\t', lines[i], '\n'));
+      print(message(std::fixed, std::setprecision(4), log_probability, '\t', texts.lines[i], '\n'));
     }
   }
-  const double nll = nats / static_cast<double>(tokens);
+  const double nll = nats / static_cast<double>(tokens);  // NaN for no tokens, which JSON has as null
   if (arguments.json) {
     print(nlohmann::ordered_json{
               {"tokens", tokens}, {"nll", nll}, {"perplexity", std::exp(nll)}, {"lines", entries}}
               .dump() +
           "\n");
   } else {
-    print(message(lines.size(), " lines, ", tokens, " tokens, ", std::fixed, std::setprecision(4), nll,
-                  " nats a token, perplexity ", std::exp(nll), '\n'));
+    print(message(scores.size(), arguments.whole ? " windows, " : " lines, ", tokens, " tokens"));
+    print(tokens == 0 ? ", since a text's first token is not scored\n"
+                      : message(", ", std::fixed, std::setprecision(4), nll, " nats a token, perplexity ",
+                                std::exp(nll), '\n'));
   }
   flush();
   report_assumptions(engine.model());

@@ -27,8 +27,8 @@ class SampleReader {
   Driver::Next read(const Job& job, OnToken on_token) {
     for (auto index = static_cast<int>(next_ - job.first_sample); index < job.samples; ++index, ++next_) {
       if (complete_) begin(job, index);
-      while (!complete_) {
-        const int token = job.row(index)[cursor_.slot()];
+      for (const int* next = job.row(index) + sample_.tokens.size(); !complete_; ++next) {
+        const int token = *next;
         if (token == Driver::not_drawn_yet) return Driver::Next::tokens;
         add(job, token);
         if (!on_token(token, complete_)) return Driver::Next::nothing;
