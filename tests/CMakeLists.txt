@@ -1,5 +1,4 @@
 microgpt_find_catch2()
-find_package(Threads REQUIRED)
 option(MICROGPT_SANITIZE "Build the tests that run on the CPU with ASan and UBSan" ON)
 set(MICROGPT_TEST_BATCH 12 CACHE STRING "How many test files are compiled as one")
 
@@ -20,7 +19,7 @@ endfunction()
 # What the three test programs share.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/examples")
-target_link_libraries(test_settings INTERFACE microgpt_cuda Catch2::Catch2 Threads::Threads)
+target_link_libraries(test_settings INTERFACE microgpt_cuda Catch2::Catch2)
 if(NOT Catch2_VERSION_MAJOR)
   set(Catch2_VERSION_MAJOR 3) # the download
 endif()
@@ -52,6 +51,8 @@ add_batched_sources(
   core/philox_test.cpp
   ops/quantize_test.cpp
   model/model_test.cpp
+  model/tokenizer_test.cpp
+  io/tokenizer_files_test.cpp
   io/model_file_test.cpp
   io/checkpoint_test.cpp
   io/folder_test.cpp
@@ -77,6 +78,7 @@ set(kernel_tests
     warp/sampler_test.cu
     warp/softmax_test.cu
     block/matmul_test.cu
+    ops/attention_test.cu
     ops/large_test.cu
     ops/linear_test.cu
     ops/linear_w4_test.cu
@@ -85,6 +87,7 @@ set(kernel_tests
     ops/sample_test.cu
     ops/softmax_top_k_test.cu
     drivers/choice_test.cu
+    drivers/general_test.cu
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 add_subdirectory(simt)
