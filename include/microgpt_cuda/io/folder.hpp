@@ -51,7 +51,7 @@ inline std::optional<std::filesystem::path> folder_at(const std::filesystem::pat
                        starts_with(name, "model-0") || starts_with(name, "pytorch_model");
   if (!is_part || !is_present(path)) return std::nullopt;
   // A microGPT checkpoint can have such a name too, and a config.json of its own beside it.
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
   const Settings settings = read_config_file(folder);
   if (find_family(settings) == nullptr && !settings.mentions("transformers_version")) return std::nullopt;
   return folder;
