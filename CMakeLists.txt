@@ -22,7 +22,8 @@ target_include_directories(microgpt_cuda INTERFACE $<BUILD_INTERFACE:${PROJECT_S
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(microgpt_cuda INTERFACE cxx_std_17 cuda_std_17)
 microgpt_find_json()
-target_link_libraries(microgpt_cuda INTERFACE nlohmann_json::nlohmann_json)
+find_package(Threads REQUIRED)
+target_link_libraries(microgpt_cuda INTERFACE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set(microgpt_cuda_WEIGHTS_DIR "${PROJECT_SOURCE_DIR}/weights" CACHE INTERNAL "Where the bundled model is")
 
 if(MICROGPT_BUILD_PROGRAMS)

@@ -1,4 +1,4 @@
-add_executable(microgpt_bench main.cpp generation.cpp operators/rows.cpp)
+add_executable(microgpt_bench main.cpp generation.cpp models/rows.cpp operators/rows.cpp)
 target_link_libraries(microgpt_bench PRIVATE microgpt_models microgpt_drivers CLI11::CLI11)
 if(NOT MICROGPT_HAS_CUDA)
   return()
@@ -6,7 +6,7 @@ endif()
 
 set(operators timing.cu norm.cu linear.cu linear_w4.cu rope_append.cu softmax_top_k.cu sample.cu cublas.cpp)
 list(TRANSFORM operators PREPEND operators/)
-target_sources(microgpt_bench PRIVATE many_streams.cu ${operators})
+target_sources(microgpt_bench PRIVATE many_streams.cu models/measure.cu ${operators})
 target_compile_definitions(microgpt_bench PRIVATE MICROGPT_HAS_CUDA)
 target_include_directories(microgpt_bench SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 

@@ -81,7 +81,10 @@ int main(int argc, char** argv) try {
       if (row.name.find(filter) != std::string::npos) rows.push_back(row);
     }
   };
-  if (!only_operators) choose_from(bench::generation_rows());
+  if (!only_operators) {
+    choose_from(bench::generation_rows());
+    choose_from(bench::model_rows());
+  }
   choose_from(bench::operator_rows());
   if (rows.empty())
     return fail("no row's name contains " + quote(filter) + "; leave it out to run them all", 2);

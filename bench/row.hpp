@@ -29,6 +29,7 @@ struct Row {
 };
 
 std::vector<Row> generation_rows();
+std::vector<Row> model_rows();
 std::vector<Row> operator_rows();
 
 /// In a build with CUDA.

@@ -136,12 +136,6 @@ Json describe(const SampleShape& shape) {
           {"top_p", shape.sampling.top_p}};
 }
 
-/// Measured once, whichever rows run.
-const std::vector<double>& memory_read() {
-  static const std::vector<double> rates = measure_memory_read();
-  return rates;
-}
-
 Measurement report(const OperatorTimes& times, const Json& shape) {
   const double rate = static_cast<double>(times.bytes) / median(times.microseconds) / 1e3;
   const double share = rate / median(memory_read());

@@ -114,13 +114,16 @@ std::vector<double> time_calls(const Trial& trial, const Call& call, Length leng
   return microseconds;
 }
 
-std::vector<double> measure_memory_read() {
-  const Ballast ballast(2048);
-  const Trial trial{1, [&] { ballast.poison(); }, [&] { ballast.check_sums(); }};
-  std::vector<double> rates =
-      time_calls(trial, [&](int, cudaStream_t stream) { ballast.read(stream); }, Length::all_sets);
-  for (double& each : rates) each = static_cast<double>(ballast.bytes()) / each / 1e3;
-  return rates;
+const std::vector<double>& memory_read() {
+  static const std::vector<double> measured = [] {
+    const Ballast ballast(2048);
+    const Trial trial{1, [&] { ballast.poison(); }, [&] { ballast.check_sums(); }};
+    std::vector<double> rates =
+        time_calls(trial, [&](int, cudaStream_t stream) { ballast.read(stream); }, Length::all_sets);
+    for (double& each : rates) each = static_cast<double>(ballast.bytes()) / each / 1e3;
+    return rates;
+  }();
+  return measured;
 }
 
 }  // namespace bench

@@ -89,6 +89,7 @@ OperatorTimes measure(const TopKShape& shape);
 OperatorTimes measure(const SampleShape& shape);
 
 /// The GB/s at which the GPU reads its memory, in each timed run.
-std::vector<double> measure_memory_read();
+/// It is measured once, whichever rows run.
+const std::vector<double>& memory_read();
 
 }  // namespace bench

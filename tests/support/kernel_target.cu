@@ -15,8 +15,9 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config) {
   using Ragged = Shape<1, 24, 2, 5, 7, 40>;  // the shapes of two fixtures, as a user would instantiate them
   using Odd = Shape<2, 15, 3, 11, 37, 22>;
   std::vector<NamedDriver> drivers{{"naive", programs::driver_named("naive")},
-                                   {"graph", programs::driver_named("graph")},
-                                   {"block", programs::driver_named("persistent", "block")}};
+                                   {"graph", programs::driver_named("graph")}};
+  if (beyond_microgpt(config) != nullptr) return drivers;
+  drivers.push_back({"block", programs::driver_named("persistent", "block")});
   if (MicroShape::fits(config)) {
     drivers.push_back({"warp", programs::driver_named("persistent", "warp")});
     drivers.push_back({"folded", programs::driver_named("persistent", "folded")});

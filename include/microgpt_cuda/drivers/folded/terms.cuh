@@ -11,6 +11,7 @@
 #pragma once
 
 #include "microgpt_cuda/drivers/folded/weights.hpp"
+#include "microgpt_cuda/drivers/shape.hpp"
 #include "microgpt_cuda/warp/lanes.cuh"
 
 namespace microgpt::detail::folded {

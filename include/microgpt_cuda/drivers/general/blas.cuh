@@ -5,18 +5,12 @@
 
 #include <cuda_runtime.h>
 
-#include "microgpt_cuda/core/matrix_view.hpp"
+#include "microgpt_cuda/core/elements.hpp"
+#include "microgpt_cuda/core/macros.hpp"
 #include "microgpt_cuda/core/resources.cuh"
-#include "microgpt_cuda/drivers/general/weights.cuh"
+#include "microgpt_cuda/drivers/general/product.hpp"
 
-namespace microgpt::detail::general {
-
-/// What cuBLASLt can apply after a product and its bias.
-enum class Fused { nothing, relu, gelu_tanh };
-
-}  // namespace microgpt::detail::general
-
-#if __has_include(<cublasLt.h>)
+#if defined(CUDART_VERSION) && __has_include(<cublasLt.h>)
 
 #include <cublasLt.h>
 #include <dlfcn.h>

@@ -10,18 +10,12 @@
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/rope.hpp"
+#include "microgpt_cuda/drivers/general/product.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
 namespace microgpt::detail::general {
 
 MICROGPT_HOST_DEVICE constexpr int padded(int columns) { return round_up(columns, 8); }
-
-/// A matrix [outputs, padded inputs], and its bias or null.
-template <class T>
-struct Product {
-  MatrixView<const T> weights;
-  const T* bias = nullptr;
-};
 
 template <class T>
 struct Layer {

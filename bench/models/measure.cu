@@ -1,0 +1,173 @@
+// Checks and times a large model through the Engine.
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <random>
+
+#include "../operators/workloads.hpp"
+#include "common/drivers.hpp"
+#include "common/random_large_model.hpp"
+#include "common/timing.hpp"
+#include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/drivers/cpu/sampler.hpp"
+#include "workloads.hpp"
+
+namespace bench {
+namespace {
+
+using namespace microgpt;
+using Ids = std::vector<int>;
+
+/// A workload's engine and prompts, and the CPU's logits to hold it to.
+struct ModelRun {
+  explicit ModelRun(const ModelWorkload& workload)
+      : engine{programs::random_large_model(workload.config, generator()),
+               programs::driver_named(workload.driver)} {
+    for (int i = 0; i < workload.prompts; ++i) {
+      last_prompt.resize(workload.prompt_length);
+      for (int& id : last_prompt) id = static_cast<int>(generator() % workload.config.vocabulary);
+      prompts.emplace_back(last_prompt);
+    }
+  }
+
+  /// The most tokens that the CPU gets through in about a second.
+  int affordable() const { return static_cast<int>(25'000'000'000 / engine.model().config.parameters()); }
+
+  Matrix expected(const Ids& ids) const {
+    return Engine{engine.model(), programs::driver_named("cpu")}.logits(ids);
+  }
+
+  /// What rounding to 16 bits may do to a logit. Theirs have a deviation of about 1, and so has a wrong one's
+  /// error.
+  float tolerance() const { return engine.model().config.type == ElementType::bf16 ? 0.25F : 0.03F; }
+
+  std::mt19937_64 generator{std::random_device{}()};
+  Engine engine;
+  std::vector<Prompt> prompts;
+  Ids last_prompt;
+};
+
+/// Throws unless each token of the last sample is one that the CPU would draw from logits within the
+/// tolerance.
+void check_decode(ModelRun& run, Options options) {
+  Ids ids = run.last_prompt;
+  ids.resize(std::min<std::size_t>(ids.size(), run.affordable() / 2));
+  options.max_tokens = std::min(*options.max_tokens, run.affordable() / 2);
+  std::vector<Prompt> prompts = run.prompts;
+  prompts.back() = ids;
+  const Sample sample = run.engine.generate(prompts, options).back();
+  const auto first = static_cast<int>(ids.size()) - 1;
+  ids.insert(ids.end(), sample.tokens.begin(), sample.tokens.end());
+  const Matrix logits = run.expected(ids);
+  int wrong = 0;
+  for (int position = first; position + 1 < logits.rows; ++position) {
+    std::vector<float> row(logits.row(position), logits.row(position + 1));
+    row[ids[position + 1]] += 2 * run.tolerance();
+    wrong +=
+        detail::cpu::sample(row, options.sampling, {sample.number, position}) == ids[position + 1] ? 0 : 1;
+  }
+  // A filter's edge can also let in another token that the GPU just left out.
+  const int allowed = options.sampling.filters() ? *options.max_tokens / 16 : 0;
+  if (wrong > allowed || sample.tokens.size() != static_cast<std::size_t>(*options.max_tokens)) {
+    throw Error(detail::message(wrong, " of ", sample.tokens.size(), " tokens are not the CPU's"));
+  }
+}
+
+Json describe(const ModelWorkload& workload) {
+  const Config& config = workload.config;
+  return {{"family", config.rotary ? "llama" : "gpt2"},
+          {"type", name(config.type)},
+          {"layers", config.layers},
+          {"width", config.width},
+          {"heads", config.heads},
+          {"kv_heads", config.kv_heads()},
+          {"mlp_width", config.mlp_width},
+          {"vocabulary", config.vocabulary},
+          {"prompts", workload.prompts},
+          {"prompt_length", workload.prompt_length},
+          {"new_tokens", workload.new_tokens}};
+}
+
+/// What one step must read: the weights but for the embeddings' unused rows, and each stream's cache at its
+/// mean length.
+double bytes_of_a_step(const ModelWorkload& workload) {
+  const Config& config = workload.config;
+  const double weights = config.parameters() - (config.rotary ? 0.0 : 1.0 * config.context * config.width);
+  const double cache =
+      config.cache_width() * workload.prompts * (workload.prompt_length + workload.new_tokens / 2.0);
+  return (weights + cache) * size_of(config.type);
+}
+
+}  // namespace
+
+Measurement measure_decode(const ModelWorkload& workload) {
+  ModelRun run(workload);
+  Options options;
+  options.sampling = workload.sampling;
+  options.sampling.seed = run.generator();
+  options.max_tokens = workload.new_tokens;
+  check_decode(run, options);
+
+  Measurement measurement;
+  std::vector<double> first_token;
+  for (int repeat = -1; repeat < timed_runs; ++repeat) {  // the first warms up
+    const programs::Stopwatch stopwatch;
+    double started = 0;
+    std::size_t tokens = 0;
+    run.engine.stream(run.prompts, options, [&](const Token& /*token*/) {
+      if (tokens++ == 0) started = stopwatch.seconds();  // every prompt is fed before any token is drawn
+      return true;
+    });
+    const double seconds = stopwatch.seconds() - started;
+    if (repeat < 0) continue;
+    measurement.samples.push_back(static_cast<double>(tokens - workload.prompts) / seconds);
+    first_token.push_back(1e6 * started);
+  }
+  const double gigabytes = bytes_of_a_step(workload) * median(measurement.samples) / workload.prompts / 1e9;
+  const double share = gigabytes / median(memory_read());
+  measurement.detail =
+      detail::message(std::fixed, std::setprecision(0), run.engine.info().driver, " driver; ", 100 * share,
+                      "% of memory.read; first token after ", median(first_token), " us");
+  measurement.more = {
+      {"share", share}, {"first_token_us", median(first_token)}, {"model", describe(workload)}};
+  return measurement;
+}
+
+Measurement measure_forward(const ModelWorkload& workload) {
+  ModelRun run(workload);
+  const int vocabulary = workload.config.vocabulary;
+  const int rows = workload.prompts * workload.prompt_length;
+  const Buffer<float> memory(static_cast<std::size_t>(rows) * round_up(vocabulary, 8));
+  const MatrixView<float> logits{memory.data(), rows, vocabulary, round_up(vocabulary, 8)};
+  fill_bytes(memory.data(), 0xff, memory.size(), nullptr);
+  run.engine.logits_into(run.prompts, logits);
+
+  Ids ids = run.last_prompt;
+  ids.resize(std::min<std::size_t>(ids.size(), run.affordable()));
+  const Matrix expected = run.expected(ids);
+  const std::vector<float> found = download(memory);
+  for (int row = 0; row < rows; ++row) {
+    const int position = row - (rows - workload.prompt_length);
+    for (int token = 0; token < vocabulary; ++token) {
+      const float logit = found[static_cast<std::size_t>(row) * logits.stride + token];
+      const bool known = position >= 0 && position < expected.rows;
+      if (known ? std::abs(logit - expected.row(position)[token]) <= run.tolerance() : std::isfinite(logit))
+        continue;
+      throw Error(
+          detail::message("logit ", token, " of row ", row, " is ", logit, ", which is not the CPU's"));
+    }
+  }
+
+  Measurement measurement;
+  constexpr int calls = 10;
+  for (int repeat = -1; repeat < timed_runs; ++repeat) {
+    const programs::Stopwatch stopwatch;
+    for (int call = 0; call < calls; ++call) run.engine.logits_into(run.prompts, logits);
+    if (repeat >= 0) measurement.samples.push_back(1e6 * stopwatch.seconds() / calls);
+  }
+  measurement.detail = "f32 logits, left in GPU memory; the host's time included";
+  measurement.more = {{"model", describe(workload)}};
+  return measurement;
+}
+
+}  // namespace bench

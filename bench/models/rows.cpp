@@ -1,0 +1,30 @@
+#include "common/random_large_model.hpp"
+#include "workloads.hpp"
+
+namespace bench {
+
+std::vector<Row> model_rows() {
+  const auto gpt2 = programs::gpt2_config(12, 768, 12);
+  const auto gpt2_xl = programs::gpt2_config(48, 1600, 25);
+  const auto smollm2 = programs::llama_config(30, 576, 9, 3, 1536, 8192, 49152);
+  const auto llama_1b = programs::llama_config(16, 2048, 32, 8, 8192, 131072, 128256);
+  const ModelWorkload workloads[] = {
+      {"gpt2.naive", gpt2, "naive", 1, 64, 128},           {"gpt2.graph", gpt2, "graph", 1, 64, 128},
+      {"gpt2.graph_1000", gpt2, "graph", 1, 896, 128},     {"gpt2.batch16", gpt2, "graph", 16, 64, 128},
+      {"gpt2.forward_1x1024", gpt2, "graph", 1, 1024, 0},  {"gpt2xl.graph", gpt2_xl, "graph", 1, 64, 128},
+      {"gpt2xl.forward_4x64", gpt2_xl, "graph", 4, 64, 0}, {"smollm2.graph", smollm2, "graph", 1, 64, 128},
+      {"llama1b.graph", llama_1b, "graph", 1, 32, 128},
+  };
+  std::vector<Row> rows;
+  for (const ModelWorkload& workload : workloads) {
+    rows.push_back({workload.name, workload.new_tokens > 0 ? "tok/s" : "us", true, nullptr});
+#ifdef MICROGPT_HAS_CUDA
+    rows.back().measure = [workload] {
+      return workload.new_tokens > 0 ? measure_decode(workload) : measure_forward(workload);
+    };
+#endif
+  }
+  return rows;
+}
+
+}  // namespace bench

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "microgpt_cuda/core/matrix_view.hpp"
+
+namespace microgpt::detail::general {
+
+/// A matrix [outputs, padded inputs], and its bias or null.
+template <class T>
+struct Product {
+  MatrixView<const T> weights;
+  const T* bias = nullptr;
+};
+
+/// What cuBLASLt can apply after a product and its bias.
+enum class Fused { nothing, relu, gelu_tanh };
+
+}  // namespace microgpt::detail::general
