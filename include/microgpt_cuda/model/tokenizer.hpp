@@ -99,13 +99,10 @@ class TextStream {
     const std::vector<std::string>& tokens = tokenizer_->tokens();
     if (static_cast<std::size_t>(id) >= tokens.size()) return;
     const std::string& token = tokens[id];
-    if (token.empty()) return;
-    if (!tokenizer_->is_characters_) {
-      add_bytes(id);
-    } else if (token.size() == 1) {
-      text_ += token[0];
-    } else if (!tokenizer_->has_jamo_ || !detail::hangul::join_to_end(text_, token)) {
-      text_ += token;
+    if (token.size() == 1 && tokenizer_->is_characters_) {
+      text_ += token[0];  // kept apart so that it is inlined: microGPT draws little else
+    } else if (!token.empty()) {
+      add_any(id);
     }
   }
 
@@ -132,8 +129,9 @@ class TextStream {
   }
 
  private:
-  void add_bytes(int id) {
+  void add_any(int id) {
     const detail::Spelling& spelling = tokenizer_->spelling_;
+    if (tokenizer_->has_jamo_ && detail::hangul::join_to_end(text_, spelling.tokens[id])) return;
     held_ += opened_ || spelling.opening_tokens.empty() ? spelling.tokens[id] : spelling.opening_tokens[id];
     opened_ = true;
     release_characters();
