@@ -39,7 +39,8 @@ endif()
 
 # Behaviour that every driver and sampler must have. Each program runs these on its own.
 add_library(test_contracts OBJECT)
-add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp)
+add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
+                    drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -59,6 +60,7 @@ add_batched_sources(
   io/bad_folder_test.cpp
   drivers/cpu_test.cpp
   engine_test.cpp
+  cli/hugging_face_test.cpp
   cli/microgpt_test.cpp)
 target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests

@@ -1,5 +1,8 @@
 #include "microgpt_cuda/engine.hpp"
 
+#include <numeric>
+
+#include "common/random_model.hpp"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
@@ -8,6 +11,7 @@ using namespace microgpt;
 
 namespace {
 Engine names() { return {test::fixture("names").model, cpu_driver}; }
+Engine folder(const std::string& name) { return {test::folder_fixture(name).model, cpu_driver}; }
 }  // namespace
 
 TEST_CASE("text gets the start token, and ids are fed as given") {
@@ -91,4 +95,175 @@ TEST_CASE("an option out of range is refused by name") {
 
 TEST_CASE("an unsound model is refused before any driver sees it") {
   test::check_throws<ModelError>([] { Engine{Model{}, nullptr}; }, {"layers"});
+}
+
+TEST_CASE("a stop string is found across tokens, in the new text alone, and is never streamed") {
+  Engine engine = names();
+  const auto stream = [&](const Prompt& prompt, const std::vector<std::string>& stop) {
+    const Options options{1, 0, {}, {}, 0, 1, stop};
+    std::string pieces;
+    const auto samples = engine.stream(prompt, options, [&](const Token& token) {
+      pieces.append(token.text).append("|");
+      return true;
+    });
+    const Sample whole = engine.generate(prompt, options).at(0);
+    CHECK(std::tie(whole.text, whole.tokens) == std::tie(samples.at(0).text, samples.at(0).tokens));
+    return pieces + " " + whole.text + " " + name(whole.finish);
+  };
+  CHECK(stream("", {}) == "k|a|s|h|a|n|| kashan end");
+  CHECK(stream("", {"sha"}) == "k|a|||| ka stop");
+  CHECK(stream("", {"k"}) == "|  stop");
+  CHECK(stream("", {"an"}) == "k||as|h||| kash stop");
+  CHECK(stream("", {"h", "ash"}) == "k|||| k stop");
+  CHECK(stream("", {"ant"}) == "k||as|h|||an| kashan end");
+  CHECK(stream("kas", {"k", "sh", "a"}) == "kash|| kash stop");
+}
+
+TEST_CASE("a driver stops drawing at a stop string") {
+  struct Counting final : Driver {
+    void generate(const Request& request, const Sink& sink) override {
+      inner->generate(request, [&](const Job& job) { return ++*draws, sink(job); });
+    }
+    void generate_into(const Request& request, int* tokens) override {
+      inner->generate_into(request, tokens);
+    }
+    Matrix logits(const Request& request) override { return inner->logits(request); }
+    void logits_into(const Request& request, MatrixView<float> out) override {
+      inner->logits_into(request, out);
+    }
+    std::unique_ptr<Sequence> open(int context) override { return inner->open(context); }
+
+    std::unique_ptr<Driver> inner;
+    int* draws = nullptr;
+  };
+  int draws = 0;
+  Engine engine{test::fixture("names").model, [&](const Model& model, const Placement& placement) {
+                  auto driver = std::make_unique<Counting>();
+                  driver->inner = cpu_driver(model, placement);
+                  driver->draws = &draws;
+                  return driver;
+                }};
+  CHECK(engine.generate({}, {1, 0, {}, {}, 0, 1, {"as"}}).at(0).tokens == std::vector<int>{10, 0, 18});
+  CHECK(draws == 3);
+}
+
+TEST_CASE("stop strings and penalties that cannot work are refused") {
+  const auto stopping = [](const std::string& stop) { return Options{1, 0, {}, {}, 0, 1, {stop}}; };
+  test::check_throws<ArgumentError>([&] { names().generate({}, stopping("")); }, {"stop string is empty"});
+  test::check_throws<ArgumentError>([&] { names().generate({}, stopping("\xC3")); },
+                                    {"stop string", "UTF-8"});
+  int row[16];
+  test::check_throws<ArgumentError>([&] { names().generate_into({}, stopping("a"), row); }, {"stop strings"});
+  test::check_throws<ArgumentError>([&] { folder("gpt2_old").generate(std::vector<int>{1}, stopping("a")); },
+                                    {"no tokenizer"});
+  for (const float bad : {0.F, -1.F, NAN, HUGE_VALF})
+    test::check_throws<ArgumentError>([&] { names().generate({}, {1, 0, {}, {}, 0, bad}); }, {"penalty"});
+}
+
+TEST_CASE("text gets the special tokens of a Hugging Face tokenizer, and an empty one the start token") {
+  test::Fixture fixture = test::folder_fixture(GENERATE("gpt2", "llama"));
+  Model& model = fixture.model;
+  CHECK(Prompt(fixture.prompt_text).ids(model) == fixture.prompt_ids);
+  CHECK(Prompt(fixture.prompt_text).scored_ids(model) == fixture.prompt_ids);
+  CHECK(Prompt().ids(model) == std::vector<int>{model.config.start_token});
+
+  model.config.vocabulary = 5;
+  test::check_throws<ArgumentError>([&] { Prompt(fixture.prompt_text).ids(model); }, {"0 to 4"});
+  model.tokenizer = {};
+  test::check_throws<ArgumentError>([&] { Prompt("a").ids(model); }, {"no tokenizer"});
+  model.config.start_token = -1;
+  test::check_throws<ArgumentError>([&] { Prompt().ids(model); }, {"no start token"});
+}
+
+TEST_CASE("a long context is not filled unasked") {
+  Model model = test::folder_fixture("llama3_version5").model;
+  model.config.context = 131072;
+  model.config.end_token = -1;
+  model.config.more_end_tokens.clear();
+  Engine engine{model, cpu_driver};
+  CHECK(engine.row_length({}) == 128);
+  CHECK(engine.row_length({1, 0, 500, {}}) == 500);
+  const Sample sample = engine.generate(std::vector<int>{3}).at(0);
+  CHECK(sample.tokens.size() == 128);
+  CHECK(sample.finish == Finish::length);
+  CHECK(sample.text.empty());
+}
+
+TEST_CASE("a row of generate_into stops after any end token") {
+  const test::Fixture fixture = test::folder_fixture("llama3_version5");
+  const test::Generation& greedy = fixture.generations.at(4);
+  std::vector<int> row(16, -9);
+  Engine{fixture.model, cpu_driver}.generate_into(greedy.prompt, greedy.options, row.data());
+  std::vector<int> expected = greedy.samples.at(0);
+  expected.push_back(7);
+  expected.resize(16, -9);
+  CHECK(row == expected);
+}
+
+TEST_CASE("logits_into fills a strided view, and checks its shape") {
+  Engine engine = names();
+  const std::vector<std::string> prompts{"an", ""};
+  Matrix out(4, 30);
+  engine.logits_into(prompts, {out.row(0), 4, 27, 30});
+  const Matrix alone = engine.logits("an");
+  Matrix expected(4, 30);
+  for (int row = 0; row < 4; ++row) std::copy_n(alone.row(row % 3), 27, expected.row(row));
+  CHECK(out.values == expected.values);
+
+  const auto check_refused = [&](MatrixView<float> view, const std::vector<std::string>& parts) {
+    test::check_throws<ArgumentError>([&] { engine.logits_into(prompts, view); }, parts);
+  };
+  check_refused({out.row(0), 3, 27}, {"[3, 27]", "[4, 27]"});
+  check_refused({out.row(0), 4, 30}, {"[4, 30]"});
+  check_refused({out.row(0), 4, 27, 26}, {"stride is 26"});
+  check_refused({nullptr, 4, 27}, {"null"});
+}
+
+TEST_CASE("windows predict every token but the first once") {
+  const Model model = test::folder_fixture("gpt2_old").model;  // whose context is 9
+  const auto windows = [&](int length) {
+    std::vector<int> ids(length);
+    std::iota(ids.begin(), ids.end(), 0);
+    std::string bounds;
+    for (const Prompt& window : Prompt(ids).windows(model))
+      bounds += detail::message(window.scored_ids(model).front(), "-", window.scored_ids(model).back(), " ");
+    return bounds;
+  };
+  CHECK(windows(1).empty());
+  CHECK(windows(10) == "0-9 ");
+  CHECK(windows(11) == "0-9 9-10 ");
+  CHECK(windows(25) == "0-9 9-18 18-24 ");
+}
+
+TEST_CASE("scores keep their places across batches") {
+  Engine engine{programs::random_model({1, 2, 1, 2, 700, 9000, 0, 0}, 1), cpu_driver};
+  std::vector<Prompt> texts(3, std::vector<int>(701, 5));  // the last is more than a batch has room for
+  texts.insert(texts.begin() + 2, std::vector<int>{7});
+  texts.emplace_back(std::vector<int>{1, 2});
+  const std::vector<Score> scores = engine.score(texts);
+  CHECK(scores.at(2).tokens == 0);
+  CHECK(scores.at(3).log_probability == scores.at(0).log_probability);
+  CHECK(scores.at(4).log_probability == engine.score(texts[4]).at(0).log_probability);
+  CHECK(engine.score(texts[2]).at(0).log_probability == 0);
+}
+
+TEST_CASE("a session gives special tokens to its first text alone, and refuses what does not fit") {
+  Engine engine = names();
+  Session session = engine.session(4);
+  test::check_throws<ArgumentError>([&] { session.step({}); }, {"no tokens"});
+  session.feed("a");
+  session.feed("");
+  session.feed("n");
+  test::check_throws<ArgumentError>([&] { session.feed("na"); }, {"holds 3", "context of 4", "2 more"});
+  test::check_throws<ArgumentError>([&] { session.feed(std::vector<int>{27}); }, {"id 27"});
+  test::check_throws<ArgumentError>([&] { session.rewind(4); }, {"only 3"});
+  test::check_throws<ArgumentError>([&] { session.step({-1}); }, {"temperature"});
+
+  const Engine moved = std::move(engine);
+  const int token = session.step({});
+  CHECK(session.tokens() == std::vector<int>{26, 0, 13, token});
+  CHECK(session.room() == 0);
+  test::check_throws<ArgumentError>([&] { session.step({}); }, {"context of 4", "rewind"});
+  for (const int bad : {0, 17})
+    test::check_throws<ArgumentError>([&] { names().session(bad); }, {"1 to", "16"});
 }

@@ -2,12 +2,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "common/drivers.hpp"
+#include "microgpt_cuda/io/tokenizer_files.hpp"
 
 namespace cli {
 namespace {
@@ -56,8 +58,8 @@ std::string describe_special_ids(const microgpt::Config& config) {
 std::string describe_defaults(const microgpt::GenerationDefaults& defaults) {
   const microgpt::Sampling& sampling = defaults.sampling;
   std::string text = sampling.temperature == 0 ? "greedy" : message("temperature ", sampling.temperature);
-  if (sampling.top_k > 0) text += message(", top-k ", sampling.top_k);
-  if (sampling.top_p < 1) text += message(", top-p ", sampling.top_p);
+  if (sampling.filters() && sampling.top_k > 0) text += message(", top-k ", sampling.top_k);
+  if (sampling.filters() && sampling.top_p < 1) text += message(", top-p ", sampling.top_p);
   if (defaults.repetition_penalty != 1) text += message(", repetition penalty ", defaults.repetition_penalty);
   if (defaults.max_tokens) text += message(", at most ", *defaults.max_tokens, " tokens");
   return text;
@@ -69,6 +71,23 @@ std::string describe_bytes(std::int64_t bytes) {
   const bool giga = bytes >= 1'000'000'000;
   return message(bytes, " bytes (", std::fixed, std::setprecision(1),
                  static_cast<double>(bytes) / (giga ? 1e9 : 1e6), giga ? " GB)" : " MB)");
+}
+
+/// Text needs only a folder's tokenizer, so the folder need have no weights, nor a model that we can run.
+std::vector<int> ids_of_prompt(const Arguments& arguments) {
+  microgpt::Model model;
+  std::error_code unknown;
+  if (arguments.model && !arguments.prompt_ids && std::filesystem::is_directory(*arguments.model, unknown))
+    model.tokenizer = microgpt::load_tokenizer(*arguments.model);
+  if (model.tokenizer.size() == 0) {
+    model = read_model(arguments);
+    return read_prompt(arguments, model).opening_ids(model);
+  }
+  model.config.vocabulary = model.tokenizer.size();
+  model.config.start_token = -1;  // which only config.json knows, and only an empty prompt needs
+  const microgpt::Prompt prompt = read_prompt(arguments, model);
+  const std::vector<int> ids = prompt.opening_ids(model);
+  return ids.empty() ? prompt.opening_ids(read_model(arguments)) : ids;
 }
 
 }  // namespace
@@ -96,8 +115,7 @@ void logits(const Arguments& arguments) {
 }
 
 void tokenize(const Arguments& arguments) {
-  const microgpt::Model model = read_model(arguments);  // which maps a folder's weights, and reads none
-  const std::vector<int> ids = read_prompt(arguments, model).opening_ids(model);
+  const std::vector<int> ids = ids_of_prompt(arguments);
   print_array(ids.data(), ids.size());
   print("\n");
   flush();

@@ -1,10 +1,13 @@
 #include "microgpt_cuda/drivers/cpu.hpp"
 
 #include <numeric>
+#include <thread>
 
+#include "common/random_model.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/samplers.hpp"
+#include "support/softmax.hpp"
 
 using namespace microgpt;
 
@@ -32,20 +35,117 @@ double chi_square(const std::vector<int>& tokens, const std::vector<double>& wei
   return statistic;
 }
 
-}  // namespace
-
-TEST_CASE("every intermediate tensor of the CPU decoder matches float64") {
-  const test::Fixture fixture = test::fixture(GENERATE("names", "odd"));
-  detail::cpu::Decoder decoder(fixture.model);
-  for (int position = 0; position < fixture.model.config.context; ++position) {
+/// Feeds the fixture's tokens, `at_once` at a time, as far as it has all the tensors.
+void check_tensors(const test::Fixture& fixture, int at_once, double tolerance) {
+  detail::cpu::Pool pool(1);
+  const detail::cpu::Network network(fixture.model, pool);
+  detail::cpu::Decoder decoder(network, pool);
+  for (int position = 0; position < static_cast<int>(fixture.tensors.at(0).rows.size());
+       position += at_once) {
     std::size_t seen = 0;
-    decoder.step(fixture.tokens[position], position, [&](const char* name, const std::vector<float>& values) {
+    const auto check = [&](const char* name, const Matrix& values) {
       const test::Tensor& expected = fixture.tensors.at(seen++);
       CAPTURE(name, position);
       CHECK(name == expected.name);
-      test::check_close(values, expected.rows[position], 2e-5);
-    });
+      const auto first = expected.rows.begin() + position;
+      test::check_close(values.values, test::Tensor{name, {first, first + at_once}}.flat(), tolerance);
+    };
+    decoder.feed(&fixture.tokens[position], at_once, position, check);
+    check("logits", decoder.logits(at_once));
     CHECK(seen == fixture.tensors.size());
+  }
+}
+
+}  // namespace
+
+TEST_CASE("every intermediate tensor of the CPU decoder matches float64") {
+  check_tensors(test::fixture(GENERATE("names", "odd")), 1, 2e-5);
+}
+
+TEST_CASE("every intermediate tensor of the CPU decoder matches transformers") {
+  const std::string name = GENERATE(from_range(test::folder_fixture_names()));
+  const int at_once = GENERATE(1, 3);
+  CAPTURE(name, at_once);
+  check_tensors(test::folder_fixture(name), at_once, 2e-5);
+}
+
+TEST_CASE("the CPU's logits depend neither on the threads nor on how many tokens are fed at once") {
+  Config config{2, 72, 6, 150, 40, 1100, 0, 0, Activation::silu};  // enough for each loop to be shared out
+  config.type = GENERATE(ElementType::f32, ElementType::f16);
+  const Model model = programs::random_model(config, 1);
+  const auto engine_with = [&](int threads) {
+    return Engine{model, [=](const Model& kept, const Placement& /*placement*/) {
+                    return std::make_unique<detail::CpuDriver>(kept, threads);
+                  }};
+  };
+  std::vector<int> ids(config.context);
+  std::iota(ids.begin(), ids.end(), 1000);
+  const Matrix expected = engine_with(1).logits(ids);
+  Engine engine = engine_with(5);
+  CHECK(engine.logits(ids).values == expected.values);
+  Session session = engine.session(config.context);
+  for (int position = 0; position < 3; ++position) {
+    session.feed(std::vector<int>{ids[position]});
+    CHECK(session.logits() == std::vector<float>(expected.row(position), expected.row(position + 1)));
+  }
+}
+
+TEST_CASE("a 16-bit type rounds every weight once, and nothing else") {
+  const ElementType type = GENERATE(ElementType::f16, ElementType::bf16);
+  const test::Fixture fixture = test::folder_fixture("gpt2_erf", type);
+  Model rounded = fixture.model;
+  rounded.config.type = ElementType::f32;
+  const auto round = [&](Matrix& matrix) {
+    for (float& value : matrix.values)
+      value = type == ElementType::f16 ? rounded_to<Half>(value) : rounded_to<BFloat16>(value);
+  };
+  detail::for_each_tensor(rounded.config, rounded.weights,
+                          [&](const std::string& /*name*/, Tensor& tensor, int /*rows*/, int /*columns*/) {
+                            test::edit(tensor, round);
+                          });
+  CHECK(Engine{fixture.model, cpu_driver}.logits(fixture.tokens).values ==
+        Engine{rounded, cpu_driver}.logits(fixture.tokens).values);
+}
+
+TEST_CASE("a pool visits each item once, with threads only for long loops, and passes on what is thrown") {
+  detail::cpu::Pool pool(4);
+  std::vector<int> visits(1001);
+  const auto visit = [&](int first, int end) {
+    for (int i = first; i < end; ++i) ++visits[i];
+  };
+  for (int round = 0; round < 50; ++round) pool.split(1001, 1 << 20, visit);
+  CHECK_THROWS_AS(pool.split(9, 1 << 20, [](int /*first*/, int /*end*/) { throw Error("no"); }), Error);
+  pool.split(1001, 1 << 20, visit);
+  CHECK(visits == std::vector<int>(1001, 51));
+
+  std::vector<std::thread::id> threads;
+  pool.split(1001, 1, [&](int /*first*/, int /*end*/) { threads.push_back(std::this_thread::get_id()); });
+  CHECK(threads == std::vector{std::this_thread::get_id()});
+}
+
+TEST_CASE("the sampler's shortcuts change no draw from a large vocabulary") {
+  std::vector<float> logits = test::random_values(3001, 1, 3);
+  for (float& logit : logits) logit = std::round(logit * 4) / 4;  // so that many tie
+  std::vector<int> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return logits[a] > logits[b]; });
+
+  for (const Sampling sampling :
+       {Sampling{0}, Sampling{0.1F}, Sampling{5, 50}, Sampling{2, 0, 0.3F}, Sampling{3, 200, 0.8F}}) {
+    std::vector<double> scaled(sampling.top_k > 0 ? sampling.top_k : order.size());
+    for (std::size_t i = 0; i < scaled.size(); ++i)
+      scaled[i] = logits[order[i]] / std::max(sampling.temperature, 1e-9F);
+    std::vector<double> running = test::softmax(scaled);
+    std::partial_sum(running.begin(), running.end(), running.begin());
+    const auto cut = std::lower_bound(running.begin(), running.end(), sampling.top_p) - running.begin() + 1;
+    std::vector<int> kept(order.begin(),
+                          order.begin() + (sampling.top_p < 1 ? cut : running.end() - running.begin()));
+    std::sort(kept.begin(), kept.end());
+    for (std::uint64_t number = 0; number < 20; ++number) {
+      const auto score = [&](int token) { return logits[token] + noise(sampling, {number, 3}, token); };
+      CHECK(detail::cpu::sample(logits, sampling, {number, 3}) ==
+            *std::max_element(kept.begin(), kept.end(), [&](int a, int b) { return score(a) < score(b); }));
+    }
   }
 }
 

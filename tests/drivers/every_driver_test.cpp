@@ -4,24 +4,16 @@
 #include "common/random_model.hpp"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/checks.hpp"
+#include "support/every_driver.hpp"
 #include "support/fixtures.hpp"
 #include "support/softmax.hpp"
 #include "support/target.hpp"
 
 using namespace microgpt;
+using test::on_every_driver;
 using test::tokens_of;
 
 namespace {
-
-/// Calls `body(engine)` with each driver that can run `model`.
-template <class Body>
-void on_every_driver(const Model& model, Body body) {
-  for (const test::NamedDriver& driver : test::drivers_for(model.config)) {
-    INFO("on the " << driver.name << " driver");
-    Engine engine{model, driver.make};
-    body(engine);
-  }
-}
 
 Options samples(std::uint64_t count, Sampling sampling = {1}, std::uint64_t first = 0) {
   return {count, first, {}, sampling};

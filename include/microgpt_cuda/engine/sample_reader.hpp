@@ -20,7 +20,12 @@ class SampleReader {
  public:
   /// Both must outlive it.
   SampleReader(const Model& model, const Options& options)
-      : config_(model.config), stops_(options.stop), stream_(model.tokenizer), next_(options.first_sample) {}
+      : config_(model.config), stops_(options.stop), stream_(model.tokenizer), next_(options.first_sample) {
+    if (!model.tokenizer.is_characters() || !stops_.empty()) return;
+    const std::vector<std::string>& tokens = model.tokenizer.tokens();
+    const auto is_ascii = [](const std::string& token) { return token.size() <= 1; };
+    if (std::all_of(tokens.begin(), tokens.end(), is_ascii)) letters_ = tokens.data();
+  }
 
   /// Calls `on_token(id, last)` for each token of `job` that it has not read yet, until that returns false.
   template <class OnToken>
@@ -42,7 +47,7 @@ class SampleReader {
 
   /// The part of its text that no later token can change, or make the start of a stop string.
   std::string_view settled_text() const {
-    if (complete_) return sample_.text;
+    if (complete_ || letters_ != nullptr) return sample_.text;
     return std::string_view(stream_.text()).substr(0, std::min(stop_free_, stream_.settled()));
   }
 
@@ -59,17 +64,23 @@ class SampleReader {
     cursor_.position = cursor_.prompt_length - 1;
     sample_.number = job.first_sample + index;
     sample_.tokens.clear();
+    sample_.text.clear();
     stream_.clear();
-    for (int i = 0; i < cursor_.prompt_length; ++i) stream_.add(job.prompt_ids[cursor_.prompt_start + i]);
+    for (int i = 0; i < cursor_.prompt_length; ++i) spell(job.prompt_ids[cursor_.prompt_start + i]);
     stop_free_ = stops_.empty() ? whole : stream_.text().size();
     complete_ = false;
+  }
+
+  void spell(int token) {
+    if (letters_ == nullptr) return stream_.add(token);
+    if (!letters_[token].empty()) sample_.text.push_back(letters_[token][0]);
   }
 
   void add(const Job& job, int token) {
     if (token == no_token) throw failed_draw(config_, cursor_.draw(job));
     if (config_.is_end(token)) return complete(Finish::end);
     sample_.tokens.push_back(token);
-    stream_.add(token);
+    spell(token);
     if (const std::size_t stop = stops_.empty() ? whole : find_stop(); stop != whole) {
       complete(Finish::stop);
       sample_.text.resize(stop);
@@ -93,8 +104,10 @@ class SampleReader {
   }
 
   void complete(Finish finish) {
-    stream_.finish();
-    sample_.text = stream_.text();
+    if (letters_ == nullptr) {
+      stream_.finish();
+      sample_.text = stream_.text();
+    }
     sample_.finish = finish;
     complete_ = true;
   }
@@ -102,6 +115,9 @@ class SampleReader {
   const Config& config_;
   const std::vector<std::string>& stops_;
   TextStream stream_;
+  // The tokens, where each is final as it stands. They then go straight into the sample, since a GPU makes
+  // names faster than they are copied out of the stream.
+  const std::string* letters_ = nullptr;
   std::uint64_t next_;  // the first sample that has not been read to its end
   Sample sample_;
   Cursor cursor_;

@@ -1,0 +1,121 @@
+// The command with Hugging Face folders.
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/run.hpp"
+#include "support/fixtures.hpp"
+
+using Json = nlohmann::json;
+using test::check_failed;
+
+namespace {
+
+/// `words` is a command, a fixture's name or a path, and options.
+test::Outcome run(std::vector<std::string> words, const std::string& input = "") {
+  if (words[1][0] != '/') words[1] = test::folder_path(words[1]);
+  words.insert(words.begin(), "microgpt");
+  return test::run(words, input);
+}
+
+Json json_of(const std::vector<std::string>& words, const std::string& input = "") {
+  const test::Outcome outcome = run(words, input);
+  CAPTURE(outcome.errors);
+  REQUIRE(outcome.status == 0);
+  return Json::parse(outcome.output);
+}
+
+/// The new tokens of a sample with these options.
+Json tokens_with(const std::string& folder, std::vector<std::string> options) {
+  options.insert(options.begin(), {"generate", folder, "--prompt", "the", "--json", "--seed", "1"});
+  return json_of(options)["tokens"];
+}
+
+}  // namespace
+
+TEST_CASE("generate streams one greedy sample of a folder, and says why it stopped") {
+  const test::Fixture fixture = test::folder_fixture(GENERATE("gpt2", "llama"));
+  const test::Outcome outcome =
+      run({"generate", fixture.model_path, "--prompt", fixture.prompt_text, "--max-tokens", "16"});
+  CHECK(outcome.output == fixture.text + "\n");
+  const std::string report = outcome.errors.substr(outcome.errors.find("seed"));
+  test::check_message(report.substr(0, report.size() - 1), {"16 tokens", "first token after", "token limit"});
+}
+
+TEST_CASE("a folder's generation settings hold until a flag is given") {
+  const test::Scratch scratch;
+  std::filesystem::copy(test::folder_path("gpt2"), scratch.path());
+  scratch.write(
+      "generation_config.json",
+      R"({"do_sample": true, "temperature": 2, "top_k": 9, "top_p": 0.8, "repetition_penalty": 1.2})");
+  const Json greedy = tokens_with("gpt2", {});
+  const Json own = tokens_with(scratch.path(), {});
+  CHECK(own != greedy);
+  CHECK(own ==
+        tokens_with("gpt2", {"--temperature=2", "--top-k=9", "--top-p=0.8", "--repetition-penalty=1.2"}));
+  CHECK(tokens_with(scratch.path(), {"--temperature=0", "--repetition-penalty=1"}) == greedy);
+
+  for (const char* filter : {"--top-k=40", "--top-p=0.9"}) {
+    CHECK(tokens_with("gpt2", {filter}) != greedy);
+    CHECK(tokens_with("gpt2", {filter}) == tokens_with("gpt2", {filter, "--temperature=1"}));
+  }
+}
+
+TEST_CASE("--stop takes one text each time, exactly as given") {
+  const Json sample = Json::parse(
+      test::run({"microgpt", "generate", "--stop", "[t,c]", "--stop", "cat", test::folder_path("llama"),
+                 "--stop", "dog", "--prompt", "the cat sat", "--json"})
+          .output);
+  const std::string whole = test::folder_fixture("llama").text;
+  CHECK(sample["text"] == whole.substr(0, whole.find("cat", 11)));
+  CHECK(sample["finish"] == "stop");
+}
+
+TEST_CASE("tokenize keeps a file's text exactly, and needs only a tokenizer") {
+  const test::Fixture fixture = test::folder_fixture(GENERATE("gpt2", "llama"));
+  CHECK(json_of({"tokenize", fixture.model_path, "--prompt", fixture.prompt_text}) == fixture.prompt_ids);
+  CHECK(json_of({"tokenize", fixture.model_path}) == Json::array({fixture.model.config.start_token}));
+
+  const test::Scratch scratch;
+  std::filesystem::copy(fixture.model_path + "/tokenizer.json", scratch.path());
+  const std::string text = "\n the\r\n" + std::string(100, 't') + " \n";  // more than the context holds
+  const microgpt::Tokenizer& tokenizer = fixture.model.tokenizer;
+  CHECK(json_of({"tokenize", scratch.path(), "--prompt-file", "-"}, text) ==
+        tokenizer.with_special_tokens(tokenizer.encode(text)));
+  CHECK(test::run({"microgpt", "tokenize", "--prompt", "an"}).output == "[26, 0, 13]\n");
+}
+
+TEST_CASE("score keeps the space in a line, adds no end token, and takes a whole file in windows") {
+  const Json lines = json_of({"score", "gpt2", "--json", "--file", "-"}, " q \r\n\nq\n")["lines"];
+  REQUIRE(lines.size() == 2);
+  CHECK(lines[0]["text"] == " q ");
+  CHECK(lines[0]["tokens"] == 2);
+  CHECK(lines[1] == Json{{"text", "q"}, {"tokens", 0}, {"log_probability", 0}});
+  CHECK(json_of({"score", "gpt2", "--json", "--file", "-"}, "q")["perplexity"].is_null());
+
+  const std::vector<std::string> by_lines{"score", "gpt2", "--json", "--context", "3", "--file", "-"};
+  std::vector<std::string> whole = by_lines;
+  whole.emplace_back("--whole");
+  CHECK(json_of(whole, "QRSTUVWX")["tokens"] == 7);
+  CHECK(json_of(whole, "QRSTUVWX")["nll"] == json_of(by_lines, "QRST\nTUVW\nWX")["nll"]);
+  check_failed(run(by_lines, "QRSTUVWX"), 1, {"line 1", "8 tokens"});
+}
+
+TEST_CASE("--dtype chooses the type, and info describes a folder") {
+  const std::string text = run({"info", "llama_grouped"}).output + run({"info", "llama3_version5"}).output;
+  for (const char* part : {" in bf16", "4 KV heads", "RoPE", "llama3 scaling", "end 2 or 7", "greedy"}) {
+    CAPTURE(part, text);
+    CHECK(text.find(part) != std::string::npos);
+  }
+  CHECK(run({"info", "llama_grouped", "--dtype", "f16"}).output.find(" in f16") != std::string::npos);
+  CHECK(json_of({"logits", "llama", "--dtype", "bf16"}) != json_of({"logits", "llama"}));
+}
+
+TEST_CASE("a call that does not suit a folder ends with status 2 and one line") {
+  check_failed(run({"generate", "gpt2", "--prompt", std::string(49, 'Q')}), 2, {"49 tokens", "48"});
+  check_failed(run({"generate", "gpt2", "--prompt-ids", "267"}), 2, {"id 267"});
+  check_failed(run({"generate", "gpt2", "--context", "49"}), 2, {"--context is 49"});
+  check_failed(run({"generate", "gpt2", "--stop", ""}), 2, {"stop string is empty"});
+  check_failed(run({"generate", "gpt2", "--repetition-penalty", "0"}), 2, {"penalty is 0"});
+  check_failed(run({"generate", "gpt2", "--dtype", "w4"}), 2, {"w4", "bf16"});
+  check_failed(run({"generate", "gpt2_old", "--prompt", "a"}), 2, {"no tokenizer"});
+}
