@@ -9,6 +9,7 @@
 #include "common/random_large_model.hpp"
 #include "common/timing.hpp"
 #include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/core/size.hpp"
 #include "microgpt_cuda/drivers/cpu/sampler.hpp"
 #include "workloads.hpp"
 
