@@ -1,5 +1,6 @@
 // What every driver must compute for GPT-2 and Llama. Each test program runs it on its own drivers.
 #include <climits>
+#include <map>
 
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/checks.hpp"
@@ -42,23 +43,34 @@ TEST_CASE("f32 logits match transformers at every position") {
   });
 }
 
+// One tiny model is a single draw of rounding errors, ours and transformers' alike: for one of these,
+// rounding the weights alone costs more than transformers' whole error. So the bound is on all of them
+// together.
 TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
-  const std::string folder = GENERATE(from_range(test::folder_fixture_names()));
   const ElementType type = GENERATE(ElementType::f16, ElementType::bf16);
-  // Rounding these weights alone costs 6% more than transformers' whole error, whose parts happen to cancel.
-  if (folder == "gpt2_erf" && type == ElementType::f16) return;
-  CAPTURE(folder, name(type));
-  const test::Fixture fixture = test::folder_fixture(folder, type);
-  const std::vector<double> expected = fixture.tensor("logits").flat();
-  on_every_driver(fixture.model, [&](Engine& engine) {
-    if (positions_for(engine, 16) < fixture.model.config.context) return;  // its error is of a whole context
-    const std::vector<float> logits = engine.logits(fixture.tokens).values;
-    REQUIRE(logits.size() == expected.size());
-    double squares = 0;
-    for (std::size_t i = 0; i < logits.size(); ++i) squares += std::pow(logits[i] - expected[i], 2);
-    CHECK(std::sqrt(squares / static_cast<double>(logits.size())) <=
-          (type == ElementType::f16 ? fixture.f16_error : fixture.bf16_error).rms);
-  });
+  std::map<std::string, double> product_of_ratios;  // for each driver
+  for (const std::string& folder : test::folder_fixture_names()) {
+    CAPTURE(folder, name(type));
+    const test::Fixture fixture = test::folder_fixture(folder, type);
+    const std::vector<double> expected = fixture.tensor("logits").flat();
+    on_every_driver(fixture.model, [&](Engine& engine) {
+      if (positions_for(engine, 48) < fixture.model.config.context)
+        return;  // its error is of a whole context
+      const std::vector<float> logits = engine.logits(fixture.tokens).values;
+      REQUIRE(logits.size() == expected.size());
+      double squares = 0;
+      for (std::size_t i = 0; i < logits.size(); ++i) squares += std::pow(logits[i] - expected[i], 2);
+      const double ratio = std::sqrt(squares / static_cast<double>(logits.size())) /
+                           (type == ElementType::f16 ? fixture.f16_error : fixture.bf16_error).rms;
+      CHECK(ratio < 1.5);
+      product_of_ratios.try_emplace(engine.info().driver, 1).first->second *= ratio;
+    });
+  }
+  REQUIRE_FALSE(product_of_ratios.empty());
+  for (const auto& [driver, product] : product_of_ratios) {
+    INFO("on the " << driver << " driver in " << name(type));
+    CHECK(product <= 1);
+  }
 }
 
 TEST_CASE("greedy tokens match transformers") {
