@@ -5,6 +5,8 @@
 // shuffle.
 #pragma once
 
+#include <cfloat>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -50,10 +52,31 @@ struct Int4Shape {
 /// A group's word: its scale as a float, whose four lowest bits hold the zero. Any f16 or bf16 scale fits
 /// exactly.
 struct Int4Group {
+  static constexpr int highest_code = 15;
+
   std::uint32_t word;
 
-  static Int4Group of(float scale, std::uint32_t zero) {
+  MICROGPT_HOST_DEVICE static Int4Group of(float scale, std::uint32_t zero) {
     return {(detail::bit_cast<std::uint32_t>(scale) & ~15U) | zero};
+  }
+
+  /// Sixteen even steps from `lowest`, which is 0 or less, to `highest`, which is 0 or more. The host and the
+  /// GPU give the same bits here and in `code`.
+  MICROGPT_HOST_DEVICE static Int4Group spanning(float lowest, float highest) {
+    const float step = fmaxf(highest / highest_code - lowest / highest_code, FLT_MIN);
+    const float scale =
+        Int4Group{detail::bit_cast<std::uint32_t>(step) + highest_code}.scale();  // rounded up
+    return of(scale, static_cast<std::uint32_t>(rintf(-lowest / scale)));
+  }
+
+  /// That of the step nearest to `weight`.
+  MICROGPT_HOST_DEVICE std::uint32_t code(float weight) const {
+    return static_cast<std::uint32_t>(
+        fminf(fmaxf(rintf(weight / scale()) + static_cast<float>(zero()), 0), highest_code));
+  }
+
+  MICROGPT_HOST_DEVICE float weight(std::uint32_t code) const {
+    return scale() * (static_cast<float>(code) - static_cast<float>(zero()));
   }
 
   MICROGPT_HOST_DEVICE float scale() const { return detail::bit_cast<float>(word & ~15U); }

@@ -37,6 +37,9 @@ struct Config {
   /// The type that drivers keep the weights and the KV cache in. Sums and the residual stream are always
   /// fp32.
   ElementType type = ElementType::f32;
+  /// Whether drivers round the layers' four matrices on from `type`, which must have 16 bits, to the 4-bit
+  /// format of core/int4.hpp in groups of 128. The embeddings and the head stay as they are.
+  bool int4_layers = false;
   NormKind norm = NormKind::rms;
   bool norm_gain = false;  ///< in all norms but the embedding's
   bool norm_bias = false;
@@ -146,6 +149,8 @@ inline void validate(const Config& config) {
         detail::message(config.kv_heads(), " KV heads do not divide the ", config.heads, " heads"));
   }
   if (config.norm == NormKind::none) throw ModelError("norm is none, but must be rms or layer");
+  if (config.int4_layers && config.type == ElementType::f32)
+    throw ModelError("4-bit layers need the type f16 or bf16");
   if (config.rotary) validate(*config.rotary, config.head_size());
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {
     throw ModelError(detail::message("norm_epsilon is ", config.norm_epsilon, ", but must be positive"));

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <vector>
 
 #include "microgpt_cuda/core/elements.hpp"
@@ -14,8 +13,6 @@
 #include "microgpt_cuda/core/matrix_view.hpp"
 
 namespace microgpt::detail {
-
-inline constexpr int highest_code = 15;
 
 inline void check_int4_shape(const char* operation, Int4Shape shape) {
   constexpr int max_size = 1 << 30;
@@ -78,7 +75,6 @@ struct PackedInt4 {
 /// finite.
 template <class T>
 Int4Matrix quantize(MatrixView<T> weights, int group_size = Int4Shape{}.group_size) {
-  using detail::highest_code;
   const Int4Shape shape{weights.rows, weights.columns, group_size};
   detail::check_int4_shape("quantize", shape);
   Int4Matrix result(shape);
@@ -96,17 +92,11 @@ Int4Matrix quantize(MatrixView<T> weights, int group_size = Int4Shape{}.group_si
       lowest = std::min(lowest, weight);
       highest = std::max(highest, weight);
     }
-    const float step =
-        std::max(highest / highest_code - lowest / highest_code, std::numeric_limits<float>::min());
-    const float scale =
-        Int4Group{detail::bit_cast<std::uint32_t>(step) + highest_code}.scale();  // rounded up
-    const float zero = std::rint(-lowest / scale);
-    result.scales[group] = scale;
-    result.zeros[group] = static_cast<std::uint8_t>(zero);
+    const auto steps = Int4Group::spanning(lowest, highest);
+    result.scales[group] = steps.scale();
+    result.zeros[group] = steps.zero();
     for (int column = first; column < end; ++column) {
-      const float code = std::rint(to_float(weights.row(row)[column]) / scale) + zero;
-      result.codes[result.code_index(row, column)] =
-          static_cast<std::uint8_t>(std::clamp<float>(code, 0, highest_code));
+      result.codes[result.code_index(row, column)] = steps.code(to_float(weights.row(row)[column]));
     }
   }
   return result;
@@ -121,7 +111,7 @@ inline PackedInt4 pack(const Int4Matrix& matrix) {
   detail::check_count("pack", "zeros", matrix.zeros.size(), matrix.scales.size());
   const auto nibble = [](const char* name, const std::vector<std::uint8_t>& values,
                          std::size_t i) -> std::uint32_t {
-    if (values[i] <= detail::highest_code) return values[i];
+    if (values[i] <= Int4Group::highest_code) return values[i];
     throw ArgumentError(
         detail::message("pack: ", name, "[", i, "] is ", +values[i], ", but must be from 0 to 15"));
   };
@@ -152,7 +142,8 @@ inline Int4Matrix unpack(const PackedInt4& packed) {
   for (int row = 0; row < shape.rows; ++row) {
     for (int column = 0; column < shape.columns; ++column) {
       matrix.codes[matrix.code_index(row, column)] =
-          packed.codes[shape.code_word(row, column)] >> Int4Shape::code_shift(column) & detail::highest_code;
+          packed.codes[shape.code_word(row, column)] >> Int4Shape::code_shift(column) &
+          Int4Group::highest_code;
     }
     for (int group = 0; group < shape.groups(); ++group) {
       const Int4Group both{packed.groups[shape.group_word(row, group)]};
