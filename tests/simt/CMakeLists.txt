@@ -2,7 +2,7 @@ set(common "${PROJECT_SOURCE_DIR}/examples/common")
 set(pattern "${PROJECT_SOURCE_DIR}/examples/pattern.cu")
 set_source_files_properties(${pattern} PROPERTIES LANGUAGE CXX)
 
-add_library(simt OBJECT block.cpp fiber.cpp runtime.cpp)
+add_library(simt OBJECT block.cpp fiber.cpp grid.cpp runtime.cpp shared_memory.cpp)
 target_include_directories(simt BEFORE PUBLIC include ..)
 target_link_libraries(simt PUBLIC test_sanitizers)
 # Kernels have `#pragma unroll`, and view shared memory as whatever they keep in it.

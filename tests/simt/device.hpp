@@ -63,7 +63,15 @@ inline void __syncthreads() { simt::barrier(0, static_cast<int>(blockDim.x)); }
 inline int __syncthreads_or(int vote) {
   return simt::barrier(0, static_cast<int>(blockDim.x), vote != 0) ? 1 : 0;
 }
+inline int __syncthreads_and(int vote) { return 1 - __syncthreads_or(vote == 0 ? 1 : 0); }
 inline void __barrier_sync_count(int id, int threads) { simt::barrier(id, threads); }
+
+// One thread runs at a time, so every write is seen at once.
+inline void __threadfence() {}
+inline void __threadfence_system() {}
+
+/// Lets the rest of the block run, and then the other blocks that are alive. Returns the virtual time.
+long long clock64();
 
 inline int __float_as_int(float value) {
   int bits = 0;
@@ -78,7 +86,11 @@ inline float __int_as_float(int bits) {
 }
 
 inline int atomicAdd(int* target, int value) { return std::exchange(*target, *target + value); }
+inline unsigned long long atomicAdd(unsigned long long* target, unsigned long long value) {
+  return std::exchange(*target, *target + value);
+}
 inline float __fdividef(float a, float b) { return a / b; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int max(int a, int b) { return a > b ? a : b; }
 inline int min(int a, int b) { return a < b ? a : b; }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }

@@ -7,7 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "simt/block.hpp"
+#include "simt/grid.hpp"
+#include "simt/shared_memory.hpp"
 
 using Work = std::function<cudaError_t()>;
 
@@ -29,6 +30,12 @@ std::map<const void*, std::size_t> allowed_shared_bytes;
 std::set<const void*> allocations;
 
 bool is_recording(cudaStream_t stream) { return stream != nullptr && stream->recording != nullptr; }
+
+bool is_cooperative(const cudaLaunchConfig_t& config) {
+  return std::any_of(config.attrs, config.attrs + config.numAttrs, [](const cudaLaunchAttribute& attribute) {
+    return attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative != 0;
+  });
+}
 
 cudaError_t enqueue(cudaStream_t stream, const Work& work) {
   if (!is_recording(stream)) return work();
@@ -54,6 +61,7 @@ cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 const char* cudaGetErrorString(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation) return "out of memory";
+  if (status == cudaErrorCooperativeLaunchTooLarge) return "too many blocks in cooperative launch";
   return status == cudaErrorLaunchTimeout ? "threads wait at a barrier that others never reach"
                                           : "invalid argument";
 }
@@ -67,6 +75,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  if (attribute == cudaDevAttrCooperativeLaunch) return set(value, 1);
   return set(value, attribute == cudaDevAttrMultiProcessorCount ? multiprocessors
                                                                 : static_cast<int>(simt::max_shared_bytes));
 }
@@ -161,17 +170,15 @@ cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes) {
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call) {
   if (config.gridDim.x == 0 || config.blockDim.x == 0 || config.blockDim.x > 1024)
     return cudaErrorInvalidValue;
+  const bool cooperative = is_cooperative(config);
+  if (cooperative && config.gridDim.x > multiprocessors * blocks_per_multiprocessor)
+    return cudaErrorCooperativeLaunchTooLarge;
   return enqueue(config.stream, [=] {
     const std::lock_guard lock(the_gpu);
     if (config.dynamicSmemBytes > std::max(std::size_t{48} * 1024, allowed_shared_bytes[kernel])) {
       return cudaErrorInvalidValue;
     }
-    gridDim = config.gridDim;
-    blockDim = config.blockDim;
-    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
-      if (!run_block(call, config.dynamicSmemBytes)) return cudaErrorLaunchTimeout;
-    }
-    return cudaSuccess;
+    return run_grid(config, cooperative, call) ? cudaSuccess : cudaErrorLaunchTimeout;
   });
 }
 

@@ -17,6 +17,7 @@ enum cudaError_t {
   cudaErrorNoKernelImageForDevice,
   cudaErrorLaunchTimeout,
   cudaErrorNotReady,
+  cudaErrorCooperativeLaunchTooLarge,
 };
 
 using cudaStream_t = struct CUstream_st*;
@@ -31,9 +32,11 @@ enum {
   cudaMemcpyDefault,
   cudaMemoryTypeUnregistered,
   cudaMemoryTypeDevice,
+  cudaDevAttrCooperativeLaunch,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
   cudaDevAttrMultiProcessorCount,
   cudaFuncAttributeMaxDynamicSharedMemorySize,
+  cudaLaunchAttributeCooperative,
   cudaLaunchAttributeProgrammaticStreamSerialization,
 };
 
@@ -55,7 +58,8 @@ struct cudaFuncAttributes {
 
 struct cudaLaunchAttribute {
   int id;
-  struct {
+  union {
+    int cooperative;
     int programmaticStreamSerializationAllowed;
   } val;
 };
@@ -107,6 +111,8 @@ cudaError_t cudaEventCreate(cudaEvent_t* event);
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
 namespace simt {
+inline constexpr int blocks_per_multiprocessor = 3;  // whatever their size
+
 cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes);
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call);
 }  // namespace simt
@@ -120,7 +126,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kern
 template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel* /*kernel*/, int /*threads*/,
                                                           std::size_t /*bytes*/) {
-  *blocks = 1;
+  *blocks = simt::blocks_per_multiprocessor;
   return cudaSuccess;
 }
 
