@@ -61,8 +61,9 @@ microgpt::Model read_model(const Arguments& arguments) {
   microgpt::Model model =
       arguments.model ? programs::load_model(*arguments.model, options) : programs::bundled_model(options);
   if (model.tokenizer.is_characters() && model.config.type != microgpt::ElementType::f32) {
+    const char* type = model.config.int4_layers ? "w4" : name(model.config.type);
     throw microgpt::ArgumentError(
-        detail::message("microGPT models run in f32, not ", name(model.config.type), "; leave out --dtype"));
+        detail::message("microGPT models run in f32, not ", type, "; leave out --dtype"));
   }
   return model;
 }

@@ -9,7 +9,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "common/drivers.hpp"
-#include "microgpt_cuda/io/tokenizer_files.hpp"
+#include "common/models.hpp"
+#include "microgpt_cuda/core/int4.hpp"
 
 namespace cli {
 namespace {
@@ -73,12 +74,27 @@ std::string describe_bytes(std::int64_t bytes) {
                  static_cast<double>(bytes) / (giga ? 1e9 : 1e6), giga ? " GB)" : " MB)");
 }
 
+/// 4-bit matrices count as they are packed, with their scales, zeros and padding.
+std::int64_t weight_bytes(const microgpt::Model& model) {
+  const auto element_bytes = static_cast<std::int64_t>(size_of(model.config.type));
+  std::int64_t bytes = model.config.parameters() * element_bytes;
+  if (!model.config.int4_layers) return bytes;
+  for (const microgpt::LayerWeights& layer : model.weights.layers) {
+    for (const auto* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down}) {
+      const microgpt::Int4Shape shape{matrix->rows(), matrix->columns()};
+      bytes += static_cast<std::int64_t>((shape.code_words() + shape.group_words()) * sizeof(std::uint32_t));
+      bytes -= static_cast<std::int64_t>(matrix->size()) * element_bytes;
+    }
+  }
+  return bytes;
+}
+
 /// Text needs only a folder's tokenizer, so the folder need have no weights, nor a model that we can run.
 std::vector<int> ids_of_prompt(const Arguments& arguments) {
   microgpt::Model model;
   std::error_code unknown;
   if (arguments.model && !arguments.prompt_ids && std::filesystem::is_directory(*arguments.model, unknown))
-    model.tokenizer = microgpt::load_tokenizer(*arguments.model);
+    model.tokenizer = programs::load_tokenizer(*arguments.model);
   if (model.tokenizer.size() == 0) {
     model = read_model(arguments);
     return read_prompt(arguments, model).opening_ids(model);
@@ -144,8 +160,9 @@ void info(const Arguments& arguments) {
   }
   line("special ids: ", describe_special_ids(config));
   line("sampling:    ", describe_defaults(model.defaults));
-  line("parameters:  ", config.parameters(), " in ", name(config.type));
-  line("memory:      ", describe_bytes(config.parameters() * size_of(config.type)), " of weights");
+  line("parameters:  ", config.parameters(), " in ", name(config.type),
+       config.int4_layers ? ", with the layers' matrices in 4 bits" : "");
+  line("memory:      ", describe_bytes(weight_bytes(model)), " of weights");
   line("KV cache:    ", describe_bytes(cached_token), " a token, ",
        describe_bytes(cached_token * config.context), " for a stream's whole context");
   line("assumed:     ", model.assumptions.empty() ? "nothing" : assumptions(model));

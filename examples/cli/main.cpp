@@ -77,16 +77,28 @@ void add_named(CLI::App& command, const std::string& name, std::optional<Value>&
   add(command, name, target, help, look_up)->check(CLI::IsMember(names));
 }
 
+void add_type_option(CLI::App& command, microgpt::LoadOptions& load) {
+  using microgpt::ElementType;
+  const auto choose = [&load](const std::string& text) {
+    load.int4_layers = text == "w4";
+    for (const ElementType type : {ElementType::f32, ElementType::f16, ElementType::bf16}) {
+      if (text == name(type)) load.type = type;
+    }
+  };
+  command
+      .add_option_function<std::string>("--dtype", choose,
+                                        "The weights' type; w4 is 4-bit layers [the file's own]")
+      ->check(CLI::IsMember({"f32", "f16", "bf16", "w4"}));
+}
+
 void add_model_options(CLI::App& command, cli::Arguments& arguments) {
   using microgpt::Activation;
-  using microgpt::ElementType;
   using microgpt::RawOrder;
   microgpt::LoadOptions& load = arguments.load;
   add_text(command, "MODEL", arguments.model,
            "A Hugging Face folder, or a microGPT file; the bundled names model if left out");
   add_number<int>(command, "--context", load.context, "Use only this much of the model's context");
-  add_named<ElementType>(command, "--dtype", load.type, "The type to keep the weights in [the file's own]",
-                         {{"f32", ElementType::f32}, {"f16", ElementType::f16}, {"bf16", ElementType::bf16}});
+  add_type_option(command, load);
 
   command.option_defaults()->group("What a checkpoint leaves unsaid");
   add_number<int>(command, "--heads", load.heads, "Attention heads");
@@ -110,7 +122,7 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
   add_choice(command, "--driver", arguments.driver, "What runs the model",
              {"auto", "persistent", "graph", "naive", "cpu"});
   add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel",
-             {"auto", "warp", "folded", "thread", "block"});
+             {"auto", "warp", "folded", "thread", "block", "grid"});
   add_number<int>(command, "--streams", arguments.streams,
                   "The most samples in flight at once [as fill the GPU]");
   add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0");

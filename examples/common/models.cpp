@@ -1,6 +1,7 @@
 #include "common/models.hpp"
 
 #include "microgpt_cuda/io/load.hpp"
+#include "microgpt_cuda/io/tokenizer_files.hpp"
 
 namespace programs {
 
@@ -14,6 +15,8 @@ microgpt::Model bundled_model(const microgpt::LoadOptions& options) {
 microgpt::Model load_model(const std::string& path, const microgpt::LoadOptions& options) {
   return microgpt::load(path, options);
 }
+
+microgpt::Tokenizer load_tokenizer(const std::string& folder) { return microgpt::load_tokenizer(folder); }
 
 void save_model(const microgpt::Model& model, const std::string& path) { microgpt::save(model, path); }
 

@@ -12,6 +12,7 @@ namespace programs {
 microgpt::Model bundled_model(const microgpt::LoadOptions& options = {});
 
 microgpt::Model load_model(const std::string& path, const microgpt::LoadOptions& options = {});
+microgpt::Tokenizer load_tokenizer(const std::string& folder);
 void save_model(const microgpt::Model& model, const std::string& path);
 
 /// Whether the file at `path` is one that `save_model` could have written.

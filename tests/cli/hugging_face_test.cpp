@@ -110,12 +110,25 @@ TEST_CASE("--dtype chooses the type, and info describes a folder") {
   CHECK(json_of({"logits", "llama", "--dtype", "bf16"}) != json_of({"logits", "llama"}));
 }
 
+TEST_CASE("--dtype w4 changes the logits, and info counts the packed matrices") {
+  CHECK(json_of({"logits", "llama_grouped", "--dtype", "w4"}) != json_of({"logits", "llama_grouped"}));
+  // A layer's matrices are [96, 32], [32, 32], [128, 32] and [32, 128]. A row is padded to 64 codes, and has
+  // one group.
+  constexpr int packed = (96 + 32 + 128) * (32 + 4) + 32 * (64 + 4);
+  constexpr int biases_and_norms = 96 + 32 + 128 + 32 + 4 * 32;
+  constexpr int bytes = 2 * packed + (2 * biases_and_norms + (267 + 48 + 2) * 32) * 2;
+  const std::string text = run({"info", "gpt2", "--dtype", "w4"}).output;
+  CAPTURE(text);
+  CHECK(text.find(" in f16, with the layers' matrices in 4 bits\n") != std::string::npos);
+  CHECK(text.find(" " + std::to_string(bytes) + " bytes of weights") != std::string::npos);
+}
+
 TEST_CASE("a call that does not suit a folder ends with status 2 and one line") {
   check_failed(run({"generate", "gpt2", "--prompt", std::string(49, 'Q')}), 2, {"49 tokens", "48"});
   check_failed(run({"generate", "gpt2", "--prompt-ids", "267"}), 2, {"id 267"});
   check_failed(run({"generate", "gpt2", "--context", "49"}), 2, {"--context is 49"});
   check_failed(run({"generate", "gpt2", "--stop", ""}), 2, {"stop string is empty"});
   check_failed(run({"generate", "gpt2", "--repetition-penalty", "0"}), 2, {"penalty is 0"});
-  check_failed(run({"generate", "gpt2", "--dtype", "w4"}), 2, {"w4", "bf16"});
+  check_failed(run({"generate", "gpt2", "--dtype", "w8"}), 2, {"w8", "bf16", "w4"});
   check_failed(run({"generate", "gpt2_old", "--prompt", "a"}), 2, {"no tokenizer"});
 }

@@ -168,6 +168,7 @@ TEST_CASE("a wrong call ends with status 2 and one line") {
   check_wrong({"--driver", "tpu"}, {"tpu", "persistent"});
   check_wrong({"--driver", "cpu", "--kernel", "warp"}, {"--kernel"});
   check_wrong({"--dtype", "f16"}, {"f32"});
+  check_wrong({"--dtype", "w4"}, {"f32", "not w4"});
   check_wrong({"--unheard-of"}, {"--unheard-of"});
   check_failed(run({"microgpt"}), 2, {"command"});
 }
@@ -186,7 +187,8 @@ TEST_CASE("a GPU that is asked for and missing is an error, not a switch to the 
   for (const char* driver : {"naive", "graph", "persistent"}) {
     check_failed(run({"microgpt", "generate", "--driver", driver}), 1, {"no GPU", "cpu driver"});
   }
-  check_failed(run({"microgpt", "generate", "--kernel", "folded"}), 1, {"no GPU"});
+  for (const char* kernel : {"folded", "grid"})
+    check_failed(run({"microgpt", "generate", "--kernel", kernel}), 1, {"no GPU"});
   check_failed(run({"microgpt", "generate", "--device", "0"}), 1, {"no GPU"});
 }
 

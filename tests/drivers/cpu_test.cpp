@@ -2,8 +2,11 @@
 
 #include <numeric>
 #include <thread>
+#include <utility>
 
+#include "common/random_large_model.hpp"
 #include "common/random_model.hpp"
+#include "microgpt_cuda/ops/quantize.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/samplers.hpp"
@@ -56,6 +59,45 @@ void check_tensors(const test::Fixture& fixture, int at_once, double tolerance) 
   }
 }
 
+/// The f32 model whose weights are `model`'s, rounded to its 16-bit type.
+Model with_rounded_weights(Model model) {
+  const ElementType type = std::exchange(model.config.type, ElementType::f32);
+  const auto round = [&](Matrix& matrix) {
+    for (float& value : matrix.values)
+      value = type == ElementType::f16 ? rounded_to<Half>(value) : rounded_to<BFloat16>(value);
+  };
+  detail::for_each_tensor(model.config, model.weights,
+                          [&](const std::string& /*name*/, Tensor& tensor, int /*rows*/, int /*columns*/) {
+                            test::edit(tensor, round);
+                          });
+  return model;
+}
+
+void round_to_int4(Matrix& matrix) {
+  const ops::Int4Matrix quantized =
+      ops::quantize(MatrixView<float>{matrix.row(0), matrix.rows, matrix.columns}, 128);
+  for (int row = 0; row < matrix.rows; ++row) {
+    for (int column = 0; column < matrix.columns; ++column)
+      matrix.row(row)[column] = quantized.weight(row, column);
+  }
+}
+
+/// `model` is in f32, and runs in `type`.
+void check_int4_layers(Model model, ElementType type) {
+  const std::vector<int> ids{3, 1, 4, 1, 5};
+  model.config.type = type;
+  Model expected = with_rounded_weights(model);
+  for (LayerWeights& layer : expected.weights.layers) {
+    for (Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
+      test::edit(*matrix, round_to_int4);
+  }
+  const Matrix unquantized = Engine{model, cpu_driver}.logits(ids);
+  model.config.int4_layers = true;
+  const Matrix logits = Engine{model, cpu_driver}.logits(ids);
+  CHECK(logits.values == Engine{expected, cpu_driver}.logits(ids).values);
+  CHECK(logits.values != unquantized.values);
+}
+
 }  // namespace
 
 TEST_CASE("every intermediate tensor of the CPU decoder matches float64") {
@@ -93,18 +135,26 @@ TEST_CASE("the CPU's logits depend neither on the threads nor on how many tokens
 TEST_CASE("a 16-bit type rounds every weight once, and nothing else") {
   const ElementType type = GENERATE(ElementType::f16, ElementType::bf16);
   const test::Fixture fixture = test::folder_fixture("gpt2_erf", type);
-  Model rounded = fixture.model;
-  rounded.config.type = ElementType::f32;
-  const auto round = [&](Matrix& matrix) {
-    for (float& value : matrix.values)
-      value = type == ElementType::f16 ? rounded_to<Half>(value) : rounded_to<BFloat16>(value);
-  };
-  detail::for_each_tensor(rounded.config, rounded.weights,
-                          [&](const std::string& /*name*/, Tensor& tensor, int /*rows*/, int /*columns*/) {
-                            test::edit(tensor, round);
-                          });
   CHECK(Engine{fixture.model, cpu_driver}.logits(fixture.tokens).values ==
-        Engine{rounded, cpu_driver}.logits(fixture.tokens).values);
+        Engine{with_rounded_weights(fixture.model), cpu_driver}.logits(fixture.tokens).values);
+}
+
+TEST_CASE("4-bit layers give the logits of an f32 model with ops::quantize's weights") {
+  const ElementType type = GENERATE(ElementType::f16, ElementType::bf16);
+  check_int4_layers(test::folder_fixture("gpt2_erf").model, type);  // whose file has [in, out]
+  // Rows of two and three groups, the last of them short, and a last band that is not full.
+  Config config = programs::llama_config(2, 136, 4, 2, 300, 8, 40);
+  config.type = ElementType::f32;
+  config.tied_head = false;
+  check_int4_layers(programs::random_large_model(config, 1), type);
+}
+
+TEST_CASE("4-bit layers refuse a weight that f16 cannot hold") {
+  Model model = test::folder_fixture("gpt2_erf", ElementType::f16).model;
+  model.config.int4_layers = true;
+  const float weight = GENERATE(7e4F, -7e4F);
+  test::edit(model.weights.layers[1].mlp_down, [&](Matrix& matrix) { matrix.values.back() = weight; });
+  test::check_throws<ModelError>([&] { cpu_driver(model, {}); }, {"overflows", "f32"});
 }
 
 TEST_CASE("a pool visits each item once, with threads only for long loops, and passes on what is thrown") {

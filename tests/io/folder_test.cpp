@@ -166,6 +166,20 @@ TEST_CASE("model.safetensors stands for its folder, unless it is microGPT's") {
   test::check_throws<ModelError>([&] { load(alone); }, {"folder", "config.json"});
 }
 
+TEST_CASE("4-bit layers go beside the type that is given, else the file's 16-bit one, else f16") {
+  LoadOptions options;
+  const auto config_of = [&](const char* name) { return load(test::folder_path(name), options).config; };
+  CHECK_FALSE(config_of("gpt2_f16").int4_layers);
+  options.int4_layers = true;
+  CHECK(config_of("gpt2_f16").int4_layers);
+  CHECK(config_of("llama_grouped").type == ElementType::bf16);
+  CHECK(config_of("gpt2_erf").type == ElementType::f16);
+  options.type = ElementType::bf16;
+  CHECK(config_of("gpt2_erf").type == ElementType::bf16);
+  options.type = ElementType::f32;
+  test::check_throws<ArgumentError>([&] { config_of("gpt2_f16"); }, {"4-bit", "f16 or bf16"});
+}
+
 TEST_CASE("any model takes a type and a shorter context") {
   const std::string path =
       GENERATE(test::folder_path("gpt2_f16"), test::folder_path("llama"), test::fixture("names").model_path);

@@ -99,6 +99,14 @@ inline void shorten_context(Model& model, int context) {
   model.weights.position_embedding = Tensor(std::move(positions), model.config.width);
 }
 
+inline void choose_type(Config& config, const LoadOptions& options) {
+  if (options.int4_layers && options.type == ElementType::f32)
+    throw ArgumentError("4-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out");
+  if (options.int4_layers && config.type == ElementType::f32) config.type = ElementType::f16;
+  config.type = options.type.value_or(config.type);
+  config.int4_layers = options.int4_layers;
+}
+
 /// The model that `read()` gives, with the options that any model takes. Its errors get the `path`.
 template <class Read>
 Model load_named(const std::string& path, const LoadOptions& options, Read read) {
@@ -108,7 +116,7 @@ Model load_named(const std::string& path, const LoadOptions& options, Read read)
   } catch (const Error& error) {
     throw ModelError("cannot load " + quote(path) + ": " + error.what());
   }
-  model.config.type = options.type.value_or(model.config.type);
+  choose_type(model.config, options);
   if (options.context) shorten_context(model, *options.context);
   return model;
 }

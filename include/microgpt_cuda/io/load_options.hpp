@@ -18,6 +18,8 @@ enum class RawOrder {
 struct LoadOptions {
   std::optional<ElementType> type;  ///< to run in, in place of the file's own
   std::optional<int> context;       ///< a shorter one than the model's
+  /// Sets `Config::int4_layers`. With no `type`, an f32 file then runs in f16.
+  bool int4_layers = false;
 
   // The rest is what a microGPT checkpoint leaves unsaid, and is refused with a Hugging Face folder.
   std::optional<int> heads;

@@ -47,10 +47,9 @@ inline void add(Matrix& x, const Matrix& other) { add(x.row(0), other.row(0), x.
 /// Adds a band of a matrix, times each row of `x`, to that band's columns of `out`.
 inline void add_band(Matrix& out, const StoredMatrix& matrix, int band, const Matrix& x, Vector& scratch) {
   constexpr int rows = StoredMatrix::band_rows;
-  constexpr int columns_at_once = 128;  // which stay in the nearest cache while all the tokens use them
-  for (int first = 0; first < x.columns; first += columns_at_once) {
-    const int count = std::min(columns_at_once, x.columns - first);
-    const float* weights = matrix.columns(band, first, count, scratch);
+  for (int first = 0; first < x.columns; first += StoredMatrix::block_columns) {
+    const int count = matrix.block_width(first);
+    const float* weights = matrix.block(band, first, scratch);
     for (int token = 0; token < x.rows; ++token) {
       float sums[rows] = {};
       for (int i = 0; i < count; ++i) add(sums, weights + i * rows, rows, x.row(token)[first + i]);

@@ -1,11 +1,13 @@
-// The CPU driver's copy of the weights, rounded to the config's type.
+// The CPU driver's copy of the weights, rounded as the config says.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <vector>
 
 #include "microgpt_cuda/core/size.hpp"
+#include "microgpt_cuda/drivers/cpu/int4_block.hpp"
 #include "microgpt_cuda/drivers/cpu/pool.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
@@ -13,12 +15,14 @@ namespace microgpt::detail::cpu {
 
 using Vector = std::vector<float>;
 
-/// A matrix that is kept in any element type, and read as floats. Its copies share their memory.
+/// A matrix that is kept in any element type or in 4 bits, and read as floats. Its copies share their memory.
 /// It is cut into bands of rows, each stored column by column, so that a product works on all of a band's
 /// sums side by side in vector registers. Rows of zeros fill up the last band.
 class StoredMatrix {
  public:
   static constexpr int band_rows = 32;
+  /// A band is read in blocks, which stay in the nearest cache. In 4 bits each row of a block is a group.
+  static constexpr int block_columns = Int4Shape{}.group_size;
 
   StoredMatrix() = default;
   StoredMatrix(const Tensor& tensor, ElementType type)
@@ -29,15 +33,34 @@ class StoredMatrix {
   int rows() const { return rows_; }
   int bands() const { return pieces(rows_, band_rows); }
 
-  /// `count` of a band's columns, as [count, band_rows]. 16-bit ones are widened into `scratch`.
-  const float* columns(int band, int first, int count, Vector& scratch) const {
+  /// The width of the block that starts at column `first`.
+  int block_width(int first) const { return std::min(block_columns, columns_ - first); }
+
+  /// That block of a band, as [block_width, band_rows]. Narrower weights are widened into `scratch`.
+  const float* block(int band, int first, Vector& scratch) const {
     if (type_ == ElementType::f32) return column<float>(band, first);
-    scratch.resize(static_cast<std::size_t>(count) * band_rows);
+    scratch.resize(static_cast<std::size_t>(block_width(first)) * band_rows);
+    if (int4_blocks_) {
+      (*int4_blocks_)[band * pieces(columns_, block_columns) + first / block_columns].widen(scratch.data());
+      return scratch.data();
+    }
     with_element(type_, [&](auto element) {
       const auto* stored = column<decltype(element)>(band, first);
       for (std::size_t i = 0; i < scratch.size(); ++i) scratch[i] = to_float(stored[i]);
     });
     return scratch.data();
+  }
+
+  /// Rounds 16-bit weights on to 4 bits, after which they can only be read in blocks.
+  void quantize() {
+    const auto blocks = std::make_shared<Int4Blocks>();
+    Vector scratch;
+    for (int band = 0; band < bands(); ++band) {
+      for (int first = 0; first < columns_; first += block_columns)
+        blocks->emplace_back(block(band, first, scratch), block_width(first));
+    }
+    int4_blocks_ = blocks;
+    elements_.reset();
   }
 
   void add_row_to(float* x, int row) const {
@@ -48,6 +71,8 @@ class StoredMatrix {
   }
 
  private:
+  using Int4Blocks = std::vector<Int4Block<band_rows>>;
+
   template <class T>
   T* column(int band, int index) const {
     return static_cast<T*>(elements_.get()) + (static_cast<std::size_t>(band) * columns_ + index) * band_rows;
@@ -70,6 +95,7 @@ class StoredMatrix {
   int columns_ = 0;
   ElementType type_ = ElementType::f32;
   std::shared_ptr<void> elements_;
+  std::shared_ptr<const Int4Blocks> int4_blocks_;  // in place of the elements, band by band
 };
 
 /// A bias or a gain is empty where the model has none.
@@ -128,13 +154,19 @@ struct Network {
     return {config.norm, config.norm_epsilon, copy(norm.gain), copy(norm.bias)};
   }
 
+  Linear copy(const Tensor& matrix, const Tensor& bias) const {
+    Linear linear{{matrix, config.type}, copy(bias)};
+    if (config.int4_layers) linear.matrix.quantize();
+    return linear;
+  }
+
   Layer copy(const LayerWeights& layer) const {
     return {copy(layer.attention_norm),
-            {{layer.qkv, config.type}, copy(layer.qkv_bias)},
-            {{layer.attention_output, config.type}, copy(layer.attention_output_bias)},
+            copy(layer.qkv, layer.qkv_bias),
+            copy(layer.attention_output, layer.attention_output_bias),
             copy(layer.mlp_norm),
-            {{layer.mlp_up, config.type}, copy(layer.mlp_up_bias)},
-            {{layer.mlp_down, config.type}, copy(layer.mlp_down_bias)}};
+            copy(layer.mlp_up, layer.mlp_up_bias),
+            copy(layer.mlp_down, layer.mlp_down_bias)};
   }
 };
 
