@@ -119,6 +119,32 @@ TEST_CASE("a stop string is found across tokens, in the new text alone, and is n
   CHECK(stream("kas", {"k", "sh", "a"}) == "kash|| kash stop");
 }
 
+TEST_CASE("a stop string that is a special token ends a sample at its id") {
+  const auto [name, stop, id] =
+      GENERATE(std::tuple{"gpt2", "<|endoftext|>", 266}, std::tuple{"llama", "<s>", 1});
+  Engine engine = folder(name);
+  Options options{200, 0, 8, {100}};  // so hot that any token may come
+  const std::vector<Sample> whole = engine.generate({}, options);
+  options.stop = {stop};
+  const std::vector<Sample> cut = engine.stream({}, options, [](const Token& /*token*/) { return true; });
+  REQUIRE(cut.size() == whole.size());
+  int stopped = 0;
+  for (std::size_t i = 0; i < cut.size(); ++i) {
+    std::vector<int> drawn = whole[i].tokens;
+    if (whole[i].finish == Finish::end) drawn.push_back(engine.model().config.end_token);
+    const auto found = std::find(drawn.begin(), drawn.end(), id);
+    if (found == drawn.end()) {
+      CHECK(std::tie(cut[i].tokens, cut[i].finish) == std::tie(whole[i].tokens, whole[i].finish));
+      continue;
+    }
+    ++stopped;
+    CHECK(cut[i].finish == Finish::stop);
+    CHECK(cut[i].tokens == std::vector(drawn.begin(), found + 1));
+    CHECK(cut[i].text == engine.model().tokenizer.decode({drawn.begin(), found}));
+  }
+  CHECK(stopped > 0);
+}
+
 TEST_CASE("a driver stops drawing at a stop string") {
   struct Counting final : Driver {
     void generate(const Request& request, const Sink& sink) override {

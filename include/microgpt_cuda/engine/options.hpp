@@ -21,10 +21,9 @@ struct Options {
   std::optional<int> max_tokens;
   Sampling sampling;
   int streams = 0;  ///< the most samples in flight at once; 0 is as many as fill the GPU
-  /// Divides the logit of each token that is in the prompt or the sample so far, or multiplies a negative
-  /// one.
+  /// Divides the logit of each token in the prompt or the sample so far, or multiplies a negative one.
   float repetition_penalty = 1;
-  /// A sample ends before the first of these in its new text.
+  /// A sample ends before the first of these in its new text. One may also be exactly a special token.
   std::vector<std::string> stop = {};
 };
 

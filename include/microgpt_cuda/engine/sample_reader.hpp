@@ -21,6 +21,9 @@ class SampleReader {
   /// Both must outlive it.
   SampleReader(const Model& model, const Options& options)
       : config_(model.config), stops_(options.stop), stream_(model.tokenizer), next_(options.first_sample) {
+    for (const std::string& stop : stops_) {
+      if (const auto id = model.tokenizer.special_id(stop)) stop_ids_.push_back(*id);
+    }
     if (!model.tokenizer.is_characters() || !stops_.empty()) return;
     const std::vector<std::string>& tokens = model.tokenizer.tokens();
     const auto is_ascii = [](const std::string& token) { return token.size() <= 1; };
@@ -78,6 +81,10 @@ class SampleReader {
 
   void add(const Job& job, int token) {
     if (token == no_token) throw failed_draw(config_, cursor_.draw(job));
+    if (std::find(stop_ids_.begin(), stop_ids_.end(), token) != stop_ids_.end()) {
+      sample_.tokens.push_back(token);
+      return complete(Finish::stop);
+    }
     if (config_.is_end(token)) return complete(Finish::end);
     sample_.tokens.push_back(token);
     spell(token);
@@ -114,6 +121,7 @@ class SampleReader {
 
   const Config& config_;
   const std::vector<std::string>& stops_;
+  std::vector<int> stop_ids_;  // the stops that are special tokens, which no text shows
   TextStream stream_;
   // The tokens, where each is final as it stands. They then go straight into the sample, since a GPU makes
   // names faster than they are copied out of the stream.

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +23,7 @@ struct Spelling {
   std::vector<std::string> tokens;          ///< each id's bytes; none for a special token
   std::vector<std::string> opening_tokens;  ///< the same at the start of a text, if they differ there
   bool replaces_each_byte = false;          ///< a broken character is a U+FFFD for each byte, not one in all
+  std::map<std::string, int> special_ids;   ///< by how each is written in a text
 };
 
 /// The special ids that go round a text.
@@ -58,6 +61,13 @@ class Tokenizer {
 
   /// The bytes that each id stands for, which can be part of a character. A special token has none.
   const std::vector<std::string>& tokens() const { return spelling_.tokens; }
+
+  /// The id of the special token that is written exactly as `text`, such as <|endoftext|>, if there is one.
+  std::optional<int> special_id(const std::string& text) const {
+    const auto found = spelling_.special_ids.find(text);
+    if (found == spelling_.special_ids.end()) return std::nullopt;
+    return found->second;
+  }
 
   /// The ids of `text`, with no special token added. Throws an ArgumentError if it is not UTF-8, or for a
   /// character that microGPT's kind lacks.

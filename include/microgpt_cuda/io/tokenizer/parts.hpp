@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -76,10 +77,12 @@ class Parts {
   }
 
   Tokenizer assemble() && {
+    std::map<std::string, int> special_ids;
     for (AddedToken& token : added_) {
+      if (token.special) special_ids[token.content] = token.id;
       if (token.normalized) token.content = normalizer(token.content);
     }
-    Spelling spelling{read_tokens(false), {}, decoder.byte_fallback};
+    Spelling spelling{read_tokens(false), {}, decoder.byte_fallback, std::move(special_ids)};
     if (decoder.opens_differently()) spelling.opening_tokens = read_tokens(true);
     return {std::make_shared<BpeEncoder>(std::move(bpe), added_, std::move(normalizer), pre_tokenizer),
             std::move(spelling), std::move(frame)};
