@@ -5,6 +5,7 @@
 #include "microgpt_cuda/drivers/general/prefill.cuh"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/references.hpp"
 #include "support/target.hpp"
 
 using namespace microgpt;
@@ -25,6 +26,30 @@ std::vector<int> random_ids(int count, int vocabulary) {
   std::vector<int> ids(count);
   for (int& id : ids) id = static_cast<int>(generator() % vocabulary);
   return ids;
+}
+
+template <class T>
+void check_blas(general::Blas& blas, general::Fused fused) {
+  constexpr int tokens = 24, inputs = 64, outputs = 40;
+  const auto x = test::random_elements<T>(tokens * inputs, 1);
+  const auto weights = test::random_elements<T>(outputs * inputs, 2, 0.125F);
+  const auto bias = test::random_elements<T>(outputs, 3);
+  const Buffer<T> input = upload(x), matrix = upload(weights), offsets = upload(bias);
+  const Buffer<T> out = upload(std::vector<T>(tokens * outputs, from_float<T>(NAN)));
+  REQUIRE(blas.multiply(
+      MatrixView<T>{out.data(), tokens, outputs}, MatrixView<const T>{input.data(), tokens, inputs},
+      general::Product<T>{{matrix.data(), outputs, inputs}, offsets.data()}, fused, nullptr));
+
+  auto expected = test::projected(test::widened(x), test::widened(weights), inputs, test::widened(bias));
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    auto& [value, error] = expected[i];
+    error +=
+        test::roundoff<T> * std::abs(value - to_float(bias[i % outputs]));  // it may round before the bias
+    if (fused != general::Fused::gelu_tanh) continue;
+    error = 1.13 * error + 0x1p-10 * std::abs(value);  // GELU's steepest slope, and a tanh of 11 bits
+    value *= (1 + std::tanh(std::sqrt(2 / M_PI) * (value + 0.044715 * value * value * value))) / 2;
+  }
+  test::check_rounded(download(out), expected);
 }
 
 }  // namespace
@@ -108,4 +133,25 @@ TEST_CASE("weights or a cache that the GPU has no room for are refused, with the
   general::Cache<BFloat16> cache(huge.config);
   test::check_throws<DeviceError>([&] { cache.assign({1 << 16}, nullptr); },
                                   {"KV cache needs 536871 MB", "shorter context"});
+}
+
+TEST_CASE("cuBLASLt opens on a GPU, even after a failure, and multiplies in each type") {
+  general::Blas blas;
+  CHECK_FALSE(blas.missing());
+  if (!MICROGPT_REAL_GPU) {
+    CHECK_FALSE(blas.open());
+    CHECK(blas.missing());
+    return;
+  }
+  // A capture forbids allocation, as a full GPU does for a time.
+  CHECK_THROWS_AS(capture([&](cudaStream_t /*stream*/) { blas.open(); }), DeviceError);
+  cudaGetLastError();  // that the capture was spoiled
+  REQUIRE(blas.open());
+  CHECK_FALSE(blas.missing());
+  for (const general::Fused fused : {general::Fused::nothing, general::Fused::gelu_tanh}) {
+    CAPTURE(fused);
+    check_blas<float>(blas, fused);
+    check_blas<Half>(blas, fused);
+    check_blas<BFloat16>(blas, fused);
+  }
 }

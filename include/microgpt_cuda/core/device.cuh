@@ -15,8 +15,11 @@ namespace microgpt {
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the caller's next check would find this error again
-  const char* remedy =
-      status == cudaErrorNoKernelImageForDevice ? "; rebuild with this GPU in CMAKE_CUDA_ARCHITECTURES" : "";
+  const char* remedy = "";
+  if (status == cudaErrorNoKernelImageForDevice)
+    remedy = "; rebuild with this GPU in CMAKE_CUDA_ARCHITECTURES";
+  if (status == cudaErrorMemoryAllocation)
+    remedy = "; free some, or use fewer streams, a shorter context or a smaller model";
   throw DeviceError(detail::message("cannot ", action, ": ", cudaGetErrorString(status), remedy));
 }
 

@@ -18,31 +18,33 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <map>
 #include <memory>
 #include <string>
 #include <type_traits>
-#include <utility>
 
 /// One of the library's functions, with its own type.
-#define MICROGPT_BLAS(function) reinterpret_cast<decltype(&function)>(find(#function))
+#define MICROGPT_BLAS(function) reinterpret_cast<decltype(&(function))>(find(#function))
 
 namespace microgpt::detail::general {
 
 class MICROGPT_LOCAL Blas {
  public:
-  /// Opens the library, if that has not been tried. Not during the capture of a graph.
+  /// Opens the library, unless it is open or missing. Not during the capture of a graph.
+  /// After an exception it can be called again.
   bool open() {
-    if (std::exchange(tried_, true)) return handle_ != nullptr;
-    const std::string name = "libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR);
-    for (const std::string& path : {name, "/usr/local/cuda/lib64/" + name}) {
-      if (library_ == nullptr) library_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_NODELETE);
-    }
-    if (library_ == nullptr) return false;
+    if (handle_ != nullptr || missing_) return !missing_;
+    if (library_ == nullptr) library_ = load_library();
+    missing_ = library_ == nullptr;
+    if (missing_) return false;
     workspace_.reserve(workspace_bytes);
     handle_ = create(MICROGPT_BLAS(cublasLtCreate), MICROGPT_BLAS(cublasLtDestroy));
     return true;
   }
+
+  /// Whether the library has been looked for and not found.
+  bool missing() const { return missing_; }
 
   /// Enqueues `out` = `x` times the weights, with the bias and then `fused`. False if it cannot.
   template <class T, class Out>
@@ -106,6 +108,19 @@ class MICROGPT_LOCAL Blas {
     bool possible = false;
   };
 
+  /// From the library path, or else from a toolkit's folder. Null if it is in none.
+  static void* load_library() {
+    const std::string name = message("libcublasLt.so.", CUBLAS_VER_MAJOR);
+    const char* const toolkits[] = {std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"), "/usr/local/cuda"};
+    constexpr int flags = RTLD_LAZY | RTLD_NODELETE;
+    void* library = dlopen(name.c_str(), flags);
+    for (const char* toolkit : toolkits) {
+      if (library == nullptr && toolkit != nullptr)
+        library = dlopen(message(toolkit, "/lib64/", name).c_str(), flags);
+    }
+    return library;
+  }
+
   static cublasLtEpilogue_t epilogue_of(Fused fused, bool bias) {
     if (fused == Fused::relu) return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
     if (fused == Fused::gelu_tanh) return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
@@ -114,9 +129,8 @@ class MICROGPT_LOCAL Blas {
 
   static void require(cublasStatus_t status) {
     if (status == CUBLAS_STATUS_SUCCESS) return;
-    throw DeviceError(message("cannot multiply with cuBLASLt: ", status == CUBLAS_STATUS_ALLOC_FAILED
-                                                                     ? "out of memory"
-                                                                     : message("status ", status)));
+    if (status == CUBLAS_STATUS_ALLOC_FAILED) check(cudaErrorMemoryAllocation, "multiply with cuBLASLt");
+    throw DeviceError(message("cannot multiply with cuBLASLt: status ", status));
   }
 
   void* find(const char* name) const {
@@ -171,7 +185,7 @@ class MICROGPT_LOCAL Blas {
     return plan;
   }
 
-  bool tried_ = false;
+  bool missing_ = false;
   void* library_ = nullptr;  // it stays loaded
   Buffer<char> workspace_;
   Owned<cublasLtHandle_t> handle_;
@@ -187,13 +201,22 @@ class MICROGPT_LOCAL Blas {
 namespace microgpt::detail::general {
 
 /// For a toolkit that was installed without cuBLAS.
-struct Blas {
-  static bool open() { return false; }
-
-  template <class... Arguments>
-  static bool multiply(Arguments... /*arguments*/) {
+class Blas {
+ public:
+  bool open() {
+    missing_ = true;
     return false;
   }
+
+  bool missing() const { return missing_; }
+
+  template <class... Arguments>
+  bool multiply(Arguments... /*arguments*/) {
+    return open();
+  }
+
+ private:
+  bool missing_ = false;
 };
 
 }  // namespace microgpt::detail::general
