@@ -162,6 +162,23 @@ TEST_CASE("softmax_top_k repeats bit for bit") {
   for (int repeat = 0; repeat < test::effort(2, 100); ++repeat) CHECK(run(true) == first);
 }
 
+TEST_CASE("a row's probabilities have the same bits in any batch of up to 16") {
+  const int vocabulary = test::effort(16500, 262144);
+  const test::Guarded logits(test::random_values(16 * vocabulary, 1), 16, vocabulary, test::aligned);
+  const auto first_row = [&](int rows) {
+    const test::GuardedArray<int> ids(rows, 5, test::aligned);
+    const test::Guarded probabilities(rows, 5, test::aligned);
+    const ops::SoftmaxTopK<float> op{ids.view(), probabilities.view(), {logits.data(), rows, vocabulary}};
+    const Buffer<char> workspace(workspace_bytes(op));
+    ops::softmax_top_k(op, {nullptr, {workspace.data(), workspace.size()}});
+    std::vector<float> values = probabilities.read();
+    values.resize(5);
+    return std::pair{values, workspace.size() / rows};  // other shares can give the same bits by luck
+  };
+  const auto alone = first_row(1);
+  for (const int rows : {3, 16}) CHECK(first_row(rows) == alone);
+}
+
 TEST_CASE("softmax_top_k does nothing with no rows") {
   const ops::SoftmaxTopK<float> op{{nullptr, 0, 5}, {nullptr, 0, 5}, {nullptr, 0, 50257}};
   CHECK(workspace_bytes(op) == 0);

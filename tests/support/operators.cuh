@@ -75,9 +75,9 @@ inline int first_shared_size(int size, const std::function<std::size_t(int)>& wo
 /// Enough rows of logits that this GPU gives each to one block, and so needs no workspace.
 template <class Op>
 int rows_that_fill_the_gpu(Op op) {
-  op.logits.rows = 1;
-  while (workspace_bytes(op) > 0) op.logits.rows *= 2;
-  return 2 * op.logits.rows;  // well past the edge, where the blocks may be smaller
+  op.logits.rows = 3 * microgpt::detail::multiprocessors();  // so many that the blocks may be smaller
+  while (workspace_bytes(op) > 0) ++op.logits.rows;
+  return op.logits.rows;
 }
 
 /// What ops::sample draws from `logits` for samples 0 to `count` - 1. It is in ops/sample_test.cu.
