@@ -138,12 +138,11 @@ void tokenize(const Arguments& arguments) {
 }
 
 void info(const Arguments& arguments) {
-  const microgpt::Engine engine = make_engine(arguments, read_model(arguments));
-  const microgpt::Model& model = engine.model();
+  microgpt::Model model = read_model(arguments);
   const microgpt::Config& config = model.config;
-  std::string gpu = engine.info().gpu;
-  if (gpu.empty()) gpu = programs::why_no_gpu() ? "none" : "not used";
-  const auto cache_type = engine.info().gpu.empty() ? microgpt::ElementType::f32 : config.type;
+  const bool no_gpu = programs::why_no_gpu().has_value();
+  const bool on_cpu = arguments.driver == "cpu" || (arguments.driver == "auto" && no_gpu);
+  const auto cache_type = on_cpu ? microgpt::ElementType::f32 : config.type;
   const std::int64_t cached_token = config.cache_width() * size_of(cache_type);
 
   const auto line = [](const char* label, const auto&... parts) { print(message(label, parts..., '\n')); };
@@ -166,7 +165,11 @@ void info(const Arguments& arguments) {
   line("KV cache:    ", describe_bytes(cached_token), " a token, ",
        describe_bytes(cached_token * config.context), " for a stream's whole context");
   line("assumed:     ", model.assumptions.empty() ? "nothing" : assumptions(model));
-  line("GPU:         ", gpu);
+  flush();  // these lines are wanted most where the driver refuses the model
+
+  const microgpt::Engine engine = make_engine(arguments, std::move(model));
+  const char* unused = no_gpu ? "none" : "not used";
+  line("GPU:         ", engine.info().gpu.empty() ? unused : engine.info().gpu);
   line("runs on:     ", describe(engine.info()));
   flush();
 }

@@ -97,7 +97,7 @@ TEST_CASE("score keeps the space in a line, adds no end token, and takes a whole
   whole.emplace_back("--whole");
   CHECK(json_of(whole, "QRSTUVWX")["tokens"] == 7);
   CHECK(json_of(whole, "QRSTUVWX")["nll"] == json_of(by_lines, "QRST\nTUVW\nWX")["nll"]);
-  check_failed(run(by_lines, "QRSTUVWX"), 1, {"line 1", "8 tokens"});
+  check_failed(run(by_lines, "QRSTUVWX"), 1, {"line 1", "8 tokens", "raise --context to 7 ", "--whole"});
 }
 
 TEST_CASE("--dtype chooses the type, and info describes a folder") {
@@ -108,6 +108,19 @@ TEST_CASE("--dtype chooses the type, and info describes a folder") {
   }
   CHECK(run({"info", "llama_grouped", "--dtype", "f16"}).output.find(" in f16") != std::string::npos);
   CHECK(json_of({"logits", "llama", "--dtype", "bf16"}) != json_of({"logits", "llama"}));
+}
+
+TEST_CASE("info describes the model before it fails for want of a driver") {
+  const test::Outcome outcome = run({"info", "gpt2_f16", "--driver", "graph"});
+  CAPTURE(outcome.output);
+  CHECK(outcome.status == 1);
+  CHECK(outcome.output.find(" bytes of weights\n") != std::string::npos);
+  CHECK(outcome.output.find("runs on") == std::string::npos);
+  test::check_message(outcome.errors.substr(0, outcome.errors.size() - 1), {"no GPU", "cpu driver"});
+  // Two layers of width 32, whose keys and values the CPU keeps in f32.
+  CHECK(run({"info", "gpt2", "--dtype", "f16", "--driver", "graph"}).output.find(" 256 bytes a token") !=
+        std::string::npos);
+  CHECK(run({"info", "gpt2", "--dtype", "f16"}).output.find(" 512 bytes a token") != std::string::npos);
 }
 
 TEST_CASE("--dtype w4 changes the logits, and info counts the packed matrices") {
@@ -124,8 +137,13 @@ TEST_CASE("--dtype w4 changes the logits, and info counts the packed matrices") 
 }
 
 TEST_CASE("a call that does not suit a folder ends with status 2 and one line") {
-  check_failed(run({"generate", "gpt2", "--prompt", std::string(49, 'Q')}), 2, {"49 tokens", "48"});
-  check_failed(run({"generate", "gpt2", "--prompt-ids", "267"}), 2, {"id 267"});
+  check_failed(run({"generate", "gpt2", "--prompt", std::string(49, 'Q')}), 2,
+               {"49 tokens", "48; shorten it"});
+  check_failed(run({"generate", "gpt2", "--context", "3", "--prompt", "QRST"}), 2,
+               {"3; raise --context to 4 "});
+  check_failed(run({"generate", "gpt2", "--context", "3", "--prompt", std::string(49, 'Q')}), 2,
+               {"3; shorten it"});
+  check_failed(run({"generate", "gpt2", "--prompt-ids", "267"}), 2, {"id 267", "; take the ids from"});
   check_failed(run({"generate", "gpt2", "--context", "49"}), 2, {"--context is 49"});
   check_failed(run({"generate", "gpt2", "--stop", ""}), 2, {"stop string is empty"});
   check_failed(run({"generate", "gpt2", "--repetition-penalty", "0"}), 2, {"penalty is 0"});

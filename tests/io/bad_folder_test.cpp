@@ -48,6 +48,22 @@ TEST_CASE("a folder that lacks a file says which") {
   check_refused(folder, {"snapshots/"});
 }
 
+TEST_CASE("a path that is not there gets the command that downloads it, if it could be a hub's name") {
+  for (const std::string name : {"openai-community/gpt2", "meta-llama/Llama-3.2-1B"})
+    test::check_throws<ModelError>([&] { load(name); },
+                                   {"No such file", "hf download " + name, "--local-dir " + name});
+  for (const char* name : {"", "absent", "./absent", "/absent", "a/b/c", "out/names.json", "my models/gpt2"})
+    CHECK_THROWS_WITH(load(name),
+                      detail::message("cannot open '", name, "': No such file or directory; check the path"));
+}
+
+TEST_CASE("weights that are given beside a damaged config.json report that") {
+  const Folder folder("gpt2");
+  folder.write("config.json", test::contents(folder.path("config.json")).substr(0, 100));
+  test::check_throws<ModelError>([&] { load(folder.path("model.safetensors")); },
+                                 {"config.json: ", "truncated", "download"});
+}
+
 TEST_CASE("a folder's file that is cut short or a Git LFS pointer is named") {
   const Folder folder("llama_sharded");
   const std::string name = GENERATE("config.json", "generation_config.json", "model.safetensors.index.json",

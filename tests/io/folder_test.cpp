@@ -158,7 +158,7 @@ TEST_CASE("a folder of links loads, as Hugging Face's cache makes them") {
 TEST_CASE("model.safetensors stands for its folder, unless it is microGPT's") {
   CHECK(load(test::folder_path("gpt2/model.safetensors")).config.vocabulary == 267);
   const test::Scratch scratch;
-  scratch.write("config.json", R"({"model_type": "microgpt"})");
+  scratch.write("config.json", GENERATE(R"({"model_type": "microgpt"})", R"({"n_head": 4})"));
   CHECK(load(scratch.write("model.safetensors", test::contents(test::fixture("names").model_path)))
             .config.vocabulary == 27);
   const std::string alone =

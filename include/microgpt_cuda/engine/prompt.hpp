@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -43,12 +42,17 @@ class Prompt {
   }
 
   /// The ids that `model` is fed: at least one, and no more than its context holds.
-  std::vector<int> ids(const Model& model) const { return checked_ids(model, model.config.context); }
+  std::vector<int> ids(const Model& model) const {
+    std::vector<int> ids = some_ids(model);
+    require_fit(ids, ids.size(), model, "shorten it");
+    return ids;
+  }
 
   /// The ids that scoring goes through, of which the first is only fed and the last only predicted.
   /// microGPT's text gets the end token after it, unless it fills the context, as a sample can.
   std::vector<int> scored_ids(const Model& model) const {
-    std::vector<int> ids = checked_ids(model, model.config.context + 1);
+    std::vector<int> ids = some_ids(model);
+    require_fit(ids, ids.size() - 1, model, "shorten it, or score it in windows with --whole");
     if (is_scored_with_end(model) && ids.size() <= static_cast<std::size_t>(model.config.context))
       ids.push_back(model.config.end_token);
     return ids;
@@ -57,7 +61,7 @@ class Prompt {
   /// A text of any length as consecutive windows to score, each of which fills the context. A window starts
   /// with the last token of the one before, so every token but the first is predicted once.
   std::vector<Prompt> windows(const Model& model) const {
-    std::vector<int> ids = checked_ids(model, SIZE_MAX);
+    std::vector<int> ids = some_ids(model);
     if (is_scored_with_end(model)) ids.push_back(model.config.end_token);
     const std::size_t context = model.config.context;
     std::vector<Prompt> result;
@@ -79,25 +83,32 @@ class Prompt {
     for (const int id : ids) {
       if (id < 0 || id >= config.vocabulary) {
         throw ArgumentError(detail::message("the prompt holds id ", id, ", and the model's ids are 0 to ",
-                                            config.vocabulary - 1));
+                                            config.vocabulary - 1,
+                                            "; take the ids from this model's tokenizer"));
       }
     }
     return ids;
   }
 
-  std::vector<int> checked_ids(const Model& model, std::size_t most) const {
+  std::vector<int> some_ids(const Model& model) const {
     std::vector<int> ids = opening_ids(model);
     if (ids.empty()) {
       throw ArgumentError(is_text() ? "the prompt is empty, and the model has no start token; give a prompt"
                                     : "the prompt has no ids; give at least one");
     }
-    if (ids.size() > most) {
-      const bool started = is_text() && ids[0] == model.config.start_token;
-      throw ArgumentError(
-          detail::message("the text has ", ids.size(), " tokens", started ? " with its start token" : "",
-                          ", and the model's context holds ", model.config.context, "; shorten it"));
-    }
     return ids;
+  }
+
+  /// Throws unless the context holds the `fed` of the `ids` that go through the model.
+  void require_fit(const std::vector<int>& ids, std::size_t fed, const Model& model,
+                   std::string remedy) const {
+    if (fed <= static_cast<std::size_t>(model.config.context)) return;
+    if (fed <= static_cast<std::size_t>(model.full_context))
+      remedy = detail::message("raise --context to ", fed, " or more, or ", remedy);
+    const bool started = is_text() && ids[0] == model.config.start_token;
+    throw ArgumentError(
+        detail::message("the text has ", ids.size(), " tokens", started ? " with its start token" : "",
+                        ", and the model's context holds ", model.config.context, "; ", remedy));
   }
 
   std::variant<std::string, std::vector<int>> content_;

@@ -1,6 +1,9 @@
 // A Hugging Face folder as a Model. docs/hugging-face.md has the rules.
 #pragma once
 
+#include <algorithm>
+#include <cctype>
+#include <cstring>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -42,8 +45,18 @@ inline Settings read_config_file(const std::filesystem::path& folder) {
                        : "this directory has no config.json; give a Hugging Face model's folder, or a file");
 }
 
+/// Whether the config.json in `folder` is not transformers'. A damaged one may be, so that loading reports
+/// it.
+inline bool has_other_config(const std::filesystem::path& folder) try {
+  const Settings settings = read_config_file(folder);
+  if (settings.mentions("transformers_version")) return false;
+  return settings.find("model_type") == nullptr || find_family(settings) == nullptr;
+} catch (const Error&) {
+  return false;
+}
+
 /// The folder that `path` stands for: itself, or the one whose config or weights it names.
-inline std::optional<std::filesystem::path> folder_at(const std::filesystem::path& path) try {
+inline std::optional<std::filesystem::path> folder_at(const std::filesystem::path& path) {
   std::error_code unknown;
   if (std::filesystem::is_directory(path, unknown)) return path;
   const std::string name = path.filename().string();
@@ -52,11 +65,23 @@ inline std::optional<std::filesystem::path> folder_at(const std::filesystem::pat
   if (!is_part || !is_present(path)) return std::nullopt;
   // A microGPT checkpoint can have such a name too, and a config.json of its own beside it.
   std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  const Settings settings = read_config_file(folder);
-  if (find_family(settings) == nullptr && !settings.mentions("transformers_version")) return std::nullopt;
+  if (!is_present(folder / "config.json") || has_other_config(folder)) return std::nullopt;
   return folder;
-} catch (const Error&) {
-  return std::nullopt;
+}
+
+/// What to add to the remedy for a `path` that is not there, if it has the form of a hub's name: owner/model.
+inline std::string download_remedy(const std::filesystem::path& path) {
+  const std::string name = path.string();
+  const std::string extension = path.extension().string();  // a version, as in Llama-3.2-1B, has digits
+  const auto is_plain = [](unsigned char byte) { return std::isalnum(byte) != 0; };
+  const auto is_allowed = [&](char byte) { return is_plain(byte) || std::strchr("/-_.", byte) != nullptr; };
+  const bool is_hub_name = std::count(name.begin(), name.end(), '/') == 1 && is_plain(name.front()) &&
+                           is_plain(name.back()) && std::all_of(name.begin(), name.end(), is_allowed) &&
+                           (extension.empty() || extension.find_first_of("0123456789") != std::string::npos);
+  if (!is_hub_name || is_present(path)) return "";
+  return message(", or if it is on Hugging Face, get it with: hf download ", name,
+                 " --include '*.json' --include merges.txt --include 'model*.safetensors' --local-dir ",
+                 name);
 }
 
 inline void refuse_checkpoint_options(const LoadOptions& options) {

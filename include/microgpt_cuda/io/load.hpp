@@ -92,7 +92,7 @@ inline void shorten_context(Model& model, int context) {
     throw ArgumentError(
         message("--context is ", context, ", but must be from 1 to the model's ", model.config.context));
   }
-  model.config.context = context;
+  model.full_context = std::exchange(model.config.context, context);
   if (model.config.rotary) return;
   Tensor::Part positions = model.weights.position_embedding.parts().front();
   positions.rows = context;
@@ -140,7 +140,7 @@ inline Model load(const std::filesystem::path& path, const LoadOptions& options 
   try {
     bytes = detail::read_file(path, max_model_file_bytes);
   } catch (const Error& error) {
-    throw ModelError(error.what());
+    throw ModelError(error.what() + detail::download_remedy(path));
   }
   return detail::load_bytes(bytes, options, path.string());
 }

@@ -27,6 +27,7 @@ struct Model {
   Tokenizer tokenizer;
   GenerationDefaults defaults;
   std::vector<std::string> assumptions;  ///< what its file left unsaid and the loader had to guess
+  int full_context = 0;                  ///< what `LoadOptions::context` shortened, or 0
 };
 
 /// Throws a ModelError unless a list of characters has an entry for each id. Any other tokenizer may differ
