@@ -1,12 +1,14 @@
-"""What the command does with signals, pipes, terminals and pickles."""
+"""What the command does with signals, pipes, terminals, pickles and memory."""
 
 import json
+import math
 import os
 import pickle
 import pty
 import shlex
 import signal
 import subprocess
+import sys
 
 import model_file
 from programs import ROOT, microgpt, run
@@ -52,3 +54,30 @@ def test_the_command_in_the_error_for_a_pickle_works(tmp_path):
     words = shlex.split(run(PROGRAM, "generate", path).stderr.split("with: ")[1])
     assert run(*words).returncode == 0
     assert microgpt("generate", words[-1], "--seed", 1) == microgpt("generate", "--seed", 1)
+
+
+def test_loading_a_folder_touches_little_memory(tmp_path):
+    source = ROOT / "tests/fixtures/folders/gpt2"
+    config = json.loads((source / "config.json").read_text()) | {"vocab_size": 2**20, "n_positions": 2**20}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with (source / "model.safetensors").open("rb") as file:
+        tensors = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    del tensors["__metadata__"]
+    size = 0
+    for name, tensor in tensors.items():
+        if name.endswith(("wte.weight", "wpe.weight")):
+            tensor["shape"][0] = 2**20
+        tensor["data_offsets"] = [size, size := size + 4 * math.prod(tensor["shape"])]
+    header = json.dumps(tensors).encode()
+    with (tmp_path / "model.safetensors").open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(file.tell() + size)  # 268 MB of zeros, which take no room on a disk
+
+    # A child's peak starts from its parent's, so a small parent measures it.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    result = run(sys.executable, "-c", measure, PROGRAM, "tokenize", tmp_path, "--prompt-ids", 2**20 - 1)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout.split()[-1]) * 1024 < size / 4
