@@ -2,8 +2,8 @@
 // of blocks `survey`s its share of the row, and then one `decide`s. A block has at least `max_top_k` threads.
 //
 // Top-p needs no sorting. A token stays if the tokens ahead of it weigh less than p, so the best score is
-// tried first, and where it fails, only the tokens ahead of it are left to try. That takes about 1 - ln(p)
-// rounds.
+// tried first, and where it fails, only the tokens ahead of it are left to try.
+// That takes about 1 - ln(p) rounds.
 #pragma once
 
 #include "microgpt_cuda/block/softmax_top_k.cuh"
@@ -70,8 +70,8 @@ struct BlockDraw {
   Draw draw;
   block::ReduceScratch& scratch;
 
-  /// Raises `best` to the highest score of a run's tokens that `kept` keeps. It makes no noise where there
-  /// are none.
+  /// Raises `best` to the highest score of a run's tokens that `kept` keeps.
+  /// It makes no noise where there are none.
   template <int N>
   __device__ void score(warp::Rank& best, int first, const float (&logits)[N], warp::Filter kept) const {
     bool any = false;

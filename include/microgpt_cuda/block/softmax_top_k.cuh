@@ -71,8 +71,7 @@ __device__ inline void merge(RowSummary& out, const RowSummary* parts, int count
   constexpr int at_once = 4;
   const warp::SoftmaxSum part = thread() < count ? parts[thread()].softmax : warp::SoftmaxSum{};
   TopK top(k, scratch.top_k);
-  // Place by place and dealt round the warps, so that every warp gets some of the best and the bar starts
-  // high.
+  // Place by place and dealt round the warps, so that each gets some of the best and the bar starts high.
   const int dealt = warp::lane() * warps() + warp::index();
   for (int first = 0; first < count * k; first += at_once * threads()) {
     float logits[at_once];

@@ -2,8 +2,7 @@
 //  - All the threads of a one-dimensional block of whole warps call it together, with the same arguments.
 //  - Its inputs are visible to the whole block, and need only their element's alignment.
 //  - Scratch is shared memory that the caller passes in, not initialised. The function is done with it on
-//  return,
-//    so calls can follow one another on the same scratch with no barrier between them.
+//    return, so calls can follow one another on the same scratch with no barrier between them.
 #pragma once
 
 #include "microgpt_cuda/warp/lanes.cuh"

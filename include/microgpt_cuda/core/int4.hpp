@@ -1,8 +1,7 @@
 // The packed format of 4-bit weights, in which weight = scale x (code - zero). Each row has a scale and a
 // zero for each group of columns. docs/operators.md has the format as a table.
 //
-// Codes lie in the order that the tensor cores take them, so a lane loads 16 bytes and unpacks them with no
-// shuffle.
+// Codes lie in the order that the tensor cores take them, so a lane unpacks its 16 bytes with no shuffle.
 #pragma once
 
 #include <cfloat>
@@ -49,8 +48,8 @@ struct Int4Shape {
   constexpr std::size_t group_words() const { return group_word(round_up(rows, tile_rows), 0); }
 };
 
-/// A group's word: its scale as a float, whose four lowest bits hold the zero. Any f16 or bf16 scale fits
-/// exactly.
+/// A group's word: its scale as a float, whose four lowest bits hold the zero.
+/// Any f16 or bf16 scale fits exactly.
 struct Int4Group {
   static constexpr int highest_code = 15;
 

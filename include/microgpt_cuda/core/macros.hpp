@@ -15,8 +15,7 @@
 #define MICROGPT_LOCAL
 #endif
 
-// nvcc warns where a template with that mark gets a type from an unnamed namespace, and so is private
-// already.
+// nvcc warns where a template with that mark is private already, by a type from an unnamed namespace.
 #ifdef __NVCC__
 #pragma nv_diag_suppress 1407
 #endif

@@ -73,8 +73,8 @@ MICROGPT_HOST_DEVICE inline float noise(const Sampling& sampling, Draw draw, int
   return sampling.temperature * gumbel(NoiseBits(sampling.seed, draw, token / 4).of(token));
 }
 
-/// The logit of a token that the sample already holds, under a repetition penalty. It comes before the
-/// temperature.
+/// The logit of a token that the sample already holds, under a repetition penalty.
+/// It comes before the temperature.
 MICROGPT_HOST_DEVICE inline float penalize(float logit, float penalty) {
   return logit < 0 ? logit * penalty : logit / penalty;
 }

@@ -19,7 +19,11 @@ struct Runs {
 };
 
 /// Causal attention: each token attends to its sequence's positions up to its own, which the cache must
-/// already hold. No later slot is read. Query head h reads the cache's head h / (query heads / its heads).
+/// already hold. Query head h reads the cache's head h / (query heads / its heads).
+///
+/// Without runs, no later slot is read. With them, a run's tokens go in tiles of 16, and each reads to the
+/// end of its tile, so a value that is not finite spoils the tile's earlier tokens too.
+/// No slot past the end of a run is read.
 template <class T>
 struct Attention {
   static constexpr int max_head_size = 256;
@@ -31,8 +35,8 @@ struct Attention {
   int context = 0;                 ///< above every position
   const int* positions = nullptr;  ///< [tokens]. Outside runs, a token at -1 gives zeros
   const int* sequences = nullptr;  ///< as in RopeAppend
-  /// If given, 16-bit heads of up to 128 that are multiples of 16 bytes, in pages of a multiple of 16, use
-  /// tensor cores.
+  /// With runs, tensor cores take 16-bit heads of up to 128 elements that are multiples of 16 bytes,
+  /// in pages of a multiple of 16 positions.
   Runs runs = {};
 };
 

@@ -23,8 +23,7 @@ struct Workspace {
 struct Context {
   cudaStream_t stream = nullptr;
   Workspace workspace = {};
-  /// From sm_90 on, lets a kernel start while the one before it ends. It still waits before it reads or
-  /// writes.
+  /// From sm_90 on, lets a kernel start while the one before it ends. It still waits to read or write.
   bool overlap = true;
 };
 

@@ -71,8 +71,8 @@ struct PackedInt4 {
 };
 
 /// Rounds `weights` [outputs, inputs], in host memory, to the nearest of 16 even steps that span each group
-/// and include 0. No weight moves by more than half a step. Throws an ArgumentError for one that is not
-/// finite.
+/// and include 0. No weight moves by more than half a step.
+/// Throws an ArgumentError for one that is not finite.
 template <class T>
 Int4Matrix quantize(MatrixView<T> weights, int group_size = Int4Shape{}.group_size) {
   const Int4Shape shape{weights.rows, weights.columns, group_size};

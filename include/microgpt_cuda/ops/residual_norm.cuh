@@ -8,8 +8,8 @@
 namespace microgpt::ops {
 
 /// `new_residual` = `x` + `residual`, and `out` = the norm of that as it was stored. All are [rows, width].
-/// A view with null data is left out: one of the two inputs, or `new_residual`. An output may be either
-/// input.
+/// A view with null data is left out: one of the two inputs, or `new_residual`.
+/// An output may be either input.
 template <class T, class Residual = T>
 struct ResidualNorm {
   static constexpr int max_width = 32768;

@@ -19,8 +19,7 @@ struct RopeAppend {
   PagedCache<T> cache = {};
   Rope rope = {};
   const int* positions = nullptr;  ///< [tokens]
-  /// [tokens]: each one's row of the table. It may be null where the table has one row, or one for each
-  /// token.
+  /// [tokens]: each one's row of the table. It may be null where the table has one row, or one a token.
   const int* sequences = nullptr;
 };
 

@@ -62,8 +62,7 @@ class FlashRows {
     }
   }
 
-  /// Turns scores into weights, and rescales what has been summed so far. Row 0 may see `visible` of the
-  /// positions.
+  /// Turns scores into weights, and rescales the sums so far. Row 0 may see `visible` of the positions.
   __device__ void weigh(Scores& scores, int visible, float scale) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {

@@ -18,8 +18,7 @@ struct TokenPacks {
   Pack<T> packs[Tokens / quads];
 };
 
-/// For each quad's `Rows` rows, their products with up to `Tokens` tokens. The 16-bit types use the tensor
-/// cores.
+/// For each quad's `Rows` rows, their products with up to `Tokens` tokens. 16-bit types use tensor cores.
 template <class T, int Rows, int Tokens>
 struct Products {
   float sums[Rows / 2][Tokens / quads][4] = {};
@@ -51,8 +50,7 @@ struct Products {
     }
   }
 
-  /// Calls `visit(row, token, product)` in one lane of the quad, for each row and each of the first `tokens`
-  /// tokens.
+  /// Calls `visit(row, token, product)` in one lane of the quad, for each row and the first `tokens` tokens.
   template <class Visit>
   __device__ void for_each(int tokens, Visit visit) const {
 #pragma unroll
@@ -65,8 +63,7 @@ struct Products {
   }
 };
 
-/// The tensor cores would round floats to TF32, so these use FMAs, and shuffles hand each token to every
-/// quad.
+/// Tensor cores would round floats to TF32, so these use FMAs, and shuffles hand each token to every quad.
 template <int Rows, int Tokens>
 struct Products<float, Rows, Tokens> {
   float sums[Tokens][Rows] = {};
