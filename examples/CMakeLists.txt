@@ -33,6 +33,9 @@ if(MICROGPT_HAS_CUDA)
   add_executable(microgpt_pattern pattern.cu)
   target_link_libraries(microgpt_pattern PRIVATE microgpt_models)
 
+  add_executable(microgpt_stage_times stage_times.cu)
+  target_link_libraries(microgpt_stage_times PRIVATE microgpt_models)
+
   add_executable(microgpt_minimal minimal.cu)
   target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda)
   # It runs once, for ten names, and optimising its own copy of the loaders would double its build.

@@ -80,6 +80,7 @@ set(kernel_tests
     warp/sampler_test.cu
     warp/softmax_test.cu
     block/matmul_test.cu
+    grid/mailbox_test.cu
     ops/attention_test.cu
     ops/large_test.cu
     ops/linear_test.cu
@@ -90,6 +91,7 @@ set(kernel_tests
     ops/softmax_top_k_test.cu
     drivers/choice_test.cu
     drivers/general_test.cu
+    drivers/grid_test.cu
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 add_subdirectory(simt)

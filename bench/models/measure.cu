@@ -8,6 +8,7 @@
 #include "common/drivers.hpp"
 #include "common/random_large_model.hpp"
 #include "common/timing.hpp"
+#include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/size.hpp"
 #include "microgpt_cuda/drivers/cpu/sampler.hpp"
@@ -24,11 +25,14 @@ struct ModelRun {
   explicit ModelRun(const ModelWorkload& workload)
       : engine{programs::random_large_model(workload.config, generator()),
                programs::driver_named(workload.driver)} {
-    for (int i = 0; i < workload.prompts; ++i) {
-      last_prompt.resize(workload.prompt_length);
-      for (int& id : last_prompt) id = static_cast<int>(generator() % workload.config.vocabulary);
-      prompts.emplace_back(last_prompt);
-    }
+    for (int i = 0; i < workload.prompts; ++i)
+      prompts.emplace_back(last_prompt = random_ids(workload.prompt_length));
+  }
+
+  Ids random_ids(int count) {
+    Ids ids(count);
+    for (int& id : ids) id = static_cast<int>(generator() % engine.model().config.vocabulary);
+    return ids;
   }
 
   /// The most tokens that the CPU gets through in about a second.
@@ -96,7 +100,34 @@ double bytes_of_a_step(const ModelWorkload& workload) {
   const double weights = config.parameters() - (config.rotary ? 0.0 : 1.0 * config.context * config.width);
   const double cache =
       config.cache_width() * workload.prompts * (workload.prompt_length + workload.new_tokens / 2.0);
-  return (weights + cache) * size_of(config.type);
+  const double matrices = 1.0 * config.layers * config.width *
+                          (config.qkv_width() + config.query_width() + config.up_width() + config.mlp_width);
+  const double int4_bytes = 0.5 + 4.0 / Int4Shape{}.group_size;
+  return (weights + cache) * size_of(config.type) -
+         (config.int4_layers ? matrices * (size_of(config.type) - int4_bytes) : 0);
+}
+
+struct DecodeTimes {
+  std::vector<double> rates;
+  std::vector<double> first_token;  // microseconds
+};
+
+DecodeTimes time_decode(Engine& engine, const std::vector<Prompt>& prompts, const Options& options) {
+  DecodeTimes times;
+  for (int repeat = -1; repeat < timed_runs; ++repeat) {  // the first warms up
+    const programs::Stopwatch stopwatch;
+    double started = 0;
+    std::size_t tokens = 0;
+    engine.stream(prompts, options, [&](const Token& /*token*/) {
+      if (tokens++ == 0) started = stopwatch.seconds();  // every prompt is fed before any token is drawn
+      return true;
+    });
+    const double seconds = stopwatch.seconds() - started;
+    if (repeat < 0) continue;
+    times.rates.push_back(static_cast<double>(tokens - prompts.size()) / seconds);
+    times.first_token.push_back(1e6 * started);
+  }
+  return times;
 }
 
 }  // namespace
@@ -108,30 +139,23 @@ Measurement measure_decode(const ModelWorkload& workload) {
   options.sampling.seed = run.generator();
   options.max_tokens = workload.new_tokens;
   check_decode(run, options);
+  const auto [rates, first_token] = time_decode(run.engine, run.prompts, options);
 
-  Measurement measurement;
-  std::vector<double> first_token;
-  for (int repeat = -1; repeat < timed_runs; ++repeat) {  // the first warms up
-    const programs::Stopwatch stopwatch;
-    double started = 0;
-    std::size_t tokens = 0;
-    run.engine.stream(run.prompts, options, [&](const Token& /*token*/) {
-      if (tokens++ == 0) started = stopwatch.seconds();  // every prompt is fed before any token is drawn
-      return true;
-    });
-    const double seconds = stopwatch.seconds() - started;
-    if (repeat < 0) continue;
-    measurement.samples.push_back(static_cast<double>(tokens - workload.prompts) / seconds);
-    first_token.push_back(1e6 * started);
-  }
-  const double gigabytes = bytes_of_a_step(workload) * median(measurement.samples) / workload.prompts / 1e9;
-  const double share = gigabytes / median(memory_read());
-  measurement.detail =
-      detail::message(std::fixed, std::setprecision(0), run.engine.info().driver, " driver; ", 100 * share,
-                      "% of memory.read; first token after ", median(first_token), " us");
-  measurement.more = {
-      {"share", share}, {"first_token_us", median(first_token)}, {"model", describe(workload)}};
-  return measurement;
+  // From position 976 to the last that GPT-2 has.
+  options.max_tokens = 48;
+  const std::vector<Prompt> long_prompts(workload.prompts, run.random_ids(976));
+  const double at_1000 = median(time_decode(run.engine, long_prompts, options).rates);
+
+  const double share =
+      bytes_of_a_step(workload) * median(rates) / workload.prompts / 1e9 / median(memory_read());
+  return {
+      rates,
+      detail::message(std::fixed, std::setprecision(0), 100 * share, "% of memory.read; first token after ",
+                      median(first_token), " us; ", at_1000, " at a context of 1,000"),
+      {{"share", share},
+       {"first_token_us", median(first_token)},
+       {"at_context_1000", at_1000},
+       {"model", describe(workload)}}};
 }
 
 Measurement measure_forward(const ModelWorkload& workload) {

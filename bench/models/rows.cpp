@@ -8,12 +8,24 @@ std::vector<Row> model_rows() {
   const auto gpt2_xl = programs::gpt2_config(48, 1600, 25);
   const auto smollm2 = programs::llama_config(30, 576, 9, 3, 1536, 8192, 49152);
   const auto llama_1b = programs::llama_config(16, 2048, 32, 8, 8192, 131072, 128256);
+  auto llama_1b_w4 = llama_1b;
+  llama_1b_w4.int4_layers = true;
   const ModelWorkload workloads[] = {
-      {"gpt2.naive", gpt2, "naive", 1, 64, 128},           {"gpt2.graph", gpt2, "graph", 1, 64, 128},
-      {"gpt2.graph_1000", gpt2, "graph", 1, 896, 128},     {"gpt2.batch16", gpt2, "graph", 16, 64, 128},
-      {"gpt2.forward_1x1024", gpt2, "graph", 1, 1024, 0},  {"gpt2xl.graph", gpt2_xl, "graph", 1, 64, 128},
-      {"gpt2xl.forward_4x64", gpt2_xl, "graph", 4, 64, 0}, {"smollm2.graph", smollm2, "graph", 1, 64, 128},
+      {"gpt2.naive", gpt2, "naive", 1, 64, 128},
+      {"gpt2.graph", gpt2, "graph", 1, 64, 128},
+      {"gpt2.persistent", gpt2, "persistent", 1, 64, 128},
+      {"gpt2.persistent_sampled", gpt2, "persistent", 1, 64, 128, {0.8F, 50, 0.9F}},
+      {"gpt2.batch16", gpt2, "graph", 16, 64, 128},
+      {"gpt2.forward_1x1024", gpt2, "graph", 1, 1024, 0},
+      {"gpt2xl.graph", gpt2_xl, "graph", 1, 64, 128},
+      {"gpt2xl.persistent", gpt2_xl, "persistent", 1, 64, 128},
+      {"gpt2xl.forward_4x64", gpt2_xl, "graph", 4, 64, 0},
+      {"smollm2.graph", smollm2, "graph", 1, 64, 128},
+      {"smollm2.persistent", smollm2, "persistent", 1, 64, 128},
       {"llama1b.graph", llama_1b, "graph", 1, 32, 128},
+      {"llama1b.persistent", llama_1b, "persistent", 1, 32, 128},
+      {"llama1b.graph_w4", llama_1b_w4, "graph", 1, 32, 128},
+      {"llama1b.persistent_w4", llama_1b_w4, "persistent", 1, 32, 128},
   };
   std::vector<Row> rows;
   for (const ModelWorkload& workload : workloads) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "microgpt_cuda/drivers/driver.hpp"
+#include "microgpt_cuda/drivers/grid/options.hpp"
 
 namespace programs {
 
@@ -18,5 +19,8 @@ microgpt::DriverFactory gpu_driver_named(const std::string& name);
 
 /// Why the GPU drivers cannot run, or nothing where they can.
 std::optional<std::string> why_no_gpu();
+
+/// In a build with CUDA, so that the tests need not compile that kernel again.
+microgpt::DriverFactory grid_driver_with(const microgpt::GridOptions& options);
 
 }  // namespace programs

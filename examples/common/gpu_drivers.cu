@@ -13,8 +13,13 @@ microgpt::DriverFactory gpu_driver_named(const std::string& name) {
       {"graph", microgpt::graph_driver},     {"naive", microgpt::naive_driver},
       {"warp", microgpt::warp_driver<>},     {"folded", microgpt::folded_driver<>},
       {"thread", microgpt::thread_driver<>}, {"block", microgpt::block_driver},
+      {"grid", microgpt::grid_driver},
   };
   return drivers.at(name);
+}
+
+microgpt::DriverFactory grid_driver_with(const microgpt::GridOptions& options) {
+  return microgpt::grid_driver_with(options);
 }
 
 std::optional<std::string> why_no_gpu() { return microgpt::why_no_gpu(); }

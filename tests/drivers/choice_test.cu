@@ -38,12 +38,30 @@ TEST_CASE("auto takes the block kernel for another shape, and says why") {
   test::check_message(engine.info().reason, {"built for 1 layer", "has 2 layers"});
 }
 
-TEST_CASE("auto takes the graph driver where one sample could outlast a launch") {
-  const Model model = programs::random_model({1, 4, 1, 4, 40000, 3, 2, 2}, 0);
-  const Engine engine{model, driver_named("auto")};
-  CHECK(engine.info().driver == "graph");
+TEST_CASE("persistent takes the grid kernel where one sample could outlast a small kernel's launch") {
+  const Engine engine{programs::random_model({1, 4, 1, 4, 40000, 3, 2, 2}, 0), driver_named("persistent")};
+  CHECK(engine.info().kernel == "grid");
   test::check_message(engine.info().reason, {"context 40000", "too large"});
-  test::check_throws<UnsupportedError>([&] { Engine{model, driver_named("persistent")}; }, {"too large"});
+}
+
+TEST_CASE("auto takes the grid kernel for one sample of a large model from sm_90 on, and a graph for many") {
+  Engine engine{test::folder_fixture("gpt2").model, driver_named("auto")};
+  const bool before_sm_90 = engine.info().reason.find("sm_90") != std::string::npos;
+  const auto alone = engine.generate(std::vector<int>{5}, {1, 2, 3, {1}});
+  CHECK(engine.info().kernel == (before_sm_90 ? "" : "grid"));
+  CHECK(engine.generate(std::vector<int>{5}, {3, 0, 3, {1}}).at(2).tokens == alone.at(0).tokens);
+  CHECK(engine.info().driver == "graph");
+}
+
+TEST_CASE("auto and persistent leave the small kernels for a repetition penalty") {
+  const Model model = test::fixture("names").model;
+  Engine engine{model, driver_named(GENERATE("auto", "persistent"))};
+  const Options options{1, 0, 4, {1}, 0, 3};
+  CHECK(engine.generate("an", options).at(0).text ==
+        Engine{model, driver_named("cpu")}.generate("an", options).at(0).text);
+  CHECK(engine.info().kernel != "folded");
+  engine.generate("an", {1, 0, 2, {1}});
+  CHECK(engine.info().kernel == "folded");
 }
 
 TEST_CASE("tokens can stay in GPU memory, and host memory is refused") {

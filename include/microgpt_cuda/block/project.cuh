@@ -37,7 +37,7 @@ __device__ warp::TokenPacks<T, Tokens> load_tokens(MatrixView<const T> x, int in
     if (token >= x.rows || column >= x.columns) continue;
     const T* from = x.row(token) + column;
     loaded.packs[eight] =
-        Aligned ? *reinterpret_cast<const Pack<T>*>(from) : Pack<T>::load(from, x.columns - column);
+        Aligned ? *reinterpret_cast<const Pack<T>*>(from) : Pack<T>::load_elements(from, x.columns - column);
   }
   return loaded;
 }

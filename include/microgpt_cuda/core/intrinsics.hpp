@@ -172,6 +172,97 @@ MICROGPT_HOST_DEVICE inline void prefetch([[maybe_unused]] const void* address, 
 #endif
 }
 
+// Words of 4 or 8 bytes in global memory that other blocks use meanwhile. Each is loaded or stored whole, at
+// the L2 cache, and orders nothing else.
+
+/// `from` is aligned to 16 bytes.
+template <class Word>
+MICROGPT_HOST_DEVICE void load_relaxed(Word (&words)[16 / sizeof(Word)], const Word* from) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Word) == 4) {
+    asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(from)
+                 : "memory");
+  } else {
+    asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(words[0]), "=l"(words[1])
+                 : "l"(from)
+                 : "memory");
+  }
+#else
+  for (Word& word : words) word = __atomic_load_n(from++, __ATOMIC_RELAXED);
+#endif
+}
+
+template <class Word>
+MICROGPT_HOST_DEVICE void store_relaxed(Word* to, Word word) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Word) == 4) {
+    asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
+  } else {
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(word) : "memory");
+  }
+#else
+  __atomic_store_n(to, word, __ATOMIC_RELAXED);
+#endif
+}
+
+/// From sm_90 on, one thread can start a copy from global to shared memory that goes on by itself. A
+/// CopyBarrier, in shared memory, counts the bytes of one round of such copies. Elsewhere its functions do
+/// nothing.
+struct CopyBarrier {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  static constexpr bool available = true;
+
+  __device__ void initialize() {
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.proxy.async;" ::"r"(in_shared(this)) : "memory");
+  }
+
+  /// All three are multiples of 16. The bytes are wanted only once, so they are the first to leave the L2
+  /// cache.
+  __device__ void copy(void* to, const void* from, int bytes) {
+    asm volatile(
+        "{ .reg .b64 policy;\n"
+        "createpolicy.fractional.L2::evict_first.b64 policy;\n"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
+        "[%3], policy; }" ::"r"(in_shared(to)),
+        "l"(from), "r"(bytes), "r"(in_shared(this))
+        : "memory");
+  }
+
+  /// Opens a round, whose copies add up to `bytes`.
+  __device__ void expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(in_shared(this)), "r"(bytes)
+                 : "memory");
+  }
+
+  /// Waits for the copies of a round, of which `parity` is the number's lowest bit.
+  __device__ void wait(int parity) const {
+    for (int done = 0; done == 0;) {
+      asm volatile(
+          "{ .reg .pred p;\nmbarrier.try_wait.parity.shared.b64 p, [%1], %2;\nselp.b32 %0, 1, 0, p; }"
+          : "=r"(done)
+          : "r"(in_shared(this)), "r"(parity)
+          : "memory");
+    }
+  }
+
+  __device__ static std::uint32_t in_shared(const void* address) {
+    return static_cast<std::uint32_t>(__cvta_generic_to_shared(address));
+  }
+#else
+  static constexpr bool available = false;
+
+  MICROGPT_HOST_DEVICE void initialize() {}
+  MICROGPT_HOST_DEVICE void copy(void* /*to*/, const void* /*from*/, int /*bytes*/) {}
+  MICROGPT_HOST_DEVICE void expect(int /*bytes*/) {}
+  MICROGPT_HOST_DEVICE void wait(int /*parity*/) const {}
+#endif
+
+  std::uint64_t state;
+};
+
 // 16-bit arithmetic on pairs, which is f16 or else bf16. Each function returns false, having done nothing,
 // where the GPU lacks the instruction: the portable path is then its caller's.
 

@@ -19,6 +19,9 @@ struct Grid {
   /// Lets the kernel start before the one ahead of it has ended (programmatic dependent launch).
   /// Only for a kernel that `can_overlap` and that calls `await_previous_kernel` before it touches memory.
   bool overlap = false;
+  /// Has all the blocks run at once, so that they may wait for each other. They are no more than
+  /// `resident_blocks`.
+  bool cooperative = false;
 };
 
 /// Whether the code of `kernel` that the current GPU runs was compiled for sm_90 or later.
@@ -93,11 +96,16 @@ MICROGPT_LOCAL void launch(void (*kernel)(Parameters...), const Grid& grid, Argu
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = grid.stream;
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  config.attrs = &overlap;
-  config.numAttrs = grid.overlap ? 1 : 0;
+  cudaLaunchAttribute attributes[2] = {};
+  config.attrs = attributes;
+  if (grid.overlap) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (grid.cooperative) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeCooperative;
+    attributes[config.numAttrs++].val.cooperative = 1;
+  }
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "launch a kernel");
 }
 

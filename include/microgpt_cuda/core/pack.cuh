@@ -1,5 +1,4 @@
-// Moving elements between memory and a thread's registers, 16 bytes to an instruction where the address
-// allows.
+// Moving elements between memory and a thread's registers, 16 bytes at a time where the address allows.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -63,10 +62,15 @@ struct alignas(pack_bytes) Pack {
     return pack;
   }
 
-  /// The elements at `from`, of which only the first `count` exist: the rest are zero. `count` may be
-  /// negative.
+  /// The elements at `from`, of which only the first `count` exist: the rest are zero.
+  /// `count` may be negative.
   __device__ static Pack load(const T* from, int count) {
     if (count >= N && is_pack_aligned(from)) return *reinterpret_cast<const Pack*>(from);
+    return count > 0 ? load_rarely(from, count) : Pack{};
+  }
+
+  /// The same an element at a time, for a loop that expects no alignment.
+  __device__ static Pack load_elements(const T* from, int count) {
     Pack pack{};
 #pragma unroll
     for (int i = 0; i < N; ++i) pack.put(i, i < count ? from[i] : T{});
@@ -77,11 +81,22 @@ struct alignas(pack_bytes) Pack {
   __device__ void store(T* to, int count) const {
     if (count >= N && is_pack_aligned(to)) {
       *reinterpret_cast<Pack*>(to) = *this;
-      return;
+    } else if (count > 0) {
+      store_rarely(*this, to, count);
     }
+  }
+
+ private:
+  // Inlined at every use, these would be most of a kernel's code and of the time to compile it.
+
+  __device__ __noinline__ static Pack load_rarely(const T* from, int count) {
+    return load_elements(from, count);
+  }
+
+  __device__ __noinline__ static void store_rarely(Pack pack, T* to, int count) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (i < count) to[i] = get(i);
+      if (i < count) to[i] = pack.get(i);
     }
   }
 };

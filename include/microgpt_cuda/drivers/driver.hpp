@@ -29,12 +29,15 @@ struct DriverInfo {
   std::string kernel;  ///< the persistent driver's, else empty
   std::string gpu;     ///< its name, or empty on the CPU
   std::string reason;  ///< why this was chosen, where it was not asked for by name
+  std::string notice;  ///< what has slowed it down and can be mended, if anything
 };
 
 /// Such as "persistent driver, folded kernel, on NVIDIA H100".
 inline std::string describe(const DriverInfo& info) {
   return info.driver + " driver" + (info.kernel.empty() ? "" : ", " + info.kernel + " kernel") +
-         (info.gpu.empty() ? "" : ", on " + info.gpu) + (info.reason.empty() ? "" : " (" + info.reason + ")");
+         (info.gpu.empty() ? "" : ", on " + info.gpu) +
+         (info.reason.empty() ? "" : " (" + info.reason + ")") +
+         (info.notice.empty() ? "" : "; " + info.notice);
 }
 
 /// Samples to make, already checked against the model. Job says what the members mean.

@@ -122,7 +122,9 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
 
   void upload_prompts(const Request& request) {
     if (request.repetition_penalty != 1) {
-      throw UnsupportedError("the " + info.kernel + " kernel has no repetition penalty");
+      throw UnsupportedError(
+          "the " + info.kernel +
+          " kernel has no repetition penalty, which the grid kernel and the graph driver have");
     }
     const DeviceScope scope(device());
     for (const auto& [to, from] :

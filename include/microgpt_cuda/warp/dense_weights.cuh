@@ -18,7 +18,7 @@ namespace microgpt::detail {
 /// Loads a pack of weights, of which `count` exist.
 template <bool Aligned, class T>
 __device__ Pack<T> load_weights(const T* from, int count) {
-  if constexpr (!Aligned) return Pack<T>::load(from, count);
+  if constexpr (!Aligned) return Pack<T>::load_elements(from, count);
   Pack<T> pack{};
   if (count > 0) load_once(pack.words, from);
   return pack;

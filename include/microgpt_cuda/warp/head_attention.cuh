@@ -13,25 +13,29 @@ struct Attended {
   SoftmaxSum softmax;
   float sum = 0;
 
-  __device__ float value() const { return softmax.total == 0 ? 0 : sum / softmax.total; }
+  __device__ float value() const { return softmax.total == 0 ? 0 : __fdividef(sum, softmax.total); }
 };
 
-/// A part in memory: the highest score, the total, and a sum for each element of the head.
-MICROGPT_HOST_DEVICE constexpr int attention_part_size(int head_size) { return head_size + 2; }
+/// A part in memory: the highest score, the total, and a sum for each element of the head, padded to an even
+/// size.
+MICROGPT_HOST_DEVICE constexpr int attention_part_size(int head_size) { return (head_size + 3) & -2; }
 
-/// Element `i` over `count` parts that follow one another. No collective.
-__device__ inline Attended merge_attention(const float* parts, int count, int head_size, int i) {
+/// Element `i` over `count` parts that follow one another. A group of `Lanes` lanes shares the parts, and all
+/// get the result. `count` is a size as in core/size.hpp.
+template <int Lanes = 1, class Count>
+__device__ Attended merge_attention(const float* parts, Count count, int head_size, int i) {
   const MatrixView<const float> part{parts, count, attention_part_size(head_size)};
-  Attended all;
-#pragma unroll 4
-  for (int p = 0; p < count; ++p) all.softmax.highest = fmaxf(all.softmax.highest, part.row(p)[0]);
-#pragma unroll 4
-  for (int p = 0; p < count; ++p) {
-    const float fade = relative_probability(part.row(p)[0], all.softmax.highest, 1);
-    all.softmax.total += fade * part.row(p)[1];
-    all.sum += fade * part.row(p)[2 + i];
-  }
-  return all;
+  float highest = -detail::infinity;
+  for_each<Lanes>(count, [&](int p) { highest = fmaxf(highest, part.row(p)[0]); });
+  highest = max<Lanes>(highest);
+  float total = 0;
+  float weighted = 0;
+  for_each<Lanes>(count, [&](int p) {
+    const float fade = relative_probability(part.row(p)[0], highest, 1);
+    total += fade * part.row(p)[1];
+    weighted += fade * part.row(p)[2 + i];
+  });
+  return {{highest, sum<Lanes>(total)}, sum<Lanes>(weighted)};
 }
 
 /// Writes element `i` of a part.
@@ -62,19 +66,20 @@ class HeadAttention {
 
   /// The positions of the turn from `first`, as far as they are below `end`. No other slot is read.
   __device__ static Turn load(const CachedHead<T>& head, int first, int end) {
+    const int head_size = head.cache.head_size;
     typename CachedHead<T>::Slot slots[depth];
 #pragma unroll
     for (int i = 0; i < depth; ++i) slots[i] = head.at(::min(position(first, i), end - 1));
     Turn loaded;
 #pragma unroll
     for (int i = 0; i < depth; ++i) {
-      loaded.keys[i] = Pack<T, run>::load(slots[i].key + start(), head.cache.head_size - start());
-      loaded.values[i] = Pack<T, run>::load(slots[i].value + start(), head.cache.head_size - start());
+      loaded.keys[i] = Pack<T, run>::load(slots[i].key + start(), head_size - start());
+      loaded.values[i] = Pack<T, run>::load(slots[i].value + start(), head_size - start());
     }
     return loaded;
   }
 
-  /// `query` is this lane's elements, and zeros past the head's end.
+  /// `query` is this lane's elements, and zeros past the head's end. `first` is below `end`.
   template <class Query>
   __device__ void add(const Query& query, float scale, const Turn& loaded, int first, int end) {
     float scores[depth];
@@ -84,17 +89,18 @@ class HeadAttention {
       float product = 0;
 #pragma unroll
       for (int j = 0; j < run; ++j) product += query[j] * loaded.keys[i][j];
-      scores[i] = scale * sum<Lanes>(product);
+      product = sum<Lanes>(product);
+      scores[i] = position(first, i) < end ? scale * product : -detail::infinity;
       highest = fmaxf(highest, scores[i]);
     }
     highest = max(highest);
-    const float fade = relative_probability(softmax_.highest, highest, 1);
+    const float fade = detail::fast_exp2((softmax_.highest - highest) * detail::log2_e);
     softmax_ = {highest, softmax_.total * fade};
 #pragma unroll
     for (float& total : sums_) total *= fade;
 #pragma unroll
     for (int i = 0; i < depth; ++i) {
-      const float weight = position(first, i) < end ? relative_probability(scores[i], highest, 1) : 0;
+      const float weight = detail::fast_exp2((scores[i] - highest) * detail::log2_e);
       softmax_.total += weight;
 #pragma unroll
       for (int j = 0; j < run; ++j) sums_[j] += weight * loaded.values[i][j];

@@ -6,6 +6,14 @@
 
 namespace microgpt::warp {
 
+/// A pair of elements, turned by `angle`. No collective.
+__device__ inline float2 turn(float2 pair, float angle) {
+  float sine = 0;
+  float cosine = 0;
+  detail::fast_sincos(angle, sine, cosine);
+  return {pair.x * cosine - pair.y * sine, pair.y * cosine + pair.x * sine};
+}
+
 /// One lane's piece of a head: two packs, which hold both elements of each of its pairs. So rotating a head
 /// takes no collective, any `count` lanes can share one, and it may be stored where it was loaded from.
 template <class T>
@@ -34,22 +42,20 @@ class HeadPiece {
     if (first_pair_ >= rope.pairs) return;
     const auto frequencies = Pack<float, run>::load(rope.frequencies + first_pair_, rope.pairs - first_pair_);
     // Inlined twice, so that every index is a constant.
-    const auto turn = [&](int spacing, int gap) {
+    const auto turn_all = [&](int spacing, int gap) {
       float turned[2 * run];
 #pragma unroll
       for (int pair = 0; pair < run; ++pair) {
         const int a = pair * spacing;
         const int b = a + gap;
-        float sine = 0;
-        float cosine = 0;
-        detail::fast_sincos(static_cast<float>(position) * frequencies[pair], sine, cosine);
-        turned[a] = element(a) * cosine - element(b) * sine;
-        turned[b] = element(b) * cosine + element(a) * sine;
+        const float2 both = turn({element(a), element(b)}, static_cast<float>(position) * frequencies[pair]);
+        turned[a] = both.x;
+        turned[b] = both.y;
       }
 #pragma unroll
       for (int i = 0; i < 2; ++i) packs_[i] = Pack<T>::of([&](int j) { return turned[i * run + j]; });
     };
-    rope.pairing == Pairing::half_split ? turn(1, run) : turn(2, 1);
+    rope.pairing == Pairing::half_split ? turn_all(1, run) : turn_all(2, 1);
   }
 
   __device__ void store(T* head) const {

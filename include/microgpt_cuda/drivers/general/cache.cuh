@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <climits>
 #include <cstddef>
 #include <tuple>
 #include <vector>
@@ -36,7 +35,7 @@ class MICROGPT_LOCAL Cache {
 
   PagedCache<T> layer(int index) const {
     const int page = page_size * config_.kv_width();
-    T* keys = pool_.data() + std::size_t{2} * index * pages_ * page;
+    T* keys = pool_.data() + index * layer_stride();
     return {{keys, pages_, page},
             {keys + static_cast<std::size_t>(pages_) * page, pages_, page},
             {table_.data(), sequences_, columns_},
@@ -45,6 +44,9 @@ class MICROGPT_LOCAL Cache {
             config_.head_size(),
             PageLayout::hnd};
   }
+
+  /// Elements from one layer's keys or values to the next's.
+  std::ptrdiff_t layer_stride() const { return std::ptrdiff_t{2} * pages_ * page_size * config_.kv_width(); }
 
   /// What a captured graph depends on.
   auto layout() const { return std::tuple{pool_.data(), pages_, table_.data(), sequences_, columns_}; }

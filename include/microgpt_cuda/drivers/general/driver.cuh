@@ -1,7 +1,9 @@
-// The naive and graph drivers for any model, built from the operators.
+// The GPU drivers for any model. All feed prompts through the operators, and differ in how they make the
+// steps after.
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,13 +15,16 @@ namespace microgpt::detail::general {
 template <class T>
 class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
  public:
-  GeneralDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream, Stepping stepping)
+  /// `make_loop` is for the kinds of stepping that have a persistent kernel.
+  GeneralDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream, Stepping stepping,
+                const MakeLoop<T>& make_loop = {})
       : OnGpu(gpu, callers_stream),
         config_(model.config),
         stepping_(stepping),
-        forward_(model, stream(), stepping == Stepping::graph),
-        generator_(config_, forward_, prefill_, stream()) {
-    info.driver = stepping == Stepping::graph ? "graph" : "naive";
+        forward_(model, stream(), stepping != Stepping::launches),
+        generator_(config_, forward_, prefill_, stream()),
+        loop_(make_loop ? make_loop(forward_, stream()) : nullptr) {
+    choose(1);
   }
 
   /// The kernels write straight to host memory, where the host finds each token as it arrives.
@@ -35,8 +40,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
       std::fill_n(job.tokens = tokens_.data(), count, not_drawn_yet);
       next = Next::tokens;
       const auto report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
-      generator_.decode(generator_.begin(job, request.repetition_penalty), stepping_,
-                        [&] { return !request.eager || report(); });
+      run(job, request, request.eager ? report : std::function<bool()>());
       synchronize(stream());
       report();
     }
@@ -48,7 +52,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
     for (std::uint64_t done = 0; done < request.samples; done += batch_size(request)) {
       Job job = request.job(done, batch_size(request));
       job.tokens = tokens + done * request.max_tokens;
-      generator_.decode(generator_.begin(job, request.repetition_penalty), stepping_, [] { return true; });
+      run(job, request, {});
     }
     synchronize(stream());
   }
@@ -100,8 +104,12 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
     std::vector<float> feed(const std::vector<int>& ids, int known) override {
       const DeviceScope scope(driver_.device());
       const Piece piece{ids.data() + known, static_cast<int>(ids.size()) - known, 0, known};
-      driver_.prefill_.feed(piece, cache_, {logits_.data(), 1, driver_.config_.vocabulary}, {},
-                            driver_.stream());
+      if (piece.count == 1 && driver_.loop_) {
+        driver_.generator_.step(ids.back(), known, cache_, logits_.data(), *driver_.loop_);
+      } else {
+        driver_.prefill_.feed(piece, cache_, {logits_.data(), 1, driver_.config_.vocabulary}, {},
+                              driver_.stream());
+      }
       return download(logits_, driver_.stream());
     }
 
@@ -111,10 +119,45 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
     Buffer<float> logits_;
   };
 
+  /// From this many samples at once, a graph's batch outruns the persistent kernel's one sample after
+  /// another.
+  static constexpr std::uint64_t samples_for_a_batch = 3;
+
+  Stepping stepping_for(std::uint64_t samples) const {
+    if (stepping_ != Stepping::automatic) return stepping_;
+    return samples < samples_for_a_batch ? Stepping::persistent : Stepping::graph;
+  }
+
   int batch_size(const Request& request) const {
-    return stepping_ == Stepping::graph
-               ? static_cast<int>(std::min<std::uint64_t>(request.parallelism(), max_batch))
-               : 1;
+    if (stepping_for(request.parallelism()) != Stepping::graph) return 1;
+    return static_cast<int>(std::min<std::uint64_t>(request.parallelism(), max_batch));
+  }
+
+  /// Says in `info` what runs so many samples at once.
+  Stepping choose(std::uint64_t samples) {
+    const Stepping stepping = stepping_for(samples);
+    info.driver = stepping == Stepping::persistent ? "persistent"
+                  : stepping == Stepping::graph    ? "graph"
+                                                   : "naive";
+    info.kernel = stepping == Stepping::persistent ? "grid" : "";
+    if (stepping_ == Stepping::automatic) {
+      info.reason = stepping == Stepping::graph ? "the fastest for many samples of this model"
+                                                : "the fastest for a few samples of this model";
+    }
+    return stepping;
+  }
+
+  void run(const Job& job, const Request& request, const std::function<bool()>& go_on) {
+    const Stepping stepping = choose(request.parallelism());
+    const int steps = generator_.begin(job, request.repetition_penalty);
+    note_missing_blas();
+    stepping == Stepping::persistent ? generator_.decode(steps, *loop_, go_on)
+                                     : generator_.decode(steps, stepping, go_on);
+  }
+
+  void note_missing_blas() {
+    if (forward_.missed_blas())
+      info.notice = "long prompts are slow, since cuBLASLt is not on the library path";
   }
 
   /// Feeds the prompts side by side, as Prefill::feed does, in groups that bound the cache. Waits for the
@@ -138,6 +181,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
       prefill_.feed(prompts, cache_, stream(),
                     [&](int done, int count) { after_pass(before + done, count); });
     }
+    note_missing_blas();
     synchronize(stream());
   }
 
@@ -164,6 +208,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   Forward<T> forward_;
   Prefill<T> prefill_{forward_};
   Generator<T> generator_;
+  std::unique_ptr<Loop<T>> loop_;
   Cache<T> cache_{config_};  // for prompts that are only fed
   Buffer<float> logits_;
   Buffer<int, Memory::pinned> tokens_;

@@ -14,6 +14,7 @@
 #include "microgpt_cuda/ops/residual_norm.cuh"
 #include "microgpt_cuda/ops/rope_append.cuh"
 #include "microgpt_cuda/warp/dense_weights.cuh"
+#include "microgpt_cuda/warp/int4_weights.cuh"
 
 namespace microgpt::detail::general {
 
@@ -46,11 +47,15 @@ class MICROGPT_LOCAL Forward {
       : config_(model.config), weights_(model, stream), overlap_(overlap) {}
 
   const DeviceWeights<T>& weights() const { return weights_; }
+  bool missed_blas() const { return blas_.missing(); }
 
   /// Makes room for passes of up to `tokens` tokens below position `context`. Not during the capture of a
   /// graph.
   void reserve(int tokens, int context, std::size_t other_workspace, cudaStream_t stream) {
-    if (uses_blas(tokens)) blas_.open();
+    if (uses_blas(tokens) && blas_.open() && config_.int4_layers) {
+      widened_.reserve(static_cast<std::size_t>(padded(config_.width)) *
+                       padded(std::max(config_.qkv_width(), config_.up_width())));
+    }
     // A split projection has no more blocks than the GPU has multiprocessors.
     const std::size_t projections = std::size_t{block::tile_outputs<Reader>} * multiprocessors();
     const std::size_t attention = static_cast<std::size_t>(config_.heads) * pieces(context, attention_span) *
@@ -126,7 +131,7 @@ class MICROGPT_LOCAL Forward {
       rest.weights = {rest.weights.row(whole), logits.columns, rest.weights.columns};
       if (logits.columns == 0 || blas_.multiply(logits, x, rest, Fused::nothing, stream)) return;
     }
-    project(x, rest.weights, {{}, nullptr, false, {}, logits, penalty}, context(stream));
+    project(x, rest, {{}, nullptr, false, {}, logits, penalty}, context(stream));
   }
 
   Embedding<T> embedding() const {
@@ -164,19 +169,35 @@ class MICROGPT_LOCAL Forward {
   static MatrixView<const T> with_padding(MatrixView<T> x) { return {x.data, x.rows, x.stride}; }
 
   /// By the decode projection, 16 tokens at a time.
-  void project(MatrixView<const T> x, MatrixView<const T> weights, const Epilogue<T>& epilogue,
+  void project(MatrixView<const T> x, const Product<T>& product, const Epilogue<T>& epilogue,
                const ops::Context& queue) {
     for (int first = 0; first < x.rows; first += ops::max_projection_rows) {
       const MatrixView<const T> some{x.row(first), std::min(ops::max_projection_rows, x.rows - first),
                                      x.columns};
-      launch_projection({"linear"}, Reader{weights}, some, epilogue.from(first), queue);
+      if (product.int4.codes == nullptr) {
+        launch_projection({"linear"}, Reader{product.weights}, some, epilogue.from(first), queue);
+      } else if constexpr (sizeof(T) == 2) {
+        launch_projection({"linear_w4"}, warp::Int4Weights<T, true>{product.int4}, some, epilogue.from(first),
+                          queue);
+      }
     }
   }
 
+  /// By cuBLASLt, if there are enough tokens and it is there. It takes 4-bit weights rounded to `T`.
+  bool multiply_large(MatrixView<T> out, MatrixView<T> x, Product<T> product, Fused fused,
+                      const ops::Context& queue) {
+    if (!uses_blas(x.rows) || !blas_.open()) return false;
+    if (product.int4.codes != nullptr) {
+      const MatrixView<T> dense{widened_.data(), product.weights.rows, product.weights.columns};
+      launch_in(queue, dequantize_kernel<T>, {dense.rows, 128}, dense, product.int4);
+      product.weights = dense;
+    }
+    return blas_.multiply(out, with_padding(x), product, fused, queue.stream);
+  }
+
   void multiply(MatrixView<T> out, MatrixView<T> x, const Product<T>& product, const ops::Context& queue) {
-    if (uses_blas(x.rows) && blas_.multiply(out, with_padding(x), product, Fused::nothing, queue.stream))
-      return;
-    project(with_padding(x), product.weights, {out, product.bias}, queue);
+    if (multiply_large(out, x, product, Fused::nothing, queue)) return;
+    project(with_padding(x), product, {out, product.bias}, queue);
   }
 
   void multiply_and_activate(MatrixView<T> hidden, MatrixView<T> x, const Product<T>& product,
@@ -184,13 +205,12 @@ class MICROGPT_LOCAL Forward {
     const Activation activation = config_.activation;
     if (!config_.gated_mlp) {
       if (!uses_blas(x.rows))
-        return project(with_padding(x), product.weights, {hidden, product.bias, true, activation}, queue);
+        return project(with_padding(x), product, {hidden, product.bias, true, activation}, queue);
       // cuBLASLt's GELU is good to 16 bits only.
       const Fused fused = activation == Activation::relu                          ? Fused::relu
                           : activation == Activation::gelu_tanh && sizeof(T) == 2 ? Fused::gelu_tanh
                                                                                   : Fused::nothing;
-      if (fused != Fused::nothing && blas_.multiply(hidden, with_padding(x), product, fused, queue.stream))
-        return;
+      if (fused != Fused::nothing && multiply_large(hidden, x, product, fused, queue)) return;
     }
     const MatrixView<T> up =
         config_.gated_mlp ? MatrixView<T>{up_.data, x.rows, up_.columns, up_.stride} : hidden;
@@ -220,6 +240,7 @@ class MICROGPT_LOCAL Forward {
   bool overlap_;
   Blas blas_;
   Buffer<char> workspace_;
+  Buffer<T> widened_;  // a 4-bit matrix, for cuBLASLt
   int moves_ = 0;
   int capacity_ = 0;  // the rows of each of the views below
   Buffer<float> residual_storage_;

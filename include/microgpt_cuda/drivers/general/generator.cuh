@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "microgpt_cuda/drivers/general/batch.cuh"
+#include "microgpt_cuda/drivers/general/loop.cuh"
 #include "microgpt_cuda/drivers/general/prefill.cuh"
 #include "microgpt_cuda/drivers/job.hpp"
 #include "microgpt_cuda/ops/sample.cuh"
@@ -17,8 +17,10 @@ namespace microgpt::detail::general {
 
 /// How a step reaches the GPU.
 enum class Stepping {
-  launches,  ///< one for each operation, and then the host waits for the token
-  graph,     ///< as one graph, while the step before it still runs
+  launches,    ///< one for each operation, and then the host waits for the token
+  graph,       ///< as one graph, while the step before it still runs
+  persistent,  ///< many in one launch, of one sample at a time
+  automatic,   ///< persistent for a few samples, and else a graph
 };
 
 template <class T>
@@ -62,8 +64,8 @@ class MICROGPT_LOCAL Generator {
     return steps;
   }
 
-  /// Makes up to `steps` steps, until every sample is done or `go_on()` says no. The last may still be
-  /// running.
+  /// Makes up to `steps` steps, until every sample is done or `go_on`, if there is one, says no. The last may
+  /// still be running.
   void decode(int steps, Stepping stepping, const std::function<bool()>& go_on) {
     check(cudaEventRecord(finished_[1].get(), stream_), "record an event");
     for (int step = 0; step < steps; ++step) {
@@ -74,12 +76,41 @@ class MICROGPT_LOCAL Generator {
       } else {
         synchronize(stream_);
       }
-      if (!go_on() || *running_.data() == 0) return;
+      if ((go_on && !go_on()) || *running_.data() == 0) return;
       if (stepping == Stepping::launches) enqueue_step(longest_ + step + 1, stream_);
     }
   }
 
+  /// The same for one sample, by a persistent kernel.
+  void decode(int steps, Loop<T>& loop, const std::function<bool()>& go_on) {
+    const Steps<T> job{steps,          batch_.data(),    cache_.layer(0), cache_.layer_stride(),
+                       logits_.data(), sample_.sampling, penalty_,        end_tokens(),
+                       running_.data()};
+    loop.run(job, longest_ + steps, go_on);
+  }
+
+  /// Feeds one token to another cache by a persistent kernel, for its `logits`.
+  void step(int id, int position, const Cache<T>& cache, float* logits, Loop<T>& loop) {
+    Batch batch{};
+    batch.ids[0] = id;
+    batch.positions[0] = batch.last_positions[0] = position;
+    batch.rows[0] = batch_.data()->drawn;
+    copy(batch_.data(), &batch, 1, stream_);
+    loop.run({1,
+              batch_.data(),
+              cache.layer(0),
+              cache.layer_stride(),
+              logits,
+              {0},
+              {},
+              end_tokens(),
+              running_.data()},
+             position + 1, {});
+  }
+
  private:
+  EndTokens end_tokens() const { return {end_tokens_.data(), static_cast<int>(end_tokens_.size())}; }
+
   void prepare(const Job& job, float repetition_penalty) {
     const int stride = padded(config_.vocabulary);
     const std::size_t size = static_cast<std::size_t>(job.samples) * stride;
@@ -114,10 +145,9 @@ class MICROGPT_LOCAL Generator {
   }
 
   void draw(cudaStream_t stream) {
-    const EndTokens ends{end_tokens_.data(), static_cast<int>(end_tokens_.size())};
     ops::sample(sample_, forward_.context(stream));
     launch_in(forward_.context(stream), advance_kernel<>, {1, warp::size}, batch_.data(), sample_.logits.rows,
-              ends, penalty_, running_.data());
+              end_tokens(), penalty_, running_.data());
   }
 
   /// No sample's position reaches `context`.

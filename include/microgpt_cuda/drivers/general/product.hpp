@@ -1,5 +1,6 @@
 #pragma once
 
+#include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/matrix_view.hpp"
 
 namespace microgpt::detail::general {
@@ -9,6 +10,7 @@ template <class T>
 struct Product {
   MatrixView<const T> weights;
   const T* bias = nullptr;
+  Int4View int4 = {};  ///< where its codes are not null, `weights` gives only the shape
 };
 
 /// What cuBLASLt can apply after a product and its bias.

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "microgpt_cuda/block/threads.cuh"
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/rope.hpp"
+#include "microgpt_cuda/drivers/general/int4.cuh"
 #include "microgpt_cuda/drivers/general/product.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
@@ -58,6 +61,7 @@ class MICROGPT_LOCAL DeviceWeights {
   MatrixView<const T> position_embedding;  ///< null where positions are rotary
   Rope rope;
   std::vector<Layer<T>> layers;
+  std::ptrdiff_t layer_bytes = 0;  ///< from each of a layer's tensors to the next layer's
   Norm<T> final_norm;
   Product<T> head;
 
@@ -68,9 +72,11 @@ class MICROGPT_LOCAL DeviceWeights {
     token_embedding = place(weights.token_embedding);
     position_embedding = place(weights.position_embedding);
     for (const LayerWeights& layer : weights.layers) {
+      const std::size_t start = used_;
       layers.push_back({place(layer.attention_norm), place(layer.qkv, layer.qkv_bias),
                         place(layer.attention_output, layer.attention_output_bias), place(layer.mlp_norm),
                         place(layer.mlp_up, layer.mlp_up_bias), place(layer.mlp_down, layer.mlp_down_bias)});
+      layer_bytes = static_cast<std::ptrdiff_t>(used_ - start);
     }
     final_norm = config_.final_norm ? place(weights.final_norm) : Norm<T>{NormKind::none};
     head.weights = config_.tied_head ? token_embedding : place(weights.own_head);
@@ -80,37 +86,59 @@ class MICROGPT_LOCAL DeviceWeights {
     }
     synchronize(stream);
     staging_ = {};
+    unrounded_ = {};
   }
 
  private:
   static constexpr std::size_t most_staged = std::size_t{1} << 23;  // elements, and more than any row has
 
-  /// Each tensor starts a cache line.
-  static std::size_t room_for(const Tensor& tensor) {
-    return (static_cast<std::size_t>(tensor.rows()) * padded(tensor.columns()) + 127) / 128 * 128;
+  /// Each array starts a cache line.
+  static std::size_t room_for(std::size_t bytes) { return (bytes + 127) / 128 * 128; }
+  static std::size_t padded_size(const Tensor& tensor) {
+    return static_cast<std::size_t>(tensor.rows()) * padded(tensor.columns());
   }
+  static Int4Shape int4_shape(const Tensor& matrix) { return {matrix.rows(), padded(matrix.columns())}; }
 
   void allocate(const Weights& weights) {
     std::size_t total = 0;
     std::size_t largest = 0;
     for_each_tensor(config_, weights,
                     [&](const std::string& /*name*/, const Tensor& tensor, int /*rows*/, int /*columns*/) {
-                      total += room_for(tensor);
+                      total += room_for(sizeof(T) * padded_size(tensor));
                       largest = std::max(largest, tensor.size());
                     });
+    std::size_t largest_rounded = 0;
+    const LayerWeights& layer = weights.layers[0];
+    for (const Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down}) {
+      if (!config_.int4_layers) break;
+      total -= config_.layers * room_for(sizeof(T) * padded_size(*matrix));
+      total += config_.layers * (room_for(4 * int4_shape(*matrix).code_words()) +
+                                 room_for(4 * int4_shape(*matrix).group_words()));
+      largest_rounded = std::max(largest_rounded, padded_size(*matrix));
+    }
     const std::size_t staged_bytes = sizeof(float) * std::min(largest, most_staged);
-    require_memory(total * sizeof(T) + staged_bytes, "the model's weights need",
-                   sizeof(T) == 4 ? "use a 16-bit type, a larger GPU or the cpu driver"
-                                  : "use a larger GPU or the cpu driver");
+    require_memory(total + staged_bytes + sizeof(T) * largest_rounded, "the model's weights need",
+                   config_.int4_layers ? "use a larger GPU or the cpu driver"
+                                       : "use a narrower type, a larger GPU or the cpu driver");
     storage_.reserve(total);
     staging_.reserve(staged_bytes);
+    unrounded_.reserve(largest_rounded);
     fill_bytes(storage_.data(), 0, total, stream_);
   }
 
+  template <class Element>
+  Element* take(std::size_t count) {
+    return reinterpret_cast<Element*>(storage_.data() +
+                                      std::exchange(used_, used_ + room_for(sizeof(Element) * count)));
+  }
+
   MatrixView<const T> place(const Tensor& tensor) {
-    if (tensor.empty()) return {};
-    const MatrixView<T> all{storage_.data() + used_, tensor.rows(), padded(tensor.columns())};
-    used_ += room_for(tensor);
+    return tensor.empty() ? MatrixView<const T>{} : place(tensor, take<T>(padded_size(tensor)));
+  }
+
+  /// `zeros` has room for the padded rows.
+  MatrixView<const T> place(const Tensor& tensor, T* zeros) {
+    const MatrixView<T> all{zeros, tensor.rows(), padded(tensor.columns())};
     int row = 0;
     for (const Tensor::Part& part : tensor.parts()) {
       place({all.row(row), part.rows, tensor.columns(), all.stride}, part);
@@ -137,7 +165,16 @@ class MICROGPT_LOCAL DeviceWeights {
     part.done_reading(out.columns);
   }
 
-  Product<T> place(const Tensor& matrix, const Tensor& bias) { return {place(matrix), place(bias).data}; }
+  Product<T> place(const Tensor& matrix, const Tensor& bias) {
+    if (!config_.int4_layers) return {place(matrix), place(bias).data};
+    const Int4Shape shape = int4_shape(matrix);
+    auto* codes = take<std::uint32_t>(shape.code_words());
+    auto* groups = take<std::uint32_t>(shape.group_words());
+    fill_bytes(unrounded_.data(), 0, padded_size(matrix), stream_);
+    launch(quantize_kernel<T>, {shape.rows, warp::size, 0, stream_}, codes, groups, shape,
+           place(matrix, unrounded_.data()));
+    return {{nullptr, shape.rows, shape.columns}, place(bias).data, {codes, groups, shape}};
+  }
 
   Norm<T> place(const NormWeights& norm) {
     return {config_.norm, place(norm.gain).data, place(norm.bias).data, config_.norm_epsilon};
@@ -145,9 +182,10 @@ class MICROGPT_LOCAL DeviceWeights {
 
   const Config& config_;
   cudaStream_t stream_;
-  Buffer<T> storage_;
+  Buffer<char> storage_;
   std::size_t used_ = 0;
   Buffer<char> staging_;
+  Buffer<T> unrounded_;  // a matrix on its way to 4 bits
   Buffer<float> frequencies_;
 };
 

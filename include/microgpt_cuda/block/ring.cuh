@@ -1,0 +1,83 @@
+#pragma once
+
+#include "microgpt_cuda/block/threads.cuh"
+#include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/core/pack.cuh"
+
+namespace microgpt::block {
+
+/// Slots of shared memory that are filled from global memory, and then used, in turn. From sm_90 on a fill
+/// goes on by itself, so the memory is busy whatever the block waits for. Elsewhere the block makes the copy
+/// there and then.
+///
+/// Every thread has its own Ring. There is a barrier between the use of a slot and its next fill, and another
+/// between that fill and its use. Each fill is taken before the block ends.
+class Ring {
+ public:
+  static constexpr int max_slots = 8;
+
+  struct Barriers {
+    detail::CopyBarrier of_slot[max_slots];
+  };
+
+  /// Where it lies in the block's `shared_memory`. The sizes are multiples of 16.
+  struct Place {
+    int offset;
+    int slots;
+    int slot_bytes;
+  };
+
+  /// A barrier must follow.
+  __device__ Ring(const Place& place, Barriers& barriers) : place_(place), barriers_(barriers) {
+    if (thread() < place.slots) barriers.of_slot[thread()].initialize();
+  }
+
+  /// Whether this thread has a part in fills, and so must make each of them. From sm_90 on only thread
+  /// `filler` has.
+  __device__ static bool fills(int filler) { return !detail::CopyBarrier::available || thread() == filler; }
+
+  /// Fills the next slot with `bytes` in all. `for_each_piece(copy)` calls `copy(offset, from, bytes)` for
+  /// each stretch, where all three are multiples of 16.
+  template <class ForEachPiece>
+  __device__ void fill(int bytes, ForEachPiece for_each_piece) {
+    char* slot = start(to_fill_);
+    detail::CopyBarrier& barrier = barriers_.of_slot[to_fill_];
+    to_fill_ = to_fill_ + 1 < place_.slots ? to_fill_ + 1 : 0;
+    barrier.expect(bytes);
+    for_each_piece([&](int offset, const char* from, int count) {
+      if constexpr (detail::CopyBarrier::available) {
+        barrier.copy(slot + offset, from, count);
+      } else {
+#pragma unroll 4
+        for (int i = thread() * pack_bytes; i < count; i += threads() * pack_bytes) {
+          *reinterpret_cast<Pack<float>*>(slot + offset + i) =
+              *reinterpret_cast<const Pack<float>*>(from + i);
+        }
+      }
+    });
+  }
+
+  /// Waits for the oldest fill that has not been taken.
+  __device__ const char* take() {
+    const char* slot = start(to_take_);
+    barriers_.of_slot[to_take_].wait(parity_);
+    if (++to_take_ == place_.slots) {
+      to_take_ = 0;
+      parity_ ^= 1;
+    }
+    return slot;
+  }
+
+ private:
+  __device__ char* start(int slot) const {
+    return shared_memory<char>() + place_.offset + slot * place_.slot_bytes;
+  }
+
+  const Place& place_;
+  Barriers& barriers_;
+  int to_fill_ = 0;
+  int to_take_ = 0;
+  int parity_ = 0;
+};
+
+}  // namespace microgpt::block

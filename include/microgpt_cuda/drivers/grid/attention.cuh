@@ -1,0 +1,169 @@
+// Attention: a block for each head, and more as the context grows. The cached keys and values are on their
+// way while the block waits for this token's query, key and value, which go from the mailbox straight to its
+// sums.
+#pragma once
+
+#include "microgpt_cuda/drivers/grid/plan.cuh"
+#include "microgpt_cuda/warp/head_attention.cuh"
+#include "microgpt_cuda/warp/rope.cuh"
+
+namespace microgpt::detail::grid {
+
+template <class T>
+struct Attention {
+  /// The last three warps wait for the query, the key and the value. The others read the cache.
+  static constexpr int reading_warps = block_warps - 3;
+
+  const Plan<T>& plan;
+  PagedCache<T> cache;
+  int position;
+  float scale;
+  unsigned round;
+  Watch& watch;
+
+  __device__ void operator()() const {
+    const int log2_lanes = plan.head_size <= 64 ? 3 : plan.head_size <= 128 ? 4 : 5;
+    const int log2_turn = (sizeof(T) == 2 ? 7 : 6) - log2_lanes;
+    static_assert(warp::HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
+    const int turns = (position + (1 << log2_turn) - 1) >> log2_turn;
+    // Merging several blocks' parts takes another hand-over, which costs about as much as two more turns
+    // each.
+    const int splits =
+        turns <= 2 * reading_warps ? 1 : min(pieces(turns, reading_warps), plan.blocks_per_head);
+    for (int task = this_block(); task < plan.heads * splits; task += blocks()) {
+      const Share split{splits == 1 ? 0 : task / plan.heads, splits};
+      const int head = task - split.index * plan.heads;
+      const CachedHead<T> cached{cache, 0, plan.group == 1 ? head : head / plan.group};
+      if (warp::index() >= reading_warps) receive(warp::index() - reading_warps, head, cached.head);
+      log2_lanes == 3   ? sum<8>(cached, split)
+      : log2_lanes == 4 ? sum<16>(cached, split)
+                        : sum<32>(cached, split);
+      merge(head, split, 1 + min(reading_warps, turns - split.index * reading_warps));
+      if (split.index == 0 && head == cached.head * plan.group) append(cached.head);
+      __syncthreads();  // the next task writes there
+    }
+  }
+
+ private:
+  /// The query, then the key, then the value.
+  __device__ T* own(int which) const {
+    return shared_at<T>(plan.shared.head) + which * general::padded(plan.head_size);
+  }
+  __device__ float* part(int index) const {
+    return shared_at<float>(plan.shared.parts) + index * warp::attention_part_size(plan.head_size);
+  }
+
+  /// Each warp makes a part. Part 0 is this token's own, and is empty in the later splits. Ends with a
+  /// barrier.
+  template <int Lanes>
+  __device__ void sum(const CachedHead<T>& cached, Share split) const {
+    using Head = warp::HeadAttention<Lanes, T>;
+    const auto mine = [&](int which) {
+      return Head::start() < plan.head_size
+                 ? *reinterpret_cast<const Pack<T, Head::run>*>(own(which) + Head::start())
+                 : Pack<T, Head::run>{};
+    };
+    int first = (split.index * reading_warps + warp::index()) * Head::turn;
+    int end = warp::index() < reading_warps ? position : 0;
+    const bool reads = first < end;
+    typename Head::Turn turn{};
+    if (reads) turn = Head::load(cached, first, end);
+    __syncthreads();  // this token's query, key and value are here
+
+    const bool newest = warp::index() == block_warps - 1;
+    if (newest) {
+      turn.keys[0] = mine(1);
+      turn.values[0] = mine(2);
+      first = 0;
+      end = split.index == 0 ? 1 : 0;
+    }
+    if (reads || newest) {
+      const auto query = mine(0);
+      Head sums;
+      while (first < end) {
+        sums.add(query, scale, turn, first, end);
+        first += split.count * reading_warps * Head::turn;
+        if (first < end) turn = Head::load(cached, first, end);
+      }
+      sums.store(part(newest ? 0 : warp::index() + 1), plan.head_size);
+    }
+    __syncthreads();
+  }
+
+  /// For a warp: waits for the head's query, key or value, and rotates it.
+  __device__ void receive(int which, int head, int kv_head) const {
+    const int head_size = plan.head_size;
+    const int begin = (which == 0 ? head : plan.heads + (which - 1) * cache.heads + kv_head) * head_size;
+    T* const elements = own(which);
+    plan.mail.outputs[qkv].collect(begin, begin + head_size, round, {warp::lane(), warp::size}, watch,
+                                   [&](int first, const auto& run) {
+                                     unsigned i = first - begin;
+                                     for (const T value : run.values) {
+                                       if (i < static_cast<unsigned>(head_size)) elements[i] = value;
+                                       ++i;
+                                     }
+                                   });
+    __syncwarp();
+    if (which == 2) return;
+#pragma unroll 1
+    for (int pair = warp::lane(); pair < plan.rope.pairs; pair += warp::size) {
+      const float angle = static_cast<float>(position) * shared_at<float>(plan.shared.frequencies)[pair];
+      const float2 turned =
+          warp::turn({to_float(elements[pair]), to_float(elements[plan.rope.pairs + pair])}, angle);
+      elements[pair] = from_float<T>(turned.x);
+      elements[plan.rope.pairs + pair] = from_float<T>(turned.y);
+    }
+  }
+
+  __device__ void append(int kv_head) const {
+    if (block::thread() >= plan.head_size) return;
+    const std::ptrdiff_t place = std::ptrdiff_t{cache.page(0, position)} * cache.keys.stride +
+                                 cache.offset(position, kv_head) + block::thread();
+    cache.keys.data[place] = own(1)[block::thread()];
+    cache.values.data[place] = own(2)[block::thread()];
+  }
+
+  /// Calls `use(i, attended)` for each element of the head, over the first `count` parts.
+  template <class Use>
+  __device__ void for_each_merged(int count, Use use) const {
+    constexpr int lanes = 4;
+    constexpr int per_warp = warp::size / lanes;
+#pragma unroll 1
+    for (int first = (block_warps - 1 - warp::index()) * per_warp; first < plan.head_size;
+         first += block_warps * per_warp) {
+      const int i = first + warp::lane() / lanes;
+      const auto attended = warp::merge_attention<lanes>(part(0), AtMost<most_splits>{count}, plan.head_size,
+                                                         min(i, plan.head_size - 1));
+      if (i < plan.head_size && warp::lane<lanes>() == 0) use(i, attended);
+    }
+  }
+
+  /// Merges the warps' `count` parts, and then in the first split the blocks', and posts the head.
+  __device__ void merge(int head, Share split, int count) const {
+    if (split.count > 1) {
+      const int size = warp::attention_part_size(plan.head_size);
+      const int start = head * most_splits * size;
+      for_each_merged(count, [&](int i, warp::Attended attended) {
+        const int mine = start + split.index * size;
+        plan.mail.parts.post(mine + 2 + i, attended.sum, round);
+        if (i > 0) return;
+        plan.mail.parts.post(mine, attended.softmax.highest, round);
+        plan.mail.parts.post(mine + 1, attended.softmax.total, round);
+        plan.mail.parts.pad(mine + 2 + plan.head_size, 0, round);
+      });
+      if (split.index > 0) return;
+      __syncthreads();
+      plan.mail.parts.collect(start, start + split.count * size, round, {block::thread(), block_threads},
+                              watch, [&](int first, const auto& run) {
+                                *reinterpret_cast<Mailbox<float>::Run*>(part(0) + (first - start)) = run;
+                              });
+      __syncthreads();
+      count = split.count;
+    }
+    for_each_merged(count, [&](int i, warp::Attended attended) {
+      plan.mail.attended.post(head * plan.head_size + i, from_float<T>(attended.value()), round);
+    });
+  }
+};
+
+}  // namespace microgpt::detail::grid

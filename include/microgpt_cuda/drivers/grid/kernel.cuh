@@ -1,0 +1,173 @@
+// The persistent kernel for large models: one launch, with a block on every multiprocessor, runs all the
+// layers, the sampler and the token loop. Each stage waits for its input in a mailbox, multiplies it by rows
+// that are already in shared memory, and posts its outputs. There is no barrier across the grid inside a
+// layer.
+#pragma once
+
+#include "microgpt_cuda/drivers/grid/attention.cuh"
+#include "microgpt_cuda/drivers/grid/multiplier.cuh"
+#include "microgpt_cuda/drivers/grid/residual.cuh"
+#include "microgpt_cuda/drivers/grid/sampler.cuh"
+
+namespace microgpt::detail::grid {
+
+/// A block's part in one step after another. With `Timed`, it counts each stage's cycles.
+template <class T, bool Timed>
+class Stepper {
+ public:
+  __device__ Stepper(const Plan<T>& plan, const general::Steps<T>& job)
+      : plan_(plan), job_(job), multiplier_(plan), residual_(plan), watch_(plan.alarm, plan.patience) {
+    if (Timed) last_lap_ = clock64();
+  }
+
+  __device__ Outcome step(int token, Draw draw) {
+    residual_.embed(token, draw.position);
+    lap(StageTimes::embed);
+#pragma unroll 1
+    for (int stage = 0; stage < 4 * plan_.layers; ++stage) {
+      const auto which = static_cast<Which>(stage & 3);
+      if (which == qkv) ++round_;
+      const auto biases = multiplier_.load_biases(which, stage >> 2);
+      await_input(which, stage >> 2, draw.position);
+      lap(StageTimes::Stage(StageTimes::attention_norm + 2 * which + (which > qkv ? 1 : 0)));
+      multiply_and_post(which, stage >> 2, biases);
+      lap(StageTimes::Stage(StageTimes::qkv + 2 * which + (which > qkv ? 1 : 0)));
+    }
+    residual_.add_and_normalize(mlp_down, round_, plan_.norms[2], 0, watch_);
+    lap(StageTimes::final_norm);
+    Sampler<T> sampler(plan_, job_, draw);
+    multiplier_.multiply(head, 0, {}, [&](int id, float logit, float /*gated*/) { sampler.take(id, logit); });
+    lap(StageTimes::head);
+    const Outcome outcome = sampler.finish(round_, watch_);
+    lap(StageTimes::sample);
+    return outcome;
+  }
+
+  __device__ void end() { multiplier_.drain(); }
+
+ private:
+  /// What comes before each of a layer's four products:
+  ///
+  ///     qkv                the norm of the residual stream, once it has the last layer's update
+  ///     attention_output   attention, and then all the heads' results
+  ///     mlp_up             the norm of the stream, once it has attention's update
+  ///     mlp_down           the hidden units
+  __device__ void await_input(Which which, int layer, int position) {
+    if (!is_update(which)) {
+      const bool first = which == qkv;
+      const unsigned round = !first ? round_ : layer > 0 ? round_ - 1 : 0;
+      return residual_.add_and_normalize(first ? mlp_down : attention_output, round,
+                                         plan_.norms[first ? 0 : 1], layer, watch_);
+    }
+    const auto keep = [&](int first, const auto& run) {
+      *shared_at<typename Mailbox<T>::Run>(plan_.shared.input + first * sizeof(T)) = run;
+    };
+    const Share share{block::thread(), block_threads};
+    if (which == attention_output) {
+      attend(layer, position);
+      lap(StageTimes::attention);
+      plan_.mail.attended.collect(0, plan_.heads * plan_.head_size, round_, share, watch_, keep);
+    } else {
+      if (this_block() == plan_.delay.block) spin(plan_.delay.cycles);
+      plan_.mail.outputs[mlp_up].template collect<2>(0, plan_.posted[mlp_up], round_, share, watch_, keep);
+    }
+    __syncthreads();
+  }
+
+  __device__ void multiply_and_post(Which which, int layer, typename Multiplier<T>::Biases biases) {
+    const Mailbox<T>& mailbox = plan_.mail.outputs[which];
+    const Cut& cut = plan_.cuts[which];
+    multiplier_.multiply(which, layer, biases, [&](int output, float product, float up) {
+      if (which == mlp_up) product = activate(plan_.activation, product) * (cut.halves == 2 ? up : 1);
+      mailbox.post(output, from_float<T>(product), round_);
+    });
+    if (is_update(which) && this_block() >= cut.busy_blocks && block::thread() == 0) {
+      mailbox.post(cut.outputs + this_block() - cut.busy_blocks, T{}, round_);
+    }
+    if (this_block() < blocks() - 1) return;  // the last block has the least to do, so it pads
+    mailbox.pad(plan_.posted[which], block::thread(), round_);
+    if (which == qkv) plan_.mail.attended.pad(plan_.heads * plan_.head_size, block::thread(), round_);
+  }
+
+  __device__ void attend(int layer, int position) {
+    PagedCache<T> cache = job_.cache;
+    cache.keys.data += layer * job_.cache_stride;
+    cache.values.data += layer * job_.cache_stride;
+    cache.page_size = general::Cache<T>::page_size;  // as constants, these save divisions
+    cache.layout = PageLayout::hnd;
+    const float scale = plan_.scale_scores_by_layer
+                            ? __fdividef(plan_.score_scale, static_cast<float>(layer + 1))
+                            : plan_.score_scale;
+    Attention<T>{plan_, cache, position, scale, round_, watch_}();
+  }
+
+  __device__ static void spin(long long cycles) {
+    for (const long long start = clock64(); clock64() - start < cycles;) continue;
+  }
+
+  __device__ void lap([[maybe_unused]] StageTimes::Stage stage) {
+    if constexpr (Timed) {
+      if (block::thread() != 0) return;
+      const long long now = clock64();
+      header().cycles[stage] += now - last_lap_;
+      last_lap_ = now;
+    }
+  }
+
+  const Plan<T>& plan_;
+  const general::Steps<T>& job_;
+  Multiplier<T> multiplier_;
+  Residual<T> residual_;
+  Watch watch_;
+  unsigned round_ = 0;  // one for each layer of each step
+  long long last_lap_ = 0;
+};
+
+/// Makes up to `job.count` steps of the batch's first sample. Launch it cooperatively, with zeros in the
+/// mailboxes.
+template <class T, bool Timed>
+__global__ void __launch_bounds__(block_threads, 1)
+    kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ general::Steps<T> job) {
+  general::Batch& batch = *job.batch;
+  Draw draw{batch.draws[0].sample, batch.positions[0]};
+  if (draw.position < 0) return;
+  // Padding meets weights of zero, and so must not be NaN.
+  for (int i = offsetof(Header, moments) + 4 * block::thread(); i < plan.shared.ring.offset;
+       i += 4 * block_threads)
+    *shared_at<int>(i) = 0;
+  __syncthreads();
+  if (block::thread() < plan.rope.pairs)
+    shared_at<float>(plan.shared.frequencies)[block::thread()] = plan.rope.frequencies[block::thread()];
+
+  Stepper<T, Timed> stepper(plan, job);
+  const bool keeps_the_books = this_block() == 0 && from_last() == 0;
+  const int last_position = batch.last_positions[0];
+  int token = batch.ids[0];
+  int* row = batch.rows[0];
+  for (int step = 0; step < job.count && draw.position >= 0; ++step) {
+    const Outcome outcome = stepper.step(token, draw);
+    if (outcome.failed) {
+      plan.signals->timed_out = 1;
+      break;
+    }
+    token = outcome.token;
+    const bool goes_on = draw.position < last_position && !outcome.cancelled && !job.end_tokens.ends(token);
+    draw.position = goes_on ? draw.position + 1 : -1;
+    if (goes_on && job.penalty.seen.data != nullptr && from_last() == 0 &&
+        token / plan.cuts[head].block_outputs == this_block()) {
+      job.penalty.seen.data[token] = 1;
+    }
+    if (!keeps_the_books) continue;
+    *row++ = batch.ids[0] = token;
+    batch.rows[0] = row;
+    batch.positions[0] = draw.position;
+    *job.running = goes_on ? 1 : 0;
+    if (Timed) ++plan.cycles[StageTimes::count];
+  }
+  stepper.end();
+  if (Timed && this_block() == 0 && block::thread() == 0) {
+    for (int stage = 0; stage < StageTimes::count; ++stage) plan.cycles[stage] += header().cycles[stage];
+  }
+}
+
+}  // namespace microgpt::detail::grid

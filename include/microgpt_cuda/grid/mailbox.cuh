@@ -1,0 +1,99 @@
+// Hands values from any blocks of a cooperative launch to any others, in one trip through the L2 cache.
+//
+// Each value travels in one word with the number of its round, and readers poll the words themselves. There
+// is no flag and no barrier, and so no second trip.
+//
+// Why that is sound:
+//  1. A word is stored and loaded whole, by relaxed operations of GPU scope. So a reader that sees this
+//  round's number
+//     has this round's value. No order between words is needed, and none is given.
+//  2. A word must not be posted again until all its readers have it. The caller sees to that: between two
+//  rounds of one
+//     mailbox, the writer collects something that every reader posted after it had read. That post depends on
+//     the read, through its value or through the branch that ended the wait, so the read cannot see the later
+//     store.
+//  3. A mailbox is zero at the start of a launch, and rounds count from 1. A 16-bit value has only 16 bits of
+//  its
+//     round, so each of its words must be posted at least once in 65,535 rounds.
+//  4. It orders no other memory. To hand over ordinary stores too, put __syncthreads() and then
+//  __threadfence() before
+//     the post, and __threadfence() and then __syncthreads() after the collect: a release and an acquire.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "microgpt_cuda/core/size.hpp"
+#include "microgpt_cuda/grid/watch.cuh"
+
+namespace microgpt::grid {
+
+/// A view of an array of `T`s, of 2 or 4 bytes, on their way between blocks.
+template <class T>
+class Mailbox {
+  static_assert(sizeof(T) == 2 || sizeof(T) == 4);
+  using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
+  using Word = std::conditional_t<sizeof(T) == 2, std::uint32_t, std::uint64_t>;
+  static constexpr int value_bits = 8 * sizeof(T);
+
+ public:
+  /// The neighbouring values that one load brings.
+  static constexpr int run = 16 / sizeof(Word);
+  struct alignas(sizeof(T) * run) Run {
+    T values[run];
+  };
+
+  /// The global memory that `size` values take, in whole cache lines.
+  static constexpr std::size_t bytes(int size) { return sizeof(Word) * round_up(size, 128 / sizeof(Word)); }
+
+  Mailbox() = default;
+  /// `memory` is aligned to 16 bytes.
+  explicit Mailbox(void* memory) : words_(static_cast<Word*>(memory)) {}
+
+  /// For any one thread.
+  __device__ void post(int index, T value, unsigned round) const {
+    detail::store_relaxed(words_ + index,
+                          static_cast<Word>(round) << value_bits | detail::bit_cast<Bits>(value));
+  }
+
+  /// Posts zeros after the last of `size` values, to the end of its run. `thread` counts from 0 among a few
+  /// that call it.
+  __device__ void pad(int size, int thread, unsigned round) const {
+    if (thread < (-size & (run - 1))) post(size + thread, T{}, round);
+  }
+
+  /// Waits for the runs that hold the values from `begin` to `end` - 1, and calls `use(first, run)` for each.
+  /// All of each run must be posted. Threads `share` the runs in turn, `Depth` each at a time. It has no
+  /// barrier.
+  template <int Depth = 1, class Use>
+  __device__ void collect(int begin, int end, unsigned round, Share share, Watch& watch, Use use) const {
+    const Word tag = static_cast<Word>(round) << value_bits;
+    const int step = share.count * run;
+#pragma unroll 1
+    for (int first = (begin & -run) + share.index * run; first < end; first += Depth * step) {
+      Word words[Depth][run];
+      watch.wait_until([&] {
+        Word differences = 0;
+#pragma unroll
+        for (int i = 0; i < Depth; ++i)
+          detail::load_relaxed(words[i], words_ + (first + i * step < end ? first + i * step : first));
+#pragma unroll
+        for (int i = 0; i < Depth * run; ++i) differences |= words[i / run][i % run] ^ tag;
+        return differences >> value_bits == 0;
+      });
+#pragma unroll
+      for (int i = 0; i < Depth; ++i) {
+        Run values;
+#pragma unroll
+        for (int j = 0; j < run; ++j) values.values[j] = detail::bit_cast<T>(static_cast<Bits>(words[i][j]));
+        if (first + i * step < end) use(first + i * step, values);
+      }
+    }
+  }
+
+ private:
+  Word* words_ = nullptr;
+};
+
+}  // namespace microgpt::grid

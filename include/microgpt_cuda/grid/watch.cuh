@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#include "microgpt_cuda/core/intrinsics.hpp"
+
+namespace microgpt::grid {
+
+/// Global memory, zero at the start of a launch, by which one wait that gives up ends all the others.
+struct alignas(16) Alarm {
+  std::uint32_t words[4];
+};
+
+/// One thread's guard against waiting for ever. Once it has `failed`, its waits end at once and deliver
+/// garbage. So a kernel needs no way out of each wait: it goes on to a point where the whole block can ask,
+/// and returns there.
+class Watch {
+ public:
+  /// A wait gives up after `patience` clock cycles.
+  __device__ Watch(Alarm* alarm, long long patience) : alarm_(alarm), patience_(patience) {}
+
+  __device__ bool failed() const { return failed_; }
+
+  /// Calls `ready()` until it is true, or this wait or any other has given up.
+  template <class Ready>
+  __device__ void wait_until(Ready ready) {
+    constexpr int tries_between_looks = 64;  // at the alarm, which costs a trip to L2 too
+    long long start = 0;
+    for (unsigned tries = 0; !ready() && !failed_; ++tries) {
+      const long long now = clock64();
+      if (start == 0) start = now;
+      if (tries % tries_between_looks < tries_between_looks - 1 || (now - start <= patience_ && !alarmed()))
+        continue;
+      detail::store_relaxed(alarm_->words, 1U);
+      failed_ = true;
+    }
+  }
+
+ private:
+  __device__ bool alarmed() const {
+    Alarm seen;
+    detail::load_relaxed(seen.words, alarm_->words);
+    return seen.words[0] != 0;
+  }
+
+  Alarm* alarm_;
+  long long patience_;
+  bool failed_ = false;
+};
+
+}  // namespace microgpt::grid

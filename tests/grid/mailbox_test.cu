@@ -1,0 +1,112 @@
+#include "microgpt_cuda/grid/mailbox.cuh"
+
+#include "microgpt_cuda/block/threads.cuh"
+#include "microgpt_cuda/core/elements.hpp"
+#include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/core/resources.cuh"
+#include "support/checks.hpp"
+#include "support/target.hpp"
+
+using namespace microgpt;
+
+namespace {
+
+constexpr int per_block = 5;  // so that runs straddle blocks
+constexpr int threads = 64;
+
+struct Relay {
+  int rounds;
+  int slow_block = -1;
+  int silent_block = -1;
+  long long patience = 100'000'000'000;
+};
+
+struct Tally {
+  int wrong, seen, failed;
+};
+
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
+
+template <class T>
+__device__ BitsOf<T> bits_of(T value) {
+  return detail::bit_cast<BitsOf<T>>(value);
+}
+
+template <class T>
+__device__ T value_of(int index, unsigned round) {
+  const unsigned bits = (index + 1) * 2654435761U ^ round * 40503U;
+  return detail::bit_cast<T>(static_cast<BitsOf<T>>(bits));
+}
+
+/// In each round every block posts to one of two mailboxes in turn, and collects what all have posted. With a
+/// release and an acquire, it also hands over an ordinary store.
+template <class T>
+__global__ void relay_kernel(grid::Mailbox<T> even, grid::Mailbox<T> odd, unsigned* plain, grid::Alarm* alarm,
+                             Relay relay, Tally* tally) {
+  const auto me = static_cast<int>(blockIdx.x);
+  const auto blocks = static_cast<int>(gridDim.x);
+  grid::Watch watch(alarm, relay.patience);
+  int wrong = 0;
+  int seen = 0;
+  for (unsigned round = 1; round <= static_cast<unsigned>(relay.rounds); ++round) {
+    const grid::Mailbox<T>& mailbox = round % 2 == 0 ? even : odd;
+    const bool ordered = round % 8 < 2;
+    for (const long long start = clock64();
+         me == relay.slow_block && round % 7 == 0 && clock64() - start < 20'000;)
+      continue;
+    if (ordered && block::thread() == threads - 1) plain[round % 2 * blocks + me] = round;
+    __syncthreads();
+    if (ordered) __threadfence();
+    const int index = me * per_block + block::thread();
+    if (block::thread() < per_block && me != relay.silent_block)
+      mailbox.post(index, value_of<T>(index, round), round);
+    if (me == 0) mailbox.pad(blocks * per_block, block::thread(), round);
+    mailbox.template collect<2>(1, blocks * per_block, round, {block::thread(), threads}, watch,
+                                [&](int first, const auto& run) {
+                                  for (const T value : run.values) {
+                                    const bool wanted = first < blocks * per_block;
+                                    const T expected = wanted ? value_of<T>(first, round) : T{};
+                                    wrong += bits_of(value) == bits_of(expected) ? 0 : 1;
+                                    seen += wanted && round == static_cast<unsigned>(relay.rounds) ? 1 : 0;
+                                    ++first;
+                                  }
+                                });
+    if (ordered) __threadfence();
+    __syncthreads();
+    for (int other = block::thread(); ordered && other < blocks; other += threads)
+      wrong += plain[round % 2 * blocks + other] == round ? 0 : 1;
+  }
+  atomicAdd(&tally->wrong, wrong);
+  atomicAdd(&tally->seen, seen);
+  atomicAdd(&tally->failed, watch.failed() ? 1 : 0);
+}
+
+template <class T>
+Tally run_relay(int blocks, Relay relay) {
+  const std::size_t bytes = grid::Mailbox<T>::bytes(blocks * per_block);
+  const auto memory = upload(std::vector<char>(2 * bytes));
+  const auto plain = upload(std::vector<unsigned>(2 * blocks));
+  const auto alarm = upload(std::vector<grid::Alarm>(1));
+  const auto tally = upload(std::vector<Tally>(1));
+  launch(relay_kernel<T>, {blocks, threads, 0, nullptr, false, true}, grid::Mailbox<T>(memory.data()),
+         grid::Mailbox<T>(memory.data() + bytes), plain.data(), alarm.data(), relay, tally.data());
+  return download(tally)[0];
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("every block gets every value of every round, whichever block is late", "", Half, int) {
+  const int blocks = GENERATE(1, 7, find_gpu().multiprocessors);
+  const bool late = GENERATE(false, true);
+  CAPTURE(blocks, late);
+  const int rounds = test::effort(20, 140'000);  // past the second wrap of a 16-bit round
+  const Tally tally = run_relay<TestType>(blocks, {rounds, late ? blocks / 2 : -1});
+  CHECK(tally.wrong == 0);
+  CHECK(tally.seen == blocks * blocks * per_block);
+  CHECK(tally.failed == 0);
+}
+
+TEST_CASE("a wait for a block that never posts gives up, and so do all later waits") {
+  CHECK(run_relay<int>(3, {test::effort(20, 100'000), -1, 1, 200'000}).failed >= 3);
+}
