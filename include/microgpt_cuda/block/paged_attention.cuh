@@ -6,8 +6,8 @@
 namespace microgpt::block {
 
 /// Attends with `query` over the positions from `begin` to `end` - 1, and calls `store(i, attended)` for each
-/// element i of the head, in some thread. The head size is at most 8 x `Lanes`. `scratch` has a part for each
-/// warp, of which there are 16 at most.
+/// element i of the head, in some thread. The head size is at most 8 x `Lanes`.
+/// `scratch` has a part for each warp, of which there are 16 at most.
 template <int Lanes, class T, class Store>
 __device__ void attend(const T* query, const CachedHead<T>& head, int begin, int end, float scale,
                        float* scratch, Store store) {

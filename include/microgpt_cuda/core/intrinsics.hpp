@@ -90,11 +90,19 @@ MICROGPT_HOST_DEVICE inline std::uint32_t mask_and_set(std::uint32_t bits, std::
 #endif
 }
 
+/// Has `value` worked out by here. The compiler would otherwise leave that until its first use, after a wait.
+MICROGPT_HOST_DEVICE inline int computed_now(int value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("mov.b32 %0, %0;" : "+r"(value));
+#endif
+  return value;
+}
+
 /// The sine and cosine of `angle`, good to about 2^-21 for angles of up to some millions.
 MICROGPT_HOST_DEVICE inline void fast_sincos(float angle, float& sine, float& cosine) {
 #ifdef __CUDA_ARCH__
-  // The instructions are accurate only from -pi to pi. 2 pi is split in two, so that no bit of the rest is
-  // lost.
+  // The instructions are accurate only from -pi to pi.
+  // 2 pi is split in two, so that no bit of the rest is lost.
   const float turns = rintf(angle * 0.15915494F);
   __sincosf(fmaf(turns, 1.7484555e-7F, fmaf(turns, -6.2831855F, angle)), &sine, &cosine);
 #else
@@ -111,8 +119,8 @@ MICROGPT_HOST_DEVICE inline float half_to_float(std::uint16_t bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 #else
-  // With no branch, so that loops of it vectorise, and with no denormal float, which a CPU is slow to
-  // multiply.
+  // With no branch, so that loops of it vectorise, and with no denormal float,
+  // which a CPU is slow to multiply.
   const std::uint32_t shifted = (bits & 0x7fffU) << 13;
   const std::uint32_t special = shifted >= 0x0f800000 ? 0x38000000 : 0;
   const std::uint32_t denormal = shifted < 0x00800000 ? ~0U : 0;
@@ -172,8 +180,8 @@ MICROGPT_HOST_DEVICE inline void prefetch([[maybe_unused]] const void* address, 
 #endif
 }
 
-// Words of 4 or 8 bytes in global memory that other blocks use meanwhile. Each is loaded or stored whole, at
-// the L2 cache, and orders nothing else.
+// Words of 4 or 8 bytes in global memory that other blocks use meanwhile.
+// Each is loaded or stored whole, at the L2 cache, and orders nothing else.
 
 /// `from` is aligned to 16 bytes.
 template <class Word>
@@ -208,9 +216,9 @@ MICROGPT_HOST_DEVICE void store_relaxed(Word* to, Word word) {
 #endif
 }
 
-/// From sm_90 on, one thread can start a copy from global to shared memory that goes on by itself. A
-/// CopyBarrier, in shared memory, counts the bytes of one round of such copies. Elsewhere its functions do
-/// nothing.
+/// From sm_90 on, one thread can start a copy from global to shared memory that goes on by itself.
+/// A CopyBarrier, in shared memory, counts the bytes of one round of such copies.
+/// Elsewhere its functions do nothing.
 struct CopyBarrier {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   static constexpr bool available = true;
@@ -219,8 +227,8 @@ struct CopyBarrier {
     asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.proxy.async;" ::"r"(in_shared(this)) : "memory");
   }
 
-  /// All three are multiples of 16. The bytes are wanted only once, so they are the first to leave the L2
-  /// cache.
+  /// All three are multiples of 16.
+  /// The bytes are wanted only once, so they are the first to leave the L2 cache.
   __device__ void copy(void* to, const void* from, int bytes) {
     asm volatile(
         "{ .reg .b64 policy;\n"

@@ -93,6 +93,7 @@ Graph capture(Enqueue enqueue) {
     enqueue(stream.get());
   } catch (...) {
     if (cudaStreamEndCapture(stream.get(), &recorded) == cudaSuccess) cudaGraphDestroy(recorded);
+    cudaGetLastError();  // or the caller's next check would find the broken capture's error
     throw;
   }
   check(cudaStreamEndCapture(stream.get(), &recorded), "record a graph");
