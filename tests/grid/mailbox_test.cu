@@ -39,6 +39,26 @@ __device__ T value_of(int index, unsigned round) {
   return detail::bit_cast<T>(static_cast<BitsOf<T>>(bits));
 }
 
+/// Counts the wrong values and padding among those of `round`, and returns how many values this thread got.
+template <class T>
+__device__ int collect_round(const grid::Mailbox<T>& mailbox, int size, unsigned round, grid::Watch& watch,
+                             int& wrong) {
+  int seen = 0;
+  const auto look = [&](int index, const auto& run) {
+    for (const T value : run.values) {
+      const T expected = index < size ? value_of<T>(index, round) : T{};
+      wrong += bits_of(value) == bits_of(expected) ? 0 : 1;
+      seen += index++ < size ? 1 : 0;
+    }
+  };
+  mailbox.template collect<2>(1, size, round, {block::thread(), threads}, watch, look);
+  return seen;
+}
+
+__device__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) continue;
+}
+
 /// In each round every block posts to one of two mailboxes in turn, and collects what all have posted. With a
 /// release and an acquire, it also hands over an ordinary store.
 template <class T>
@@ -48,13 +68,11 @@ __global__ void relay_kernel(grid::Mailbox<T> even, grid::Mailbox<T> odd, unsign
   const auto blocks = static_cast<int>(gridDim.x);
   grid::Watch watch(alarm, relay.patience);
   int wrong = 0;
-  int seen = 0;
+  int seen = 0;  // in the last round
   for (unsigned round = 1; round <= static_cast<unsigned>(relay.rounds); ++round) {
     const grid::Mailbox<T>& mailbox = round % 2 == 0 ? even : odd;
     const bool ordered = round % 8 < 2;
-    for (const long long start = clock64();
-         me == relay.slow_block && round % 7 == 0 && clock64() - start < 20'000;)
-      continue;
+    if (me == relay.slow_block && round % 7 == 0) spin(20'000);
     if (ordered && block::thread() == threads - 1) plain[round % 2 * blocks + me] = round;
     __syncthreads();
     if (ordered) __threadfence();
@@ -62,16 +80,7 @@ __global__ void relay_kernel(grid::Mailbox<T> even, grid::Mailbox<T> odd, unsign
     if (block::thread() < per_block && me != relay.silent_block)
       mailbox.post(index, value_of<T>(index, round), round);
     if (me == 0) mailbox.pad(blocks * per_block, block::thread(), round);
-    mailbox.template collect<2>(1, blocks * per_block, round, {block::thread(), threads}, watch,
-                                [&](int first, const auto& run) {
-                                  for (const T value : run.values) {
-                                    const bool wanted = first < blocks * per_block;
-                                    const T expected = wanted ? value_of<T>(first, round) : T{};
-                                    wrong += bits_of(value) == bits_of(expected) ? 0 : 1;
-                                    seen += wanted && round == static_cast<unsigned>(relay.rounds) ? 1 : 0;
-                                    ++first;
-                                  }
-                                });
+    seen = collect_round(mailbox, blocks * per_block, round, watch, wrong);
     if (ordered) __threadfence();
     __syncthreads();
     for (int other = block::thread(); ordered && other < blocks; other += threads)

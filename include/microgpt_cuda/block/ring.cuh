@@ -40,7 +40,7 @@ class Ring {
   /// each stretch, where all three are multiples of 16.
   template <class ForEachPiece>
   __device__ void fill(int bytes, ForEachPiece for_each_piece) {
-    char* slot = start(to_fill_);
+    char* slot = shared_memory<char>() + start(to_fill_);
     detail::CopyBarrier& barrier = barriers_.of_slot[to_fill_];
     to_fill_ = to_fill_ + 1 < place_.slots ? to_fill_ + 1 : 0;
     barrier.expect(bytes);
@@ -57,9 +57,9 @@ class Ring {
     });
   }
 
-  /// Waits for the oldest fill that has not been taken.
-  __device__ const char* take() {
-    const char* slot = start(to_take_);
+  /// Waits for the oldest fill that has not been taken, and gives its offset in `shared_memory`.
+  __device__ int take() {
+    const int slot = start(to_take_);
     barriers_.of_slot[to_take_].wait(parity_);
     if (++to_take_ == place_.slots) {
       to_take_ = 0;
@@ -69,9 +69,7 @@ class Ring {
   }
 
  private:
-  __device__ char* start(int slot) const {
-    return shared_memory<char>() + place_.offset + slot * place_.slot_bytes;
-  }
+  __device__ int start(int slot) const { return place_.offset + slot * place_.slot_bytes; }
 
   const Place& place_;
   Barriers& barriers_;

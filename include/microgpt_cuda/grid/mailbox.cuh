@@ -73,11 +73,14 @@ class Mailbox {
 #pragma unroll 1
     for (int first = (begin & -run) + share.index * run; first < end; first += Depth * step) {
       Word words[Depth][run];
+#pragma unroll
+      for (int i = 0; i < Depth * run; ++i) words[i / run][i % run] = tag;  // for a run past the end
       watch.wait_until([&] {
         Word differences = 0;
 #pragma unroll
-        for (int i = 0; i < Depth; ++i)
-          detail::load_relaxed(words[i], words_ + (first + i * step < end ? first + i * step : first));
+        for (int i = 0; i < Depth; ++i) {
+          if (i == 0 || first + i * step < end) detail::load_relaxed(words[i], words_ + first + i * step);
+        }
 #pragma unroll
         for (int i = 0; i < Depth * run; ++i) differences |= words[i / run][i % run] ^ tag;
         return differences >> value_bits == 0;

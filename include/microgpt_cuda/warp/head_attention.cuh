@@ -79,6 +79,25 @@ class HeadAttention {
     return loaded;
   }
 
+  /// The same where the turn's heads follow one another from `keys` and `values`, and `count` of them exist.
+  /// With `Aligned` they are whole, aligned packs.
+  template <bool Aligned>
+  __device__ static Turn load(const T* keys, const T* values, int head_size, int count) {
+    Turn loaded{};
+    if (start() >= head_size) return loaded;
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      const int place = ::min(position(0, i), count - 1) * head_size + start();
+      const auto pack = [&](const T* from) {
+        return Aligned ? *reinterpret_cast<const Pack<T, run>*>(from)
+                       : Pack<T, run>::load_elements(from, head_size - start());
+      };
+      loaded.keys[i] = pack(keys + place);
+      loaded.values[i] = pack(values + place);
+    }
+    return loaded;
+  }
+
   /// `query` is this lane's elements, and zeros past the head's end. `first` is below `end`.
   template <class Query>
   __device__ void add(const Query& query, float scale, const Turn& loaded, int first, int end) {

@@ -83,8 +83,15 @@ class MICROGPT_LOCAL Generator {
 
   /// The same for one sample, by a persistent kernel.
   void decode(int steps, Loop<T>& loop, const std::function<bool()>& go_on) {
-    const Steps<T> job{steps,          batch_.data(),    cache_.layer(0), cache_.layer_stride(),
-                       logits_.data(), sample_.sampling, penalty_,        end_tokens(),
+    const Steps<T> job{steps,
+                       batch_.data(),
+                       cache_.layer(0).keys.data,
+                       cache_.layer(0).values.data,
+                       cache_.layer_stride(),
+                       logits_.data(),
+                       sample_.sampling,
+                       penalty_,
+                       end_tokens(),
                        running_.data()};
     loop.run(job, longest_ + steps, go_on);
   }
@@ -98,7 +105,8 @@ class MICROGPT_LOCAL Generator {
     copy(batch_.data(), &batch, 1, stream_);
     loop.run({1,
               batch_.data(),
-              cache.layer(0),
+              cache.layer(0).keys.data,
+              cache.layer(0).values.data,
               cache.layer_stride(),
               logits,
               {0},

@@ -15,7 +15,10 @@ template <class T>
 struct Steps {
   int count;  ///< at most
   Batch* batch;
-  PagedCache<T> cache;          ///< the first layer's
+  /// The first layer's, as HND pages of `Cache::page_size` positions. A cache's first sequence has them in
+  /// order.
+  T* keys;
+  T* values;
   std::ptrdiff_t cache_stride;  ///< elements to the next layer's
   float* logits;                ///< gets each step's
   Sampling sampling;

@@ -15,14 +15,16 @@ struct Attention {
   static constexpr int reading_warps = block_warps - 3;
 
   const Plan<T>& plan;
-  PagedCache<T> cache;
+  T* keys;
+  T* values;
   int position;
   float scale;
   unsigned round;
   Watch& watch;
 
   __device__ void operator()() const {
-    const int log2_lanes = plan.head_size <= 64 ? 3 : plan.head_size <= 128 ? 4 : 5;
+    const bool aligned = plan.head_size % 8 == 0;
+    const int log2_lanes = !aligned || plan.head_size > 128 ? 5 : plan.head_size > 64 ? 4 : 3;
     const int log2_turn = (sizeof(T) == 2 ? 7 : 6) - log2_lanes;
     static_assert(warp::HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
     const int turns = (position + (1 << log2_turn) - 1) >> log2_turn;
@@ -33,13 +35,15 @@ struct Attention {
     for (int task = this_block(); task < plan.heads * splits; task += blocks()) {
       const Share split{splits == 1 ? 0 : task / plan.heads, splits};
       const int head = task - split.index * plan.heads;
-      const CachedHead<T> cached{cache, 0, plan.group == 1 ? head : head / plan.group};
-      if (warp::index() >= reading_warps) receive(warp::index() - reading_warps, head, cached.head);
-      log2_lanes == 3   ? sum<8>(cached, split)
-      : log2_lanes == 4 ? sum<16>(cached, split)
-                        : sum<32>(cached, split);
+      const int kv_head = plan.group == 1 ? head : head / plan.group;
+      if (warp::index() >= reading_warps) receive(warp::index() - reading_warps, head, kv_head);
+      if (log2_lanes < 5) {
+        log2_lanes == 3 ? sum<8, true>(kv_head, split) : sum<16, true>(kv_head, split);
+      } else {
+        aligned ? sum<32, true>(kv_head, split) : sum<32, false>(kv_head, split);
+      }
       merge(head, split, 1 + min(reading_warps, turns - split.index * reading_warps));
-      if (split.index == 0 && head == cached.head * plan.group) append(cached.head);
+      if (split.index == 0 && head == kv_head * plan.group) append(kv_head);
       __syncthreads();  // the next task writes there
     }
   }
@@ -53,11 +57,23 @@ struct Attention {
     return shared_at<float>(plan.shared.parts) + index * warp::attention_part_size(plan.head_size);
   }
 
+  __device__ std::ptrdiff_t place(int kv_head, unsigned at) const {
+    constexpr unsigned page_size = general::Cache<T>::page_size;
+    return static_cast<std::ptrdiff_t>((at / page_size * plan.kv_heads + kv_head) * page_size +
+                                       at % page_size) *
+           plan.head_size;
+  }
+
   /// Each warp makes a part. Part 0 is this token's own, and is empty in the later splits. Ends with a
   /// barrier.
-  template <int Lanes>
-  __device__ void sum(const CachedHead<T>& cached, Share split) const {
+  template <int Lanes, bool Aligned>
+  __device__ void sum(int kv_head, Share split) const {
     using Head = warp::HeadAttention<Lanes, T>;
+    static_assert(general::Cache<T>::page_size % Head::turn == 0);
+    const auto load = [&](int first) {
+      return Head::template load<Aligned>(keys + place(kv_head, first), values + place(kv_head, first),
+                                          plan.head_size, position - first);
+    };
     const auto mine = [&](int which) {
       return Head::start() < plan.head_size
                  ? *reinterpret_cast<const Pack<T, Head::run>*>(own(which) + Head::start())
@@ -67,7 +83,7 @@ struct Attention {
     int end = warp::index() < reading_warps ? position : 0;
     const bool reads = first < end;
     typename Head::Turn turn{};
-    if (reads) turn = Head::load(cached, first, end);
+    if (reads) turn = load(first);
     __syncthreads();  // this token's query, key and value are here
 
     const bool newest = warp::index() == block_warps - 1;
@@ -83,7 +99,7 @@ struct Attention {
       while (first < end) {
         sums.add(query, scale, turn, first, end);
         first += split.count * reading_warps * Head::turn;
-        if (first < end) turn = Head::load(cached, first, end);
+        if (first < end) turn = load(first);
       }
       sums.store(part(newest ? 0 : warp::index() + 1), plan.head_size);
     }
@@ -93,7 +109,7 @@ struct Attention {
   /// For a warp: waits for the head's query, key or value, and rotates it.
   __device__ void receive(int which, int head, int kv_head) const {
     const int head_size = plan.head_size;
-    const int begin = (which == 0 ? head : plan.heads + (which - 1) * cache.heads + kv_head) * head_size;
+    const int begin = (which == 0 ? head : plan.heads + (which - 1) * plan.kv_heads + kv_head) * head_size;
     T* const elements = own(which);
     plan.mail.outputs[qkv].collect(begin, begin + head_size, round, {warp::lane(), warp::size}, watch,
                                    [&](int first, const auto& run) {
@@ -117,10 +133,8 @@ struct Attention {
 
   __device__ void append(int kv_head) const {
     if (block::thread() >= plan.head_size) return;
-    const std::ptrdiff_t place = std::ptrdiff_t{cache.page(0, position)} * cache.keys.stride +
-                                 cache.offset(position, kv_head) + block::thread();
-    cache.keys.data[place] = own(1)[block::thread()];
-    cache.values.data[place] = own(2)[block::thread()];
+    keys[place(kv_head, position) + block::thread()] = own(1)[block::thread()];
+    values[place(kv_head, position) + block::thread()] = own(2)[block::thread()];
   }
 
   /// Calls `use(i, attended)` for each element of the head, over the first `count` parts.

@@ -42,7 +42,7 @@ struct Cut {
   int bands = 0;         ///< of both halves
   int band_weight_bytes = 0;
   int band_group_bytes = 0;
-  int tasks = 0;         ///< for a warp: a pair of rows, or a band of 4-bit weights
+  int tasks = 0;         ///< no more than the warps: each is a pair of rows, or a band of 4-bit weights
   int log2_sharers = 0;  ///< the warps that share a task's inputs
 
   Cut() = default;
@@ -59,9 +59,10 @@ struct Cut {
       return slot_bytes / halves / (weight_bytes(count, bytes) + group_bytes(count, bytes));
     };
     const auto evenly = [](int count, int most) { return pieces(count, pieces(count, most)); };
+    const int most_bands =
+        std::min(most_chunk_outputs >> log2_band_rows, (bytes == 0 ? 1 : 2) * block_warps / halves);
     const int block_bands = pieces(pieces(outputs, 1 << log2_band_rows), blocks);
-    const int chunk_bands =
-        evenly(block_bands, std::clamp(fitting(inputs), 1, most_chunk_outputs >> log2_band_rows));
+    const int chunk_bands = evenly(block_bands, std::clamp(fitting(inputs), 1, most_bands));
     block_outputs = block_bands << log2_band_rows;
     busy_blocks = pieces(outputs, block_outputs);
     chunk_outputs = chunk_bands << log2_band_rows;

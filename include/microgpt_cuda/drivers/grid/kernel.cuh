@@ -1,7 +1,6 @@
-// The persistent kernel for large models: one launch, with a block on every multiprocessor, runs all the
-// layers, the sampler and the token loop. Each stage waits for its input in a mailbox, multiplies it by rows
-// that are already in shared memory, and posts its outputs. There is no barrier across the grid inside a
-// layer.
+// The persistent kernel for large models: one launch, with a block on every multiprocessor, runs the layers,
+// the sampler and the token loop. Each stage waits for its input in a mailbox, multiplies it by rows that are
+// already in shared memory, and posts its outputs. No layer has a barrier across the grid.
 #pragma once
 
 #include "microgpt_cuda/drivers/grid/attention.cuh"
@@ -23,20 +22,25 @@ class Stepper {
   __device__ Outcome step(int token, Draw draw) {
     residual_.embed(token, draw.position);
     lap(StageTimes::embed);
+    // One body for the four products keeps the code within the instruction cache.
 #pragma unroll 1
     for (int stage = 0; stage < 4 * plan_.layers; ++stage) {
+      const int layer = stage >> 2;
       const auto which = static_cast<Which>(stage & 3);
       if (which == qkv) ++round_;
-      const auto biases = multiplier_.load_biases(which, stage >> 2);
-      await_input(which, stage >> 2, draw.position);
-      lap(StageTimes::Stage(StageTimes::attention_norm + 2 * which + (which > qkv ? 1 : 0)));
-      multiply_and_post(which, stage >> 2, biases);
-      lap(StageTimes::Stage(StageTimes::qkv + 2 * which + (which > qkv ? 1 : 0)));
+      if (which == attention_output) attend(layer, draw.position);
+      const auto ready = multiplier_.prepare(which, layer);
+      await_input(which, layer);
+      lap(timer_of(which) - 1);
+      multiply_and_post(which, layer, ready);
+      lap(timer_of(which));
     }
+    const auto ready = multiplier_.prepare(head, 0);
     residual_.add_and_normalize(mlp_down, round_, plan_.norms[2], 0, watch_);
     lap(StageTimes::final_norm);
     Sampler<T> sampler(plan_, job_, draw);
-    multiplier_.multiply(head, 0, {}, [&](int id, float logit, float /*gated*/) { sampler.take(id, logit); });
+    multiplier_.multiply(head, 0, ready,
+                         [&](int id, float logit, float /*gated*/) { sampler.take(id, logit); });
     lap(StageTimes::head);
     const Outcome outcome = sampler.finish(round_, watch_);
     lap(StageTimes::sample);
@@ -49,35 +53,33 @@ class Stepper {
   /// What comes before each of a layer's four products:
   ///
   ///     qkv                the norm of the residual stream, once it has the last layer's update
-  ///     attention_output   attention, and then all the heads' results
+  ///     attention_output   all the heads' attention
   ///     mlp_up             the norm of the stream, once it has attention's update
   ///     mlp_down           the hidden units
-  __device__ void await_input(Which which, int layer, int position) {
+  __device__ void await_input(Which which, int layer) {
     if (!is_update(which)) {
       const bool first = which == qkv;
       const unsigned round = !first ? round_ : layer > 0 ? round_ - 1 : 0;
       return residual_.add_and_normalize(first ? mlp_down : attention_output, round,
                                          plan_.norms[first ? 0 : 1], layer, watch_);
     }
+    if (this_block() == plan_.delay.block) spin(plan_.delay.cycles);
     const auto keep = [&](int first, const auto& run) {
       *shared_at<typename Mailbox<T>::Run>(plan_.shared.input + first * sizeof(T)) = run;
     };
-    const Share share{block::thread(), block_threads};
-    if (which == attention_output) {
-      attend(layer, position);
-      lap(StageTimes::attention);
-      plan_.mail.attended.collect(0, plan_.heads * plan_.head_size, round_, share, watch_, keep);
-    } else {
-      if (this_block() == plan_.delay.block) spin(plan_.delay.cycles);
-      plan_.mail.outputs[mlp_up].template collect<2>(0, plan_.posted[mlp_up], round_, share, watch_, keep);
+    const Share share{block::thread(), polling_threads};
+    if (share.index < share.count && which == attention_output) {
+      plan_.mail.attended.template collect<2>(0, plan_.heads * plan_.head_size, round_, share, watch_, keep);
+    } else if (share.index < share.count) {
+      plan_.mail.outputs[mlp_up].template collect<4>(0, plan_.posted[mlp_up], round_, share, watch_, keep);
     }
     __syncthreads();
   }
 
-  __device__ void multiply_and_post(Which which, int layer, typename Multiplier<T>::Biases biases) {
+  __device__ void multiply_and_post(Which which, int layer, const typename Multiplier<T>::Ready& ready) {
     const Mailbox<T>& mailbox = plan_.mail.outputs[which];
     const Cut& cut = plan_.cuts[which];
-    multiplier_.multiply(which, layer, biases, [&](int output, float product, float up) {
+    multiplier_.multiply(which, layer, ready, [&](int output, float product, float up) {
       if (which == mlp_up) product = activate(plan_.activation, product) * (cut.halves == 2 ? up : 1);
       mailbox.post(output, from_float<T>(product), round_);
     });
@@ -90,22 +92,24 @@ class Stepper {
   }
 
   __device__ void attend(int layer, int position) {
-    PagedCache<T> cache = job_.cache;
-    cache.keys.data += layer * job_.cache_stride;
-    cache.values.data += layer * job_.cache_stride;
-    cache.page_size = general::Cache<T>::page_size;  // as constants, these save divisions
-    cache.layout = PageLayout::hnd;
+    const std::ptrdiff_t start = layer * job_.cache_stride;
     const float scale = plan_.scale_scores_by_layer
                             ? __fdividef(plan_.score_scale, static_cast<float>(layer + 1))
                             : plan_.score_scale;
-    Attention<T>{plan_, cache, position, scale, round_, watch_}();
+    Attention<T>{plan_, job_.keys + start, job_.values + start, position, scale, round_, watch_}();
+    lap(StageTimes::attention);
   }
 
   __device__ static void spin(long long cycles) {
     for (const long long start = clock64(); clock64() - start < cycles;) continue;
   }
 
-  __device__ void lap([[maybe_unused]] StageTimes::Stage stage) {
+  /// That of the wait for its input is the one before.
+  __device__ static int timer_of(Which which) {
+    return which == qkv ? StageTimes::qkv : StageTimes::attention_output + 2 * (which - attention_output);
+  }
+
+  __device__ void lap([[maybe_unused]] int stage) {
     if constexpr (Timed) {
       if (block::thread() != 0) return;
       const long long now = clock64();

@@ -133,6 +133,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
     plan_.width = config.width;
     plan_.inverse_width = 1 / static_cast<float>(config.width);
     plan_.heads = config.heads;
+    plan_.kv_heads = config.kv_heads();
     plan_.group = config.heads / config.kv_heads();
     plan_.head_size = config.head_size();
     plan_.blocks_per_head = std::clamp(grid_.blocks / config.heads, 1, most_splits);

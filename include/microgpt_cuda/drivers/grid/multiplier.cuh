@@ -10,10 +10,15 @@ namespace microgpt::detail::grid {
 template <class T>
 class Multiplier {
  public:
-  /// An output's bias, and in a gated matrix that of its second half.
-  struct Biases {
-    T first = {};
-    T second = {};
+  /// A thread's part in a product, ready for the moment that the input is there.
+  struct Ready {
+    int slot;      ///< where the first chunk is in shared memory, or 0 for a block with no rows
+    int bands[2];  ///< where in a slot its warp's pair of rows lies, or its 4-bit band and that band's groups
+    Share share;   ///< of the inputs; the count is 0 for a warp with no task
+    int partial_sum;  ///< where the warp's first goes, among [rows of both halves, sharers]
+    int end;          ///< of the block's outputs
+    std::uint32_t
+        biases[2];  ///< the bits of its output's, and of the second half's. Converting would wait for them
   };
 
   /// Starts the first fills, and ends with a barrier.
@@ -32,51 +37,61 @@ class Multiplier {
     for (int slot = 0; slot < slots_in_use(); ++slot) ring_.take();
   }
 
-  /// Asks for this thread's biases in the block's first chunk, which then arrive during the wait for the
-  /// input.
-  __device__ Biases load_biases(Which which, int layer) const {
-    if (from_last() >= most_chunk_outputs) return {};
-    return load_biases(which, layer, plan_.cuts[which].first_output(this_block()) + from_last());
+  /// For the next matrix, which is `which`.
+  __device__ Ready prepare(Which which, int layer) {
+    const Cut& cut = plan_.cuts[which];
+    const int task = warp::index() >> cut.log2_sharers;
+    const int sharer = warp::index() - (task << cut.log2_sharers);
+    const bool int4 = sizeof(T) == 2 && cut.element_bytes == 0;
+    const int row = int4 ? task * Int4Shape::tile_rows + 2 * warp::quad() : 2 * task;
+    const int second = int4 ? cut.bands * cut.band_weight_bytes + task * cut.band_group_bytes
+                            : min(row + 1, cut.bands - 1) * cut.band_weight_bytes;
+    Ready ready{this_block() < cut.busy_blocks ? ring_.take() : 0,
+                {computed_now((int4 ? task : row) * cut.band_weight_bytes), computed_now(second)},
+                {computed_now(sharer), computed_now(task < cut.tasks ? 1 << cut.log2_sharers : 0)},
+                computed_now((row << cut.log2_sharers) + sharer),
+                computed_now(cut.end_output(this_block())),
+                {0, 0}};
+    if (from_last() < cut.chunk_outputs)
+      load_biases(ready, which, layer, cut.first_output(this_block()) + from_last());
+    return ready;
   }
 
-  /// Multiplies the block's input by its rows of the next matrix, which is `which`. Calls `finish(output,
-  /// product, second_half's)` in one of the last threads for each. It needs a barrier after the input is
-  /// written, and is done with the input on return.
+  /// Multiplies the block's input by its rows of that matrix. Calls `finish(output, product, second_half's)`
+  /// in one of the last threads for each. It needs a barrier after the input is written, and is done with the
+  /// input on return.
   template <class Finish>
-  __device__ void multiply(Which which, int layer, Biases biases, Finish finish) {
+  __device__ void multiply(Which which, int layer, Ready ready, Finish finish) {
+    if (ready.slot == 0) return;
     const Cut& cut = plan_.cuts[which];
-    const int end = cut.end_output(this_block());
     int input = 0;
     float2 totals{0, 0};
 #pragma unroll 1
-    for (int first = cut.first_output(this_block()); first < end;) {
+    for (int first = cut.first_output(this_block());; ready.slot = ring_.take()) {
       float* partial_sums = header().partial_sums[turn_ ^= 1];
-      multiply_chunk(cut, input, ring_.take(), partial_sums);
-      input += cut.chunk_inputs;
+      if (ready.share.count > 0) multiply_task(cut, ready, input, partial_sums + ready.partial_sum);
       const int output = first + from_last();
-      const bool finishes = from_last() < cut.chunk_outputs && output < end;
-      if (input >= cut.inputs) {
-        input = 0;
-        first += cut.chunk_outputs;
-      }
+      const bool finishes = from_last() < cut.chunk_outputs && output < ready.end;
+      input = input + cut.chunk_inputs < cut.inputs ? input + cut.chunk_inputs : 0;
+      if (input == 0) first += cut.chunk_outputs;
       __syncthreads();
 
       if (finishes) {
         totals.x += add_up(partial_sums, from_last(), cut);
         if (cut.halves == 2) totals.y += add_up(partial_sums, cut.chunk_outputs + from_last(), cut);
-      }
-      if (finishes && input == 0) {
-        finish(output, totals.x + to_float(biases.first), totals.y + to_float(biases.second));
-        totals = {0, 0};
-        if (first < end) biases = load_biases(which, layer, first + from_last());
+        if (input == 0) {
+          finish(output, totals.x + bias(ready, 0), totals.y + bias(ready, 1));
+          totals = {0, 0};
+          if (first < ready.end) load_biases(ready, which, layer, first + from_last());
+        }
       }
       fill();
+      if (first >= ready.end) return;
     }
   }
 
  private:
-  /// In a warp that finishes no output.
-  static constexpr int filler = block_threads - most_chunk_outputs - warp::size;
+  using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
 
   /// A block of a large grid may have no row of a small model at all.
   __device__ int slots_in_use() const {
@@ -85,16 +100,21 @@ class Multiplier {
     return any ? plan_.shared.ring.slots : 0;
   }
 
-  __device__ Biases load_biases(Which which, int layer, int output) const {
+  __device__ void load_biases(Ready& ready, Which which, int layer, int output) const {
     const Cut& cut = plan_.cuts[which];
-    const T* bias = plan_.of_layer(plan_.products[which].bias, layer);
-    if (bias == nullptr || output >= cut.outputs) return {};
-    return {bias[output], bias[(cut.halves - 1) * cut.outputs + output]};
+    const auto* biases = reinterpret_cast<const Bits*>(plan_.of_layer(plan_.products[which].bias, layer));
+    if (biases == nullptr || output >= cut.outputs) return;
+    ready.biases[0] = biases[output];
+    if (cut.halves == 2) ready.biases[1] = biases[cut.outputs + output];
+  }
+
+  __device__ static float bias(const Ready& ready, int half) {
+    return to_float(bit_cast<T>(static_cast<Bits>(ready.biases[half])));
   }
 
   /// After the head it starts over, for the next step.
   __device__ void fill() {
-    if (!block::Ring::fills(filler)) return;
+    if (!block::Ring::fills(filling_thread)) return;
     const auto which = [&] { return ahead_.stage == 4 * plan_.layers ? head : ahead_.stage & 3; };
     while (ahead_.output >= plan_.cuts[which()].end_output(this_block())) {
       ahead_.stage = which() == head ? 0 : ahead_.stage + 1;
@@ -131,35 +151,25 @@ class Multiplier {
     if (ahead_.input == 0) ahead_.output += cut.chunk_outputs;
   }
 
-  /// `partial_sums` gets [rows of both halves, sharers]. A row that the chunk lacks gets nonsense.
-  __device__ void multiply_chunk(const Cut& cut, int input, const char* slot, float* partial_sums) const {
+  /// A row that the chunk lacks gets nonsense, which no thread reads.
+  __device__ void multiply_task(const Cut& cut, const Ready& ready, int input, float* partial_sum) const {
     const T* x = shared_at<T>(plan_.shared.input) + input;
     const int inputs = min(cut.chunk_inputs, cut.inputs - input);
-    const Share share{warp::index() & ((1 << cut.log2_sharers) - 1), 1 << cut.log2_sharers};
-    const auto keep = [&](int row, float2 products) {
-      partial_sums[(row << cut.log2_sharers) + share.index] = products.x;
-      partial_sums[((row + 1) << cut.log2_sharers) + share.index] = products.y;
+    const auto keep = [&](float2 products) {
+      partial_sum[0] = products.x;
+      partial_sum[ready.share.count] = products.y;
     };
-#pragma unroll 1
-    for (int task = warp::index() >> cut.log2_sharers; task < cut.tasks;
-         task += block_warps >> cut.log2_sharers) {
-      const auto band = [&](int index) { return slot + index * cut.band_weight_bytes; };
-      if constexpr (sizeof(T) == 2) {
-        if (cut.element_bytes == 0) {
-          const auto* groups =
-              reinterpret_cast<const std::uint32_t*>(band(cut.bands) + task * cut.band_group_bytes);
-          const float2 products =
-              warp::dot_band(reinterpret_cast<const std::uint32_t*>(band(task)), groups, x, inputs, share);
-          if (warp::lane<warp::quad_size>() == 0)
-            keep(task * Int4Shape::tile_rows + 2 * warp::quad(), products);
-          continue;
-        }
+    if constexpr (sizeof(T) == 2) {
+      if (cut.element_bytes == 0) {
+        const auto words = [&](int i) { return shared_at<std::uint32_t>(ready.slot + ready.bands[i]); };
+        const float2 products = warp::dot_band(words(0), words(1), x, inputs, ready.share);
+        if (warp::lane<warp::quad_size>() == 0) keep(products);
+        return;
       }
-      const float2 products = warp::dot_pair(
-          reinterpret_cast<const T*>(band(2 * task)),
-          reinterpret_cast<const T*>(band(min(2 * task + 1, cut.bands - 1))), x, inputs, share);
-      if (warp::lane() == 0) keep(2 * task, products);
     }
+    const auto row = [&](int i) { return shared_at<T>(ready.slot + ready.bands[i]); };
+    const float2 products = warp::dot_pair(row(0), row(1), x, inputs, ready.share);
+    if (warp::lane() == 0) keep(products);
   }
 
   __device__ static float add_up(const float* partial_sums, int row, const Cut& cut) {

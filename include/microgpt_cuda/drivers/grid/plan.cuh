@@ -64,7 +64,7 @@ struct Signals {
 
 template <class T>
 struct Plan {
-  int layers, width, heads, head_size;
+  int layers, width, heads, kv_heads, head_size;
   int group;  ///< the query heads for each KV head
   int blocks_per_head;
   float inverse_width;
@@ -107,8 +107,13 @@ __device__ inline Header& header() { return *shared_memory<Header>(); }
 __device__ inline int this_block() { return static_cast<int>(blockIdx.x); }
 __device__ inline int blocks() { return static_cast<int>(gridDim.x); }
 
-/// The first threads of a block poll. Whatever else must wait for global memory meanwhile is left to the last
-/// ones, since a warp's loads return in order.
+// Between two stages the warps have different things to wait for, and so wait at the same time: the first
+// poll, the next load a norm's weights, one fills the ring, and the last four finish the outputs and load
+// their biases.
+inline constexpr int polling_threads = block_threads / 2;
+inline constexpr int filling_thread = block_threads - most_chunk_outputs - warp::size;
+
 __device__ inline int from_last() { return block_threads - 1 - block::thread(); }
+__device__ inline int before_filler() { return (filling_thread - 1 - block::thread()) & (block_threads - 1); }
 
 }  // namespace microgpt::detail::grid

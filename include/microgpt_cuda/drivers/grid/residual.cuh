@@ -70,7 +70,8 @@ class Residual {
   /// They arrive while the first warps wait. A norm with none gets ones and zeros.
   __device__ void load_weights(const Norm<T>& norm, int layer) const {
 #pragma unroll 1
-    for (int first = from_last() * pack_size<T>; first < plan_.width; first += block_threads * pack_size<T>) {
+    for (int first = before_filler() * pack_size<T>; first < plan_.width;
+         first += block_threads * pack_size<T>) {
       const auto load = [&](const T* weights, float otherwise) {
         if (weights == nullptr) return Pack<T>::of([&](int /*i*/) { return otherwise; });
         return *reinterpret_cast<const Pack<T>*>(plan_.of_layer(weights, layer) + first);

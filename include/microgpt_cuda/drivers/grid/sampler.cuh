@@ -73,8 +73,8 @@ class Sampler {
   /// A barrier for the whole grid, with a release and an acquire, that gives the first of the blocks' ranks.
   __device__ warp::Rank meet(const Mailbox<int>& mailbox, warp::Rank mine, unsigned round, Watch& watch,
                              Outcome& outcome) const {
-    __syncthreads();
-    if (block::thread() == 0) {
+    // A block that has failed stays silent, so that no other takes its nonsense for a token.
+    if (__syncthreads_or(static_cast<int>(watch.failed())) == 0 && block::thread() == 0) {
       __threadfence();
       mailbox.post(2 * this_block(), mine.key, round);
       mailbox.post(2 * this_block() + 1, mine.token, round);
@@ -88,7 +88,7 @@ class Sampler {
                       if (index == 2 * blocks()) cancelled = run.values[0];
                       if (index < 2 * blocks() && theirs.ahead_of(best)) best = theirs;
                     });
-    if (block::thread() <= blocks()) __threadfence();
+    if (block::thread() <= blocks()) __threadfence();  // in each thread that has collected
     outcome.cancelled = __syncthreads_or(cancelled) != 0;
     outcome.failed = __syncthreads_or(static_cast<int>(watch.failed())) != 0;
     return first(best);
