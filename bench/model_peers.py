@@ -110,7 +110,7 @@ class Tuned:
         size = (2, work["prompts"], work["kv_heads"], length, work["width"] // self.heads)
         self.caches = [torch.zeros(size, device=DEVICE, dtype=model.dtype) for _ in self.weights]
         options = {"coordinate_descent_tuning": True} if work["new_tokens"] else {}
-        prepare = (
+        prepare: Callable[[Any], Any] = (
             partial(torch.compile, fullgraph=True, dynamic=False, options=options)
             if compiled
             else lambda f: f

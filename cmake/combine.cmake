@@ -6,8 +6,14 @@ cmake_minimum_required(VERSION 3.22)
 
 foreach(source IN LISTS SOURCES)
   file(STRINGS "${source}" lines ENCODING UTF-8 REGEX "^#include (<|.*\\.(h|hpp|cuh)\")")
-  list(JOIN lines "\n" lines)
-  string(APPEND headers "${lines}\n")
+  cmake_path(GET source PARENT_PATH folder)
+  foreach(line IN LISTS lines)
+    string(REGEX MATCH "\"([^\"]+)\"" quoted "${line}")
+    if(quoted AND EXISTS "${folder}/${CMAKE_MATCH_1}") # the output is not beside it, as the source is
+      set(line "#include \"${folder}/${CMAKE_MATCH_1}\"")
+    endif()
+    string(APPEND headers "${line}\n")
+  endforeach()
 
   set(line "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
   file(STRINGS "${source}" shared REGEX "^namespace [a-z_:]+ {|^[a-z][^(=]* test::[a-z_]+\\(")

@@ -28,11 +28,12 @@ struct Shared {
 };
 
 /// Each of two warps makes one sample.
-__global__ void generate_kernel(int* out, Decoder<>::View model, Options options) {
+__global__ void generate_kernel(int* out, Decoder<>::View model, Sampling sampling,
+                                std::uint64_t first_sample) {
   Shared& shared = *shared_memory<Shared>();
   Decoder<> decoder(model.copied_to(shared.weights), shared.states[warp::index()]);
   for (int token = model.config.start_token; decoder.step(token) != nullptr;) {
-    token = decoder.draw(options.sampling, options.first_sample + warp::index());
+    token = decoder.draw(sampling, first_sample + warp::index());
     if (token == model.config.end_token) break;
     if (warp::lane() == 0) out[16 * warp::index() + decoder.position() - 1] = token;
   }
@@ -59,7 +60,8 @@ TEST_CASE("a decoder in a user's kernel draws an Engine's samples") {
   const test::Generation& expected = fixture.generations.at(4);
   std::vector<int> rows(32, no_token);
   const auto out = upload(rows);
-  launch(generate_kernel, {1, 2 * warp::size, sizeof(Shared)}, out.data(), model.view(), expected.options);
+  launch(generate_kernel, {1, 2 * warp::size, sizeof(Shared)}, out.data(), model.view(),
+         expected.options.sampling, expected.options.first_sample);
   std::copy(expected.samples[0].begin(), expected.samples[0].end(), rows.begin());
   std::copy(expected.samples[1].begin(), expected.samples[1].end(), rows.begin() + 16);
   CHECK(download(out) == rows);

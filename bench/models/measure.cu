@@ -1,5 +1,6 @@
 // Checks and times a large model through the Engine.
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <iomanip>
 #include <random>
@@ -57,7 +58,8 @@ struct ModelRun {
 void check_decode(ModelRun& run, Options options) {
   Ids ids = run.last_prompt;
   ids.resize(std::min<std::size_t>(ids.size(), run.affordable() / 2));
-  options.max_tokens = std::min(*options.max_tokens, run.affordable() / 2);
+  const int count = std::min(options.max_tokens.value_or(INT_MAX), run.affordable() / 2);
+  options.max_tokens = count;
   std::vector<Prompt> prompts = run.prompts;
   prompts.back() = ids;
   const Sample sample = run.engine.generate(prompts, options).back();
@@ -72,8 +74,8 @@ void check_decode(ModelRun& run, Options options) {
         detail::cpu::sample(row, options.sampling, {sample.number, position}) == ids[position + 1] ? 0 : 1;
   }
   // A filter's edge can also let in another token that the GPU just left out.
-  const int allowed = options.sampling.filters() ? *options.max_tokens / 16 : 0;
-  if (wrong > allowed || sample.tokens.size() != static_cast<std::size_t>(*options.max_tokens)) {
+  const int allowed = options.sampling.filters() ? count / 16 : 0;
+  if (wrong > allowed || sample.tokens.size() != static_cast<std::size_t>(count)) {
     throw Error(detail::message(wrong, " of ", sample.tokens.size(), " tokens are not the CPU's"));
   }
 }

@@ -42,7 +42,7 @@ class MICROGPT_LOCAL OnGpu : public Driver {
 /// Makes a `Concrete` driver with the placement's GPU current, and leaves the caller's current afterwards.
 template <class Concrete, class... More>
 MICROGPT_LOCAL std::unique_ptr<Driver> make_gpu_driver(const Model& model, const Placement& placement,
-                                                       More... more) {
+                                                       const More&... more) {
   const Gpu gpu = find_gpu(placement.device);
   const DeviceScope scope(gpu.index);
   return std::make_unique<Concrete>(model, gpu, placement.stream, more...);
