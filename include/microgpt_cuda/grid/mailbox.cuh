@@ -1,23 +1,18 @@
 // Hands values from any blocks of a cooperative launch to any others, in one trip through the L2 cache.
 //
 // Each value travels in one word with the number of its round, and readers poll the words themselves. There
-// is no flag and no barrier, and so no second trip.
+// is no flag and no barrier, and so no second trip. Why that is sound:
 //
-// Why that is sound:
 //  1. A word is stored and loaded whole, by relaxed operations of GPU scope. So a reader that sees this
-//  round's number
-//     has this round's value. No order between words is needed, and none is given.
+//     round's number has this round's value. No order between words is needed, and none is given.
 //  2. A word must not be posted again until all its readers have it. The caller sees to that: between two
-//  rounds of one
-//     mailbox, the writer collects something that every reader posted after it had read. That post depends on
-//     the read, through its value or through the branch that ended the wait, so the read cannot see the later
-//     store.
+//     rounds of one mailbox, the writer collects something that every reader posted after it had read. That
+//     post depends on the read, by its value or by the branch that ended the wait, so the read cannot see
+//     the later store.
 //  3. A mailbox is zero at the start of a launch, and rounds count from 1. A 16-bit value has only 16 bits of
-//  its
-//     round, so each of its words must be posted at least once in 65,535 rounds.
-//  4. It orders no other memory. To hand over ordinary stores too, put __syncthreads() and then
-//  __threadfence() before
-//     the post, and __threadfence() and then __syncthreads() after the collect: a release and an acquire.
+//     its round, so each of its words must be posted at least once in 65,535 rounds.
+//  4. It orders no other memory. To hand over ordinary stores too, put __syncthreads() and __threadfence()
+//     before the post, and __threadfence() and __syncthreads() after the collect: a release and an acquire.
 #pragma once
 
 #include <cstddef>

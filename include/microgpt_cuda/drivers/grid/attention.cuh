@@ -23,8 +23,7 @@ struct Attention {
   Watch& watch;
 
   __device__ void operator()() const {
-    const bool aligned = plan.head_size % 8 == 0;
-    const int log2_lanes = !aligned || plan.head_size > 128 ? 5 : plan.head_size > 64 ? 4 : 3;
+    const int log2_lanes = !aligned() || plan.head_size > 128 ? 5 : plan.head_size > 64 ? 4 : 3;
     const int log2_turn = (sizeof(T) == 2 ? 7 : 6) - log2_lanes;
     static_assert(warp::HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
     const int turns = (position + (1 << log2_turn) - 1) >> log2_turn;
@@ -34,21 +33,27 @@ struct Attention {
         turns <= 2 * reading_warps ? 1 : min(pieces(turns, reading_warps), plan.blocks_per_head);
     for (int task = this_block(); task < plan.heads * splits; task += blocks()) {
       const Share split{splits == 1 ? 0 : task / plan.heads, splits};
-      const int head = task - split.index * plan.heads;
-      const int kv_head = plan.group == 1 ? head : head / plan.group;
-      if (warp::index() >= reading_warps) receive(warp::index() - reading_warps, head, kv_head);
-      if (log2_lanes < 5) {
-        log2_lanes == 3 ? sum<8, true>(kv_head, split) : sum<16, true>(kv_head, split);
-      } else {
-        aligned ? sum<32, true>(kv_head, split) : sum<32, false>(kv_head, split);
-      }
-      merge(head, split, 1 + min(reading_warps, turns - split.index * reading_warps));
-      if (split.index == 0 && head == kv_head * plan.group) append(kv_head);
-      __syncthreads();  // the next task writes there
+      attend(task - split.index * plan.heads, split, log2_lanes, turns);
     }
   }
 
  private:
+  __device__ bool aligned() const { return plan.head_size % 8 == 0; }
+
+  /// Ends with a barrier.
+  __device__ void attend(int head, Share split, int log2_lanes, int turns) const {
+    const int kv_head = plan.group == 1 ? head : head / plan.group;
+    if (warp::index() >= reading_warps) receive(warp::index() - reading_warps, head, kv_head);
+    if (log2_lanes < 5) {
+      log2_lanes == 3 ? sum<8, true>(kv_head, split) : sum<16, true>(kv_head, split);
+    } else {
+      aligned() ? sum<32, true>(kv_head, split) : sum<32, false>(kv_head, split);
+    }
+    merge(head, split, 1 + min(reading_warps, turns - split.index * reading_warps));
+    if (split.index == 0 && head == kv_head * plan.group) append(kv_head);
+    __syncthreads();
+  }
+
   /// The query, then the key, then the value.
   __device__ T* own(int which) const {
     return shared_at<T>(plan.shared.head) + which * general::padded(plan.head_size);
