@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(
   microgpt_cuda
   VERSION 0.0.1
-  DESCRIPTION "Small transformers in one persistent CUDA kernel"
+  DESCRIPTION "Transformers, from microGPT to small Llamas, in one persistent CUDA kernel"
   LANGUAGES CXX)
 
 option(MICROGPT_BUILD_PROGRAMS "Build the command, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})

@@ -194,15 +194,17 @@ TEST_CASE("a wait that times out is an exception, and the GPU goes on working") 
 }
 
 TEST_CASE("cancelling stops the grid kernel inside its launch, and the engine goes on working") {
-  // A step takes 0.1 s on a GPU, so the whole sample would outlast the test's time limit.
-  const int context = test::effort(5, 20'000);
-  Engine engine{endless_model(context), with_blocks(3, {1, test::effort(0, 200'000'000)})};
+  // On a GPU a step takes 0.8 s, so the 1,024 steps of one whole launch would outlast ctest's time limit.
+  const int context = test::effort(5, 2000);
+  Engine engine{endless_model(context), with_blocks(7, {1, test::effort(0, 800'000'000)})};
   const std::vector<int> prompt{3};
+  const Options whole{1, 0, context, {1}};
   int seen = 0;
-  const auto cut =
-      engine.stream(prompt, {1, 0, context, {1}}, [&](const Token& /*token*/) { return ++seen < 3; });
+  const auto cut = engine.stream(prompt, whole, [&](const Token& /*token*/) { return ++seen < 2; });
   CHECK(cut.at(0).finish == Finish::cancelled);
-  CHECK(cut[0].tokens == engine.generate(prompt, {1, 0, 3, {1}}).at(0).tokens);
+  CHECK_THROWS_AS(engine.stream(prompt, whole, [](const Token&) -> bool { throw std::logic_error("stop"); }),
+                  std::logic_error);
+  CHECK(cut[0].tokens == engine.generate(prompt, {1, 0, 2, {1}}).at(0).tokens);
 }
 
 TEST_CASE("a grid that cannot run at once, or a bad setting, is refused") {

@@ -84,7 +84,10 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
     plan_.surveys = surveys_.data();
     plan_.cycles = cycles_.data();
     weight_bytes_ = static_cast<double>(config.parameters()) * sizeof(T) + 2e6 * config.layers;
-    position_bytes_ = static_cast<double>(config.layers) * 2 * config.query_width() * sizeof(T);
+    // Few heads leave most blocks out of attention, and a small head takes as long as one of 256 may.
+    const double attending = std::min(grid_.blocks, config.heads * plan_.blocks_per_head);
+    const int head_size = config.head_size() % 8 == 0 ? std::max(64, config.head_size()) : 256;
+    position_bytes_ = 2.0 * config.layers * config.heads * head_size * sizeof(T) * grid_.blocks / attending;
   }
 
   void run(general::Steps<T> job, int context, const std::function<bool()>& go_on) override {

@@ -44,7 +44,7 @@ struct StageTimes {
 };
 
 struct GridOptions {
-  /// For tests: one block spins for so many clock cycles in each layer.
+  /// For tests: one block spins for so many clock cycles, twice in each layer.
   struct Delay {
     int block = -1;
     long long cycles = 0;

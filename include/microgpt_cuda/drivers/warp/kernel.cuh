@@ -6,6 +6,7 @@
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/drivers/finish_step.cuh"
 #include "microgpt_cuda/drivers/load_shared.cuh"
+#include "microgpt_cuda/drivers/shape.hpp"
 #include "microgpt_cuda/drivers/warp/weights.hpp"
 #include "microgpt_cuda/warp/attention.cuh"
 #include "microgpt_cuda/warp/embed.cuh"
