@@ -1,6 +1,5 @@
 // Attention: a block for each head, and more as the context grows. The cached keys and values are on their
-// way while the block waits for this token's query, key and value, which go from the mailbox straight to its
-// sums.
+// way while the block waits for this token's own, which it takes straight from the mailbox.
 #pragma once
 
 #include "microgpt_cuda/drivers/grid/plan.cuh"
@@ -27,8 +26,7 @@ struct Attention {
     const int log2_turn = (sizeof(T) == 2 ? 7 : 6) - log2_lanes;
     static_assert(warp::HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
     const int turns = (position + (1 << log2_turn) - 1) >> log2_turn;
-    // Merging several blocks' parts takes another hand-over, which costs about as much as two more turns
-    // each.
+    // Merging several blocks' parts takes another hand-over, which costs about two more turns each.
     const int splits =
         turns <= 2 * reading_warps ? 1 : min(pieces(turns, reading_warps), plan.blocks_per_head);
     for (int task = this_block(); task < plan.heads * splits; task += blocks()) {
@@ -69,8 +67,7 @@ struct Attention {
            plan.head_size;
   }
 
-  /// Each warp makes a part. Part 0 is this token's own, and is empty in the later splits. Ends with a
-  /// barrier.
+  /// Each warp makes a part. Part 0 is this token's own, and is empty in later splits. Ends with a barrier.
   template <int Lanes, bool Aligned>
   __device__ void sum(int kv_head, Share split) const {
     using Head = warp::HeadAttention<Lanes, T>;

@@ -17,8 +17,8 @@ class Multiplier {
     Share share;   ///< of the inputs; the count is 0 for a warp with no task
     int partial_sum;  ///< where the warp's first goes, among [rows of both halves, sharers]
     int end;          ///< of the block's outputs
-    std::uint32_t
-        biases[2];  ///< the bits of its output's, and of the second half's. Converting would wait for them
+    /// The bits of its output's, and of the second half's. Converting them would wait for them.
+    std::uint32_t biases[2];
   };
 
   /// Starts the first fills, and ends with a barrier.
