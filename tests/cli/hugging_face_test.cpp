@@ -60,7 +60,7 @@ TEST_CASE("a folder's generation settings hold until a flag is given") {
   }
 }
 
-TEST_CASE("--stop takes one text each time, exactly as given") {
+TEST_CASE("each --stop takes one text, exactly as given") {
   const Json sample = Json::parse(
       test::run({"microgpt", "generate", "--stop", "[t,c]", "--stop", "cat", test::folder_path("llama"),
                  "--stop", "dog", "--prompt", "the cat sat", "--json"})
@@ -100,7 +100,7 @@ TEST_CASE("score keeps the space in a line, adds no end token, and takes a whole
   check_failed(run(by_lines, "QRSTUVWX"), 1, {"line 1", "8 tokens", "raise --context to 7 ", "--whole"});
 }
 
-TEST_CASE("--dtype chooses the type, and info describes a folder") {
+TEST_CASE("the type is what --dtype says, and info describes a folder") {
   const std::string text = run({"info", "llama_grouped"}).output + run({"info", "llama3_version5"}).output;
   for (const char* part : {" in bf16", "4 KV heads", "RoPE", "llama3 scaling", "end 2 or 7", "greedy"}) {
     CAPTURE(part, text);
@@ -123,7 +123,7 @@ TEST_CASE("info describes the model before it fails for want of a driver") {
   CHECK(run({"info", "gpt2", "--dtype", "f16"}).output.find(" 512 bytes a token") != std::string::npos);
 }
 
-TEST_CASE("--dtype w4 changes the logits, and info counts the packed matrices") {
+TEST_CASE("4-bit layers change the logits, and info counts the packed matrices") {
   CHECK(json_of({"logits", "llama_grouped", "--dtype", "w4"}) != json_of({"logits", "llama_grouped"}));
   // A layer's matrices are [96, 32], [32, 32], [128, 32] and [32, 128]. A row is padded to 64 codes, and has
   // one group.

@@ -15,8 +15,11 @@ TEST_CASE("the bundled model is Karpathy's microGPT") {
 TEST_CASE("a model whose parts disagree is refused, with the part named") {
   const auto check_refused = [](auto damage, const std::vector<std::string>& parts) {
     Model model = test::fixture("names").model;
-    damage(model);
-    test::check_throws<ModelError>([&] { validate(model); }, parts);
+    const auto damage_and_validate = [&] {
+      damage(model);  // a tensor refuses a matrix of the wrong size at once
+      validate(model);
+    };
+    test::check_throws<ModelError>(damage_and_validate, parts);
   };
   check_refused([](Model& m) { m.config.heads = 0; }, {"heads is 0"});
   check_refused([](Model& m) { m.config.heads = 3; }, {"3 heads", "16"});
