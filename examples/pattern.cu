@@ -29,7 +29,7 @@ __global__ void match(Decoder::View model, const int* pattern, int length, micro
 
   int token = model.config.start_token;
   for (int i = 0; i < length; ++i) {
-    float* logits = decoder.step(token);
+    float* logits = decoder.feed(token);
     warp::for_each(model.config.vocabulary, [&](int id) {
       const bool allowed = pattern[i] == any_letter ? id != model.config.end_token : id == pattern[i];
       if (!allowed) logits[id] = -HUGE_VALF;

@@ -1,7 +1,6 @@
 // Where a token's time goes in the grid kernel:  microgpt_stage_times [FOLDER]
 // With no folder it runs random weights in GPT-2's shape.
 #include <cstdio>
-#include <numeric>
 
 #include "common/models.hpp"
 #include "common/random_large_model.hpp"
@@ -9,8 +8,7 @@
 #include "microgpt_cuda/engine.hpp"
 
 int main(int argc, char** argv) try {
-  using microgpt::StageTimes;
-  StageTimes times;
+  microgpt::StageTimes times;
   microgpt::Engine engine{argc > 1 ? programs::load_model(argv[1])
                                    : programs::random_large_model(programs::gpt2_config(12, 768, 12), 0),
                           microgpt::timed_grid_driver(times)};
@@ -18,11 +16,12 @@ int main(int argc, char** argv) try {
   engine.generate(prompt, {4, 0, 128, {0}});
   if (times.steps == 0) throw microgpt::Error("every sample ended at its first token, so nothing was timed");
 
-  const double total = std::accumulate(times.cycles.begin(), times.cycles.end(), 0.0);
+  double total = 0;
+  for (const auto& stage : times.stages) total += static_cast<double>(stage.cycles);
   std::printf("%s\n%-24s %14s %6s\n", describe(engine.info()).c_str(), "stage", "cycles a token", "share");
-  for (int stage = 0; stage < StageTimes::count; ++stage) {
-    const auto cycles = static_cast<double>(times.cycles[stage]);
-    std::printf("%-24s %14.0f %5.1f%%\n", StageTimes::names[stage], cycles / static_cast<double>(times.steps),
+  for (const auto& stage : times.stages) {
+    const auto cycles = static_cast<double>(stage.cycles);
+    std::printf("%-24s %14.0f %5.1f%%\n", stage.name, cycles / static_cast<double>(times.steps),
                 100 * cycles / total);
   }
 } catch (const std::exception& error) {

@@ -90,6 +90,7 @@ set(kernel_tests
     ops/sample_test.cu
     ops/softmax_top_k_test.cu
     drivers/choice_test.cu
+    drivers/failure_test.cu
     drivers/general_test.cu
     drivers/grid_test.cu
     decoder_test.cu)
@@ -105,7 +106,17 @@ if(MICROGPT_HAS_CUDA)
   if(NOT MICROGPT_REQUIRE_GPU)
     set(skip_without_gpu SKIP_RETURN_CODE 77)
   endif()
-  catch_discover_tests(gpu_tests TEST_PREFIX gpu. PROPERTIES TIMEOUT 600 ${skip_without_gpu})
+  catch_discover_tests(gpu_tests TEST_SPEC "~[alone]" TEST_PREFIX gpu. PROPERTIES TIMEOUT 600 ${skip_without_gpu})
+  # These fill or count the GPU's memory.
+  catch_discover_tests(gpu_tests TEST_SPEC "[alone]" TEST_PREFIX gpu. PROPERTIES RUN_SERIAL ON ${skip_without_gpu})
+
+  # Code for sm_75 alone, which no later GPU runs.
+  add_executable(other_architecture drivers/other_architecture.cu)
+  target_link_libraries(other_architecture PRIVATE microgpt_models)
+  target_compile_options(other_architecture PRIVATE -Xcompiler=-O0)
+  set_target_properties(other_architecture PROPERTIES CUDA_ARCHITECTURES 75-real)
+  add_test(NAME "gpu.a program built for another GPU says how to rebuild it" COMMAND other_architecture)
+  set_tests_properties("gpu.a program built for another GPU says how to rebuild it" PROPERTIES TIMEOUT 600 ${skip_without_gpu})
 
   add_test(NAME "example.minimal prints names" COMMAND microgpt_minimal)
   set_tests_properties("example.minimal prints names" PROPERTIES PASS_REGULAR_EXPRESSION "driver.*\n([a-z]+\n)+$")

@@ -13,12 +13,12 @@ using Odd = Shape<2, 15, 3, 11, 37, 22>;
 __global__ void feed_kernel(float* out, int* refused, Decoder<Odd>::View model, const int* tokens) {
   Decoder<Odd> decoder(model, *shared_memory<Decoder<Odd>::State>());
   for (int position = 0; position < model.config.context; ++position) {
-    decoder.step(position);
+    decoder.feed(position);
     decoder.rewind(decoder.position() - 1);
-    const float* logits = decoder.step(tokens[position]);
+    const float* logits = decoder.feed(tokens[position]);
     warp::for_each(Odd::vocabulary, [&](int id) { out[position * Odd::vocabulary + id] = logits[id]; });
   }
-  const bool full = decoder.step(0) == nullptr;
+  const bool full = decoder.feed(0) == nullptr;
   if (warp::lane() == 0) *refused = full ? 1 : 0;
 }
 
@@ -32,7 +32,7 @@ __global__ void generate_kernel(int* out, Decoder<>::View model, Sampling sampli
                                 std::uint64_t first_sample) {
   Shared& shared = *shared_memory<Shared>();
   Decoder<> decoder(model.copied_to(shared.weights), shared.states[warp::index()]);
-  for (int token = model.config.start_token; decoder.step(token) != nullptr;) {
+  for (int token = model.config.start_token; decoder.feed(token) != nullptr;) {
     token = decoder.draw(sampling, first_sample + warp::index());
     if (token == model.config.end_token) break;
     if (warp::lane() == 0) out[16 * warp::index() + decoder.position() - 1] = token;

@@ -147,17 +147,17 @@ TEST_CASE("a stop string that is a special token ends a sample at its id") {
 
 TEST_CASE("a driver stops drawing at a stop string") {
   struct Counting final : Driver {
-    void generate(const Request& request, const Sink& sink) override {
-      inner->generate(request, [&](const Job& job) { return ++*draws, sink(job); });
+    void generate(const detail::Request& request, const Sink& sink) override {
+      inner->generate(request, [&](const detail::Job& job) { return ++*draws, sink(job); });
     }
-    void generate_into(const Request& request, int* tokens) override {
+    void generate_into(const detail::Request& request, int* tokens) override {
       inner->generate_into(request, tokens);
     }
-    Matrix logits(const Request& request) override { return inner->logits(request); }
-    void logits_into(const Request& request, MatrixView<float> out) override {
+    Matrix logits(const detail::Request& request) override { return inner->logits(request); }
+    void logits_into(const detail::Request& request, MatrixView<float> out) override {
       inner->logits_into(request, out);
     }
-    std::unique_ptr<Sequence> open(int context) override { return inner->open(context); }
+    std::unique_ptr<detail::Sequence> open(int context) override { return inner->open(context); }
 
     std::unique_ptr<Driver> inner;
     int* draws = nullptr;

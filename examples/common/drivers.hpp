@@ -21,6 +21,6 @@ microgpt::DriverFactory gpu_driver_named(const std::string& name);
 std::optional<std::string> why_no_gpu();
 
 /// In a build with CUDA, so that the tests need not compile that kernel again.
-microgpt::DriverFactory grid_driver_with(const microgpt::GridOptions& options);
+microgpt::DriverFactory grid_driver_with(const microgpt::detail::grid::Setup& setup);
 
 }  // namespace programs

@@ -2,6 +2,7 @@
 
 #include "common/drivers.hpp"
 #include "microgpt_cuda/drivers/best.cuh"
+#include "microgpt_cuda/drivers/graph.cuh"
 #include "microgpt_cuda/drivers/naive.cuh"
 #include "microgpt_cuda/drivers/warp.cuh"
 
@@ -18,8 +19,8 @@ microgpt::DriverFactory gpu_driver_named(const std::string& name) {
   return drivers.at(name);
 }
 
-microgpt::DriverFactory grid_driver_with(const microgpt::GridOptions& options) {
-  return microgpt::grid_driver_with(options);
+microgpt::DriverFactory grid_driver_with(const microgpt::detail::grid::Setup& setup) {
+  return microgpt::detail::grid_factory<false>(setup);
 }
 
 std::optional<std::string> why_no_gpu() { return microgpt::why_no_gpu(); }

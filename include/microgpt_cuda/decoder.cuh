@@ -7,6 +7,7 @@
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/drivers/shape.hpp"
 #include "microgpt_cuda/drivers/warp/kernel.cuh"
+#include "microgpt_cuda/model/model.hpp"
 
 namespace microgpt {
 
@@ -35,15 +36,15 @@ class Decoder {
   __device__ Decoder(const View& model, State& state) : model_(model), state_(state) {}
 
   /// Feeds `token`, which must be in the vocabulary, and returns the next token's logits. They are the
-  /// warp's to read and to change until the next step; call __syncwarp() after a change.
+  /// warp's to read and to change until the next `feed`; call __syncwarp() after a change.
   /// Returns null, and does nothing, where the context is full.
-  __device__ float* step(int token) {
+  __device__ float* feed(int token) {
     if (position_ == model_.config.context) return nullptr;
     detail::warp_forward(model_.config, *model_.weights, state_, token, position_++);
     return state_.logits;
   }
 
-  /// Draws from the last step's logits as they are now, as an Engine would for sample number `sample`.
+  /// Draws from the last logits as they are now, as an Engine would for sample number `sample`.
   __device__ int draw(const Sampling& sampling, std::uint64_t sample) const {
     return warp::sample(state_.logits, AtMost<Shape::vocabulary>{model_.config.vocabulary}, sampling,
                         {sample, position_ - 1});
@@ -69,7 +70,7 @@ class DeviceModel {
   explicit DeviceModel(const Model& model) : config_(model.config) {
     validate(model);
     Shape::require_fit(model.config, "decoder");
-    weights_ = upload(Decoder<Shape>::Weights::from(model).get(), 1);
+    weights_ = upload(Decoder<Shape>::Weights::from(model.weights).get(), 1);
   }
 
   typename Decoder<Shape>::View view() const { return {config_, weights_.data()}; }

@@ -52,9 +52,9 @@ class Engine {
   /// Hands the samples to `on_sample` in order, until it returns false. Memory stays bounded for any count.
   void generate(const Prompts& prompts, const Options& options,
                 const std::function<bool(const Sample&)>& on_sample) {
-    const Request request = make_request(prompts, options);
+    const detail::Request request = make_request(prompts, options);
     detail::SampleReader reader(*model_, options);
-    driver_->generate(request, [&](const Job& job) {
+    driver_->generate(request, [&](const detail::Job& job) {
       return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); });
     });
   }
@@ -63,7 +63,7 @@ class Engine {
   /// Returns the samples so far once that returns false; one that it cut short is `Finish::cancelled`.
   std::vector<Sample> stream(const Prompts& prompts, const Options& options,
                              const std::function<bool(const Token&)>& on_token) {
-    Request request = make_request(prompts, options);
+    detail::Request request = make_request(prompts, options);
     request.eager = true;
     std::vector<Sample> samples;
     detail::SampleReader reader(*model_, options);
@@ -76,7 +76,7 @@ class Engine {
       if (last || !go_on) samples.push_back(reader.sample());
       return go_on;
     };
-    driver_->generate(request, [&](const Job& job) { return reader.read(job, send); });
+    driver_->generate(request, [&](const detail::Job& job) { return reader.read(job, send); });
     return samples;
   }
 
@@ -101,7 +101,7 @@ class Engine {
   /// The same for one prompt after another, left in `out`: [all their tokens, vocabulary]. That is GPU memory
   /// for a GPU driver, and host memory for the CPU's.
   void logits_into(const Prompts& prompts, MatrixView<float> out) {
-    const Request request = make_request(prompts, one_step());
+    const detail::Request request = make_request(prompts, one_step());
     const auto rows = static_cast<int>(request.prompt_ids.size());
     const int columns = model_->config.vocabulary;
     if (out.rows != rows || out.columns != columns) {
@@ -156,7 +156,7 @@ class Engine {
       if (ids.size() > 1) fed.emplace_back(std::vector<int>(ids.begin(), ids.end() - 1));
       targets.insert(targets.end(), ids.begin() + 1, ids.end());
     }
-    const Request request = make_request(std::move(fed), one_step(streams));
+    const detail::Request request = make_request(std::move(fed), one_step(streams));
     if (targets.empty()) return;
     const std::vector<double> each = driver_->log_probabilities(request, targets);
     const double* next = each.data();
@@ -182,13 +182,13 @@ class Engine {
     return result;
   }
 
-  Request make_request(const Prompts& prompts, Options options) const {
+  detail::Request make_request(const Prompts& prompts, Options options) const {
     if (prompts.one_each) options.samples = prompts.list.size();
     validate(options);
     if (!options.stop.empty() && model_->tokenizer.size() == 0)
       throw ArgumentError(
           "the model has no tokenizer, so its samples have no text; leave out the stop strings");
-    Request request;
+    detail::Request request;
     if (prompts.one_each) request.prompt_starts.push_back(0);
     for (const auto& ids :
          for_each_prompt(prompts, [&](const Prompt& prompt) { return prompt.ids(*model_); })) {

@@ -5,7 +5,7 @@ using namespace microgpt;
 
 namespace {
 __global__ void gumbel_kernel(float* out, const std::uint32_t* bits, int count) {
-  for (int i = 0; i < count; ++i) out[i] = gumbel(bits[i]);
+  for (int i = 0; i < count; ++i) out[i] = detail::gumbel(bits[i]);
 }
 
 std::vector<float> noise_of(const std::vector<std::uint32_t>& bits) {
@@ -18,7 +18,7 @@ std::vector<float> noise_of(const std::vector<std::uint32_t>& bits) {
 
 TEST_CASE("Gumbel noise is finite for the lowest and the highest uniform") {
   for (const float value : noise_of({0, 1, 0xffffff00, 0xffffff80, 0xffffffff})) {
-    CHECK(value > lowest_gumbel);
+    CHECK(value > detail::lowest_gumbel);
     CHECK(value < 23);
   }
 }

@@ -22,6 +22,8 @@ TEST_CASE("a buffer hands over its memory when it is moved, and grows on request
 TEST_CASE("running out of GPU memory throws, and the GPU stays usable") {
   test::check_throws<DeviceError>([] { return Buffer<char>(std::size_t{1} << 46); },
                                   {"allocate", "out of memory", "; free some"});
+  test::check_throws<DeviceError>([] { return Buffer<float>((std::size_t{1} << 62) + 1); },
+                                  {"out of memory"});
   CHECK(download(upload(std::vector<int>{7})) == std::vector<int>{7});
 }
 

@@ -113,13 +113,6 @@ TEST_CASE("the folded kernel drops its guards only for weights that cannot overf
   CHECK_FALSE(cannot_overflow(model));
 }
 
-TEST_CASE("a GPU that does not exist is an error") {
-  const int device = GENERATE(-1, 99);
-  test::check_throws<DeviceError>(
-      [&] { Engine{test::fixture("names").model, driver_named("auto"), {device}}; },
-      {"no GPU " + std::to_string(device)});
-}
-
 TEST_CASE("a driver runs on the caller's stream") {
   const test::Fixture fixture = test::fixture("names");
   const test::Generation& expected = fixture.generations.back();

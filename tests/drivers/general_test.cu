@@ -15,8 +15,7 @@ namespace {
 
 std::vector<float> read_rows(MatrixView<float> view) {
   std::vector<float> values(static_cast<std::size_t>(view.rows) * view.columns);
-  for (int row = 0; row < view.rows; ++row)
-    copy(&values[row * view.columns], view.row(row), view.columns, nullptr);
+  copy({values.data(), view.rows, view.columns}, view, nullptr);
   synchronize(nullptr);
   return values;
 }

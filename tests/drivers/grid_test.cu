@@ -13,8 +13,8 @@ using test::tokens_of;
 
 namespace {
 
-DriverFactory with_blocks(int blocks, GridOptions::Delay delay = {}) {
-  return programs::grid_driver_with({blocks, 60, delay});
+DriverFactory with_blocks(int blocks, detail::grid::Delay delay = {}) {
+  return programs::grid_driver_with({{blocks, 60}, nullptr, delay});
 }
 
 /// The logits after each of `ids` from number `first` on. A session gives the kernel single tokens, and its
@@ -184,7 +184,7 @@ TEST_CASE("a wait that times out is an exception, and the GPU goes on working") 
   const std::vector<int> prompt{3};
   const Options options{1, 0, 3, {1}};
   const long long late = MICROGPT_REAL_GPU ? 200'000'000 : 1'000'000;
-  Engine impatient{model, programs::grid_driver_with({3, 1e-4, {1, late}})};
+  Engine impatient{model, programs::grid_driver_with({{3, 1e-4}, nullptr, {1, late}})};
   for (int attempt = 0; attempt < 2; ++attempt) {
     test::check_throws<DeviceError>([&] { impatient.generate(prompt, options); },
                                     {"gave up waiting", "timeout"});
@@ -212,6 +212,6 @@ TEST_CASE("a grid that cannot run at once, or a bad setting, is refused") {
   test::check_throws<UnsupportedError>([&] { Engine(model, with_blocks(100'000)); },
                                        {"100000 blocks", "at once"});
   test::check_throws<ArgumentError>([&] { Engine(model, with_blocks(-1)); }, {"number of blocks is -1"});
-  test::check_throws<ArgumentError>([&] { Engine(model, programs::grid_driver_with({0, 0})); },
+  test::check_throws<ArgumentError>([&] { Engine(model, programs::grid_driver_with({{0, 0}})); },
                                     {"timeout is 0"});
 }

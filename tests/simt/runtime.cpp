@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
-#include <set>
+
 #include <vector>
 
 #include "simt/grid.hpp"
@@ -27,7 +27,7 @@ constexpr std::size_t max_allocation = std::size_t{1} << 34;
 
 std::mutex the_gpu;  // one launch at a time
 std::map<const void*, std::size_t> allowed_shared_bytes;
-std::set<const void*> allocations;
+std::map<const void*, std::size_t> allocations;  // and their sizes
 
 bool is_recording(cudaStream_t stream) { return stream != nullptr && stream->recording != nullptr; }
 
@@ -61,6 +61,7 @@ cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 const char* cudaGetErrorString(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation) return "out of memory";
+  if (status == cudaErrorNoKernelImageForDevice) return "no kernel image is available";
   if (status == cudaErrorCooperativeLaunchTooLarge) return "too many blocks in cooperative launch";
   return status == cudaErrorLaunchTimeout ? "threads wait at a barrier that others never reach"
                                           : "invalid argument";
@@ -74,18 +75,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   return set(properties, {"the SIMT stand-in", multiprocessors, simt::max_shared_bytes});
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  if (attribute == cudaDevAttrCooperativeLaunch) return set(value, 1);
-  return set(value, attribute == cudaDevAttrMultiProcessorCount ? multiprocessors
-                                                                : static_cast<int>(simt::max_shared_bytes));
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  constexpr int values[] = {7, 5, 1, simt::max_shared_bytes, multiprocessors};
+  return set(value, values[attribute]);
 }
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
-  if (bytes > max_allocation || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
-  std::memset(*memory, 0xff, bytes);
   const std::lock_guard lock(the_gpu);
-  allocations.insert(*memory);
-  return cudaSuccess;
+  int& left = simt::faults.allocations_left;
+  if (left == 0 || bytes > max_allocation || posix_memalign(memory, 256, bytes) != 0)
+    return cudaErrorMemoryAllocation;
+  if (left > 0) --left;
+  std::memset(*memory, 0xff, bytes);
+  return set(&allocations[*memory], bytes);
 }
 
 cudaError_t cudaFree(void* memory) {
@@ -113,6 +115,15 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int /
   });
 }
 
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
+                              std::size_t row_bytes, std::size_t rows, int kind, cudaStream_t stream) {
+  if (row_bytes > std::min(to_pitch, from_pitch)) return cudaErrorInvalidValue;
+  for (std::size_t row = 0; row < rows; ++row)
+    cudaMemcpyAsync(static_cast<char*>(to) + row * to_pitch,
+                    static_cast<const char*>(from) + row * from_pitch, row_bytes, kind, stream);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaStream_t stream) {
   return enqueue(stream, [=] {
     std::fill_n(static_cast<char*>(to), bytes, static_cast<char>(byte));
@@ -121,7 +132,10 @@ cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaStream_t 
 }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
-  return set(free, *total = max_allocation);
+  const std::lock_guard lock(the_gpu);
+  *free = *total = max_allocation;
+  for (const auto& [memory, bytes] : allocations) *free -= bytes;
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int /*flags*/) {
@@ -170,6 +184,7 @@ cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes) {
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call) {
   if (config.gridDim.x == 0 || config.blockDim.x == 0 || config.blockDim.x > 1024)
     return cudaErrorInvalidValue;
+  if (faults.no_code) return cudaErrorNoKernelImageForDevice;
   const bool cooperative = is_cooperative(config);
   if (cooperative && config.gridDim.x > multiprocessors * blocks_per_multiprocessor)
     return cudaErrorCooperativeLaunchTooLarge;

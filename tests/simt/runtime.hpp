@@ -15,6 +15,7 @@ enum cudaError_t {
   cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
   cudaErrorNoKernelImageForDevice,
+  cudaErrorUnsupportedPtxVersion,
   cudaErrorLaunchTimeout,
   cudaErrorNotReady,
   cudaErrorCooperativeLaunchTooLarge,
@@ -32,12 +33,17 @@ enum {
   cudaMemcpyDefault,
   cudaMemoryTypeUnregistered,
   cudaMemoryTypeDevice,
-  cudaDevAttrCooperativeLaunch,
-  cudaDevAttrMaxSharedMemoryPerBlockOptin,
-  cudaDevAttrMultiProcessorCount,
   cudaFuncAttributeMaxDynamicSharedMemorySize,
   cudaLaunchAttributeCooperative,
   cudaLaunchAttributeProgrammaticStreamSerialization,
+};
+
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
+  cudaDevAttrCooperativeLaunch,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrMultiProcessorCount,
 };
 
 struct cudaDeviceProp {
@@ -79,7 +85,7 @@ cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
-cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes);
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes);
@@ -87,6 +93,8 @@ cudaError_t cudaFree(void* memory);
 cudaError_t cudaFreeHost(void* memory);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, cudaStream_t stream);
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
+                              std::size_t row_bytes, std::size_t rows, int kind, cudaStream_t stream);
 cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaStream_t stream);
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total);
 
@@ -113,6 +121,13 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 namespace simt {
 inline constexpr int blocks_per_multiprocessor = 3;  // whatever their size
 
+/// What a test can make go wrong.
+struct Faults {
+  int allocations_left = -1;  ///< before every one fails; negative for no limit
+  bool no_code = false;       ///< as in a program that was built for another GPU
+};
+inline Faults faults;
+
 cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes);
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call);
 }  // namespace simt
@@ -120,14 +135,14 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const s
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
   *attributes = {0, 75};
-  return cudaSuccess;
+  return simt::faults.no_code ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel* /*kernel*/, int /*threads*/,
                                                           std::size_t /*bytes*/) {
   *blocks = simt::blocks_per_multiprocessor;
-  return cudaSuccess;
+  return simt::faults.no_code ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 template <class Kernel>

@@ -17,7 +17,7 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config) {
   std::vector<NamedDriver> drivers{{"naive", programs::driver_named("naive")},
                                    {"graph", programs::driver_named("graph")}};
   if (beyond_microgpt(config) != nullptr) {
-    drivers.push_back({"grid", programs::grid_driver_with({0, 60})});  // long enough for a sanitizer
+    drivers.push_back({"grid", programs::grid_driver_with({{0, 60}})});  // long enough for a sanitizer
     return drivers;
   }
   drivers.push_back({"block", programs::driver_named("persistent", "block")});

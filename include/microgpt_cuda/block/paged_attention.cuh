@@ -11,7 +11,7 @@ namespace microgpt::block {
 template <int Lanes, class T, class Store>
 __device__ void attend(const T* query, const CachedHead<T>& head, int begin, int end, float scale,
                        float* scratch, Store store) {
-  using Attention = warp::HeadAttention<Lanes, T>;
+  using Attention = detail::HeadAttention<Lanes, T>;
   const int head_size = head.cache.head_size;
   const auto mine = Pack<T, Attention::run>::load(query + Attention::start(), head_size - Attention::start());
   Attention attention;

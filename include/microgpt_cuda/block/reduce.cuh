@@ -2,7 +2,7 @@
 #pragma once
 
 #include "microgpt_cuda/block/threads.cuh"
-#include "microgpt_cuda/warp/reduce.cuh"
+#include "microgpt_cuda/warp/rank.cuh"
 
 namespace microgpt::block {
 
@@ -27,6 +27,11 @@ __device__ T reduce(T value, T neutral, ReduceScratch& scratch, ReduceWarp reduc
 
 __device__ inline float sum(float value, ReduceScratch& scratch) {
   return reduce(value, 0.F, scratch, [](float part) { return warp::sum(part); });
+}
+
+/// The one of the threads' ranks that is ahead of the others.
+__device__ inline warp::Rank first(warp::Rank mine, ReduceScratch& scratch) {
+  return reduce(mine, {}, scratch, [](warp::Rank rank) { return warp::first(rank); });
 }
 
 }  // namespace microgpt::block

@@ -91,15 +91,11 @@ struct BlockDraw {
     }
   }
 
-  __device__ warp::Rank first(warp::Rank mine) const {
-    return block::reduce(mine, {}, scratch, [](warp::Rank rank) { return warp::first(rank); });
-  }
-
   template <class Tokens>
   __device__ int best_of(const Tokens& tokens, warp::Filter kept) const {
     warp::Rank best;
     tokens.for_each([&](int start, const auto& logits) { score(best, start, logits, kept); });
-    return first(best).token;
+    return block::first(best, scratch).token;
   }
 
   /// The sum of the kept tokens' `relative_probability`.
@@ -115,24 +111,27 @@ struct BlockDraw {
     return block::sum(total, scratch);
   }
 
-  /// Applies top-p to the tokens whose sum is `softmax` and whose best score is `token`'s.
+  /// Draws from the tokens that top-k has `kept`. Where a survey knows them already, `token` is the one with
+  /// the best score and `softmax` their sum. Else they are `no_token` and a total of 0.
   template <class Tokens, class Logits>
-  __device__ int in_nucleus(const Tokens& tokens, Logits logits, int token, warp::SoftmaxSum softmax) const {
+  __device__ int among(const Tokens& tokens, Logits logits, warp::Filter kept, int token,
+                       warp::SoftmaxSum softmax) const {
+    // One call of each pass, since each is a good part of a kernel's code.
     while (true) {
+      if (token == no_token) token = best_of(tokens, kept);
+      if (sampling.top_p >= 1) return token;
       const warp::Rank rank{warp::ordered(to_float(logits[token])), token};
       const warp::Filter ahead{warp::Rank::unpack(rank.packed() + 1)};
-      const float weight = weight_of(tokens, ahead, softmax.highest);
-      if (weight == 0 || weight < sampling.top_p * softmax.total) return token;
-      token = best_of(tokens, ahead);
+      const float weight = weight_of(tokens, softmax.total == 0 ? kept : ahead, softmax.highest);
+      if (softmax.total == 0) {
+        softmax.total = weight;
+      } else if (weight == 0 || weight < sampling.top_p * softmax.total) {
+        return token;
+      } else {
+        kept = ahead;
+        token = no_token;
+      }
     }
-  }
-
-  /// Draws from the tokens that top-k has `kept`.
-  template <class Tokens, class Logits>
-  __device__ int among(const Tokens& tokens, Logits logits, warp::Filter kept, float highest) const {
-    const int token = best_of(tokens, kept);
-    if (sampling.top_p >= 1) return token;
-    return in_nucleus(tokens, logits, token, {highest, weight_of(tokens, kept, highest)});
   }
 };
 
@@ -159,11 +158,11 @@ __device__ void survey(RowSummary& out, Logits logits, int vocabulary, const Sam
   const detail::BlockDraw steps{sampling, draw, scratch.summary.reduce};
   warp::Rank best;
   warp::SoftmaxSum softmax;
-  detail::WholeRow<Logits>{logits, vocabulary, share}.for_each([&](int first, const auto& run) {
-    steps.score(best, first, run, {});
+  detail::WholeRow<Logits>{logits, vocabulary, share}.for_each([&](int start, const auto& run) {
+    steps.score(best, start, run, {});
     if (sampling.filters()) softmax.add(run, sampling.temperature);
   });
-  best = steps.first(best);
+  best = first(best, steps.scratch);
   if (sampling.filters()) softmax = merge(softmax, sampling.temperature, steps.scratch);
   if (thread() == 0) {
     out.softmax = softmax;
@@ -184,17 +183,17 @@ __device__ int decide(const RowSummary* surveys, int count, Logits logits, int v
     const warp::Rank* list = count > 1 ? scratch.row.best : surveys->best;
     const warp::Rank top = list[0];
     __syncthreads();  // in case this returns at once
-    return top.can_be_drawn() ? steps.among(detail::ListedTokens{list, k}, logits, {}, top.logit())
-                              : no_token;
+    return top.can_be_drawn()
+               ? steps.among(detail::ListedTokens{list, k}, logits, {}, no_token, {top.logit(), 0})
+               : no_token;
   }
 
   const warp::SoftmaxSum part = thread() < count ? surveys[thread()].softmax : warp::SoftmaxSum{};
-  const warp::Rank best = steps.first(thread() < count ? surveys[thread()].best[0] : warp::Rank{});
+  const warp::Rank best = first(thread() < count ? surveys[thread()].best[0] : warp::Rank{}, steps.scratch);
   if (!best.can_be_drawn()) return no_token;
   if (!sampling.filters() || (k == 0 && sampling.top_p >= 1)) return best.token;
   const warp::SoftmaxSum softmax = merge(part, sampling.temperature, steps.scratch);
   const detail::WholeRow<Logits> row{logits, vocabulary, {}};
-  if (k == 0) return steps.in_nucleus(row, logits, best.token, softmax);
 
   const auto ranks = [&](auto visit) {
     row.for_each([&](int token, const auto& run) {
@@ -202,7 +201,9 @@ __device__ int decide(const RowSummary* surveys, int count, Logits logits, int v
       for (const float logit : run) visit(warp::Rank{warp::ordered(logit), token++});
     });
   };
-  return steps.among(row, logits, {select(ranks, k, scratch.summary.top_k.select)}, softmax.highest);
+  const warp::Filter kept{k == 0 ? warp::Rank{} : detail::select(ranks, k, scratch.summary.top_k.select)};
+  return steps.among(row, logits, kept, k == 0 ? best.token : no_token,
+                     {softmax.highest, k == 0 ? softmax.total : 0});
 }
 
 /// Both steps in one block.

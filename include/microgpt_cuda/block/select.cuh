@@ -3,7 +3,7 @@
 #include "microgpt_cuda/block/threads.cuh"
 #include "microgpt_cuda/warp/rank.cuh"
 
-namespace microgpt::block {
+namespace microgpt::detail {
 
 struct SelectScratch {
   static constexpr int digit_bits = 8;
@@ -23,7 +23,7 @@ __device__ warp::Rank select(ForEach for_each, int k, SelectScratch& scratch) {
   constexpr int per_lane = SelectScratch::digits / warp::size;
   Bits settled = 0;
   for (int shift = 64 - SelectScratch::digit_bits;; shift -= SelectScratch::digit_bits) {
-    for (int i = thread(); i < SelectScratch::digits; i += threads()) scratch.counts[i] = 0;
+    for (int i = block::thread(); i < SelectScratch::digits; i += block::threads()) scratch.counts[i] = 0;
     __syncthreads();
     for_each([&](warp::Rank rank) {
       const Bits digit = (static_cast<Bits>(rank.packed()) ^ flip ^ settled) >> shift;
@@ -53,4 +53,4 @@ __device__ warp::Rank select(ForEach for_each, int k, SelectScratch& scratch) {
   }
 }
 
-}  // namespace microgpt::block
+}  // namespace microgpt::detail

@@ -18,7 +18,7 @@ struct RowSummary {
 };
 
 struct SummaryScratch {
-  TopK::Scratch top_k;
+  detail::TopK::Scratch top_k;
   ReduceScratch reduce;
 };
 
@@ -49,7 +49,7 @@ __device__ void softmax_top_k(RowSummary& out, Logits logits, int vocabulary, in
   const int begin = share_start(vocabulary, share);
   const int end = share_start(vocabulary, {share.index + 1, share.count});
   // Masked tokens all tie, but only the first k can be wanted.
-  TopK top(k, scratch.top_k, {warp::ordered(-detail::infinity), begin + k - 1});
+  detail::TopK top(k, scratch.top_k, {warp::ordered(-detail::infinity), begin + k - 1});
   warp::SoftmaxSum softmax;
   for (int first = begin; first < end; first += threads * logits_per_thread) {
     const auto token = [&](int i) { return first + thread() + i * threads; };
@@ -70,7 +70,7 @@ __device__ inline void merge(RowSummary& out, const RowSummary* parts, int count
                              SummaryScratch& scratch) {
   constexpr int at_once = 4;
   const warp::SoftmaxSum part = thread() < count ? parts[thread()].softmax : warp::SoftmaxSum{};
-  TopK top(k, scratch.top_k);
+  detail::TopK top(k, scratch.top_k);
   // Place by place and dealt round the warps, so that each gets some of the best and the bar starts high.
   const int dealt = warp::lane() * warps() + warp::index();
   for (int first = 0; first < count * k; first += at_once * threads()) {
@@ -85,7 +85,7 @@ __device__ inline void merge(RowSummary& out, const RowSummary* parts, int count
       logits[i] = rank.logit();
       tokens[i] = rank.token;
     }
-    top.offer(logits, [&](int i) { return TopK::pick(tokens, i); });
+    top.offer(logits, [&](int i) { return detail::TopK::pick(tokens, i); });
   }
   const warp::SoftmaxSum softmax = merge(part, 1, scratch.reduce);
   if (thread() == 0) out.softmax = softmax;

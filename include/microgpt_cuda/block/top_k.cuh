@@ -6,6 +6,10 @@ namespace microgpt::block {
 
 inline constexpr int max_top_k = 256;
 
+}  // namespace microgpt::block
+
+namespace microgpt::detail {
+
 /// Keeps the k best of the tokens that stream through a block's registers. The block has at least k threads.
 ///
 /// Each thread knows the highest logit that it has seen. If every warp has k / warps lanes whose highest
@@ -14,18 +18,18 @@ inline constexpr int max_top_k = 256;
 /// ties, `select` raises it.
 class TopK {
  public:
-  static constexpr int capacity = 4 * max_top_k;
+  static constexpr int capacity = 4 * block::max_top_k;
 
   struct Scratch {
     long long lists[2][capacity];  // packed ranks; `sift` moves them from one to the other
     int lengths[2];
-    int bars[max_warps];
+    int bars[block::max_warps];
     SelectScratch select;
   };
 
   /// `bar` is any rank that k of the tokens to come are not behind.
   __device__ TopK(int k, Scratch& scratch, warp::Rank bar = {}) : k_(k), scratch_(scratch), bar_(bar) {
-    if (thread() == 0) scratch.lengths[0] = scratch.lengths[1] = 0;
+    if (block::thread() == 0) scratch.lengths[0] = scratch.lengths[1] = 0;
   }
 
   /// Takes in each thread's `logits`, where the id of logit i is `token(i)`. No id may come twice.
@@ -55,7 +59,7 @@ class TopK {
     // A token's place is the number of tokens ahead of it.
     const long long* list = scratch_.lists[current_];
     const int count = length();
-    for (int first = warp::index() * per_warp; first < count; first += warps() * per_warp) {
+    for (int first = warp::index() * per_warp; first < count; first += block::warps() * per_warp) {
       const int i = first + warp::lane() / counting_lanes;
       const long long mine = list[min(i, count - 1)];
       int ahead = 0;
@@ -90,13 +94,13 @@ class TopK {
     // The lane's number in the lowest bits makes each round remove one lane, and only lowers the bar.
     int key = (warp::ordered(highest_) & -warp::size) | warp::lane();
     int bar = 0;
-    for (int taken = 0; taken < k_; taken += warps()) {
+    for (int taken = 0; taken < k_; taken += block::warps()) {
       bar = warp::max(key);
       if (key == bar) key = INT_MIN;
     }
     if (warp::lane() == 0) scratch_.bars[warp::index()] = bar & -warp::size;
     __syncthreads();
-    const warp::Rank lowest{warp::min(scratch_.bars[min(warp::lane(), warps() - 1)]), INT_MAX};
+    const warp::Rank lowest{warp::min(scratch_.bars[min(warp::lane(), block::warps() - 1)]), INT_MAX};
     if (lowest.ahead_of(bar_)) bar_ = lowest;
   }
 
@@ -111,14 +115,15 @@ class TopK {
   template <class Visit>
   __device__ void for_each_listed(Visit visit) const {
     const int count = length();
-    for (int i = thread(); i < count; i += threads()) visit(warp::Rank::unpack(scratch_.lists[current_][i]));
+    for (int i = block::thread(); i < count; i += block::threads())
+      visit(warp::Rank::unpack(scratch_.lists[current_][i]));
   }
 
   /// Drops the listed tokens that the bar has risen over.
   __device__ void sift() {
     for_each_listed([&](warp::Rank rank) { admit(rank, 1 - current_); });
     __syncthreads();
-    if (thread() == 0) scratch_.lengths[current_] = 0;
+    if (block::thread() == 0) scratch_.lengths[current_] = 0;
     current_ = 1 - current_;
   }
 
@@ -132,7 +137,7 @@ class TopK {
   Scratch& scratch_;
   warp::Rank bar_;  // no token behind it is among the k best
   int current_ = 0;
-  float highest_ = -detail::infinity;
+  float highest_ = -infinity;
 };
 
-}  // namespace microgpt::block
+}  // namespace microgpt::detail

@@ -16,15 +16,20 @@ enum class Activation {
   silu,       ///< x times the logistic function
 };
 
+namespace detail {
+
 /// `activate` for relu and relu2 alone, with no branch.
 MICROGPT_HOST_DEVICE inline float rectify(Activation activation, float x) {
-  const float positive = detail::positive_part(x);
+  const float positive = positive_part(x);
   return positive * (activation == Activation::relu2 ? positive : 1);
 }
 
+}  // namespace detail
+
 /// Applies `activation` to `x`. NaN stays NaN, so that an overflow reaches the sampler and is reported.
 MICROGPT_HOST_DEVICE inline float activate(Activation activation, float x) {
-  if (activation == Activation::relu || activation == Activation::relu2) return rectify(activation, x);
+  if (activation == Activation::relu || activation == Activation::relu2)
+    return detail::rectify(activation, x);
   if (activation == Activation::gelu) return x * (0.5F + 0.5F * erff(x * 0.70710678F));
   // (1 + tanh(y)) / 2 is the logistic function of 2y.
   const float argument = activation == Activation::silu ? x : 1.59576912F * (x + 0.044715F * x * x * x);

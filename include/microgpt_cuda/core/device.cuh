@@ -11,17 +11,49 @@
 
 namespace microgpt {
 
+namespace detail {
+
+/// The current GPU's number in CMAKE_CUDA_ARCHITECTURES, such as 90.
+inline int current_architecture() {
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  return 10 * major + minor;
+}
+
+inline std::string remedy_for(cudaError_t status) {
+  if (status == cudaErrorMemoryAllocation)
+    return "; free some, or use fewer streams, a shorter context or a smaller model";
+  if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorUnsupportedPtxVersion) return "";
+  const int architecture = current_architecture();
+  return message("; this program was built for another GPU, so rebuild it with -DCMAKE_CUDA_ARCHITECTURES=",
+                 architecture, " or nvcc's -arch=sm_", architecture);
+}
+
+}  // namespace detail
+
 /// Throws a DeviceError unless `status` is success. `action` completes "cannot ...".
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
+  const std::string remedy = detail::remedy_for(status);
   cudaGetLastError();  // or the caller's next check would find this error again
-  const char* remedy = "";
-  if (status == cudaErrorNoKernelImageForDevice)
-    remedy = "; rebuild with this GPU in CMAKE_CUDA_ARCHITECTURES";
-  if (status == cudaErrorMemoryAllocation)
-    remedy = "; free some, or use fewer streams, a shorter context or a smaller model";
   throw DeviceError(detail::message("cannot ", action, ": ", cudaGetErrorString(status), remedy));
 }
+
+namespace detail {
+
+inline int current_attribute(cudaDeviceAttr attribute) {
+  int device = 0;
+  int value = 0;
+  check(cudaGetDevice(&device), "find the current GPU");
+  check(cudaDeviceGetAttribute(&value, attribute, device), "query the GPU");
+  return value;
+}
+
+}  // namespace detail
 
 /// Why CUDA offers no GPU, or nothing where it offers one.
 inline std::optional<std::string> why_no_gpu() {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "microgpt_cuda/core/macros.hpp"
+
 namespace microgpt {
 
 /// Base of everything the library throws. `what()` is one line that names the cause.
@@ -47,7 +49,7 @@ namespace detail {
 
 /// Joins the parts of a message.
 template <class... Parts>
-std::string message(const Parts&... parts) {
+MICROGPT_COLD std::string message(const Parts&... parts) {
   std::ostringstream stream;
   (stream << ... << parts);
   return stream.str();

@@ -24,12 +24,22 @@ struct Grid {
   bool cooperative = false;
 };
 
+namespace detail {
+
+/// Throws a DeviceError if the program has no code of `kernel` for the current GPU.
+template <class... Parameters>
+MICROGPT_LOCAL cudaFuncAttributes load_kernel(void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+  return attributes;
+}
+
+}  // namespace detail
+
 /// Whether the code of `kernel` that the current GPU runs was compiled for sm_90 or later.
 template <class... Parameters>
 MICROGPT_LOCAL bool can_overlap(void (*kernel)(Parameters...)) {
-  cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
-  return attributes.ptxVersion >= 90;
+  return detail::load_kernel(kernel).ptxVersion >= 90;
 }
 
 // These do nothing where launches do not overlap.
@@ -63,16 +73,29 @@ MICROGPT_LOCAL void allow_shared_memory(void (*kernel)(Parameters...), std::size
   if (bytes <= std::size_t{48} * 1024) return;
   // The limit belongs to the kernel, not to one launch. Always asking for the most keeps two threads that
   // launch it with different sizes from lowering each other's limit.
-  int device = 0;
-  int most = 0;
-  cudaFuncAttributes attributes{};
-  check(cudaGetDevice(&device), "find the current GPU");
-  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device), "query the GPU");
-  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
-  most -= static_cast<int>(attributes.sharedSizeBytes);
+  const int most = current_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
+                   static_cast<int>(load_kernel(kernel).sharedSizeBytes);
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
         "raise a kernel's shared memory");
 }
+
+/// `grid` as CUDA takes it.
+struct LaunchConfig : cudaLaunchConfig_t {
+  explicit LaunchConfig(const Grid& grid)
+      : cudaLaunchConfig_t{dim3(grid.blocks), dim3(grid.threads), grid.shared_bytes,
+                           grid.stream,       attributes,         0} {
+    if (grid.overlap) {
+      attributes[numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (grid.cooperative) {
+      attributes[numAttrs].id = cudaLaunchAttributeCooperative;
+      attributes[numAttrs++].val.cooperative = 1;
+    }
+  }
+
+  cudaLaunchAttribute attributes[2] = {};
+};
 
 }  // namespace detail
 
@@ -91,21 +114,7 @@ MICROGPT_LOCAL int resident_blocks(void (*kernel)(Parameters...), const Grid& gr
 template <class... Parameters, class... Arguments>
 MICROGPT_LOCAL void launch(void (*kernel)(Parameters...), const Grid& grid, Arguments&&... arguments) {
   detail::allow_shared_memory(kernel, grid.shared_bytes);
-  cudaLaunchConfig_t config{};
-  config.gridDim = dim3(grid.blocks);
-  config.blockDim = dim3(grid.threads);
-  config.dynamicSmemBytes = grid.shared_bytes;
-  config.stream = grid.stream;
-  cudaLaunchAttribute attributes[2] = {};
-  config.attrs = attributes;
-  if (grid.overlap) {
-    attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
-  }
-  if (grid.cooperative) {
-    attributes[config.numAttrs].id = cudaLaunchAttributeCooperative;
-    attributes[config.numAttrs++].val.cooperative = 1;
-  }
+  const detail::LaunchConfig config(grid);
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "launch a kernel");
 }
 

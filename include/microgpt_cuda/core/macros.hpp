@@ -9,11 +9,10 @@
 
 /// Keeps host code that launches kernels private to its shared library. The dynamic linker would
 /// otherwise merge two libraries' copies, and one would launch kernels built for the other's GPU.
-#ifdef __GNUC__
 #define MICROGPT_LOCAL __attribute__((visibility("hidden")))
-#else
-#define MICROGPT_LOCAL
-#endif
+
+/// Marks a function that seldom runs, so that the compiler spends no time on the paths that lead to it.
+#define MICROGPT_COLD __attribute__((cold))
 
 // nvcc warns where a template with that mark is private already, by a type from an unnamed namespace.
 #ifdef __NVCC__

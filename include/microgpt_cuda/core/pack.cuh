@@ -15,6 +15,8 @@ inline constexpr int pack_bytes = 16;
 template <class T>
 inline constexpr int pack_size = pack_bytes / static_cast<int>(sizeof(T));
 
+namespace detail {
+
 MICROGPT_HOST_DEVICE inline bool is_pack_aligned(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address) % pack_bytes == 0;
 }
@@ -23,8 +25,10 @@ MICROGPT_HOST_DEVICE inline bool is_pack_aligned(const void* address) {
 template <class T>
 __device__ void prefetch_elements(const T* from, int count) {
   const int bytes = count / pack_size<T> * pack_bytes;
-  if (from != nullptr && is_pack_aligned(from) && bytes > 0) detail::prefetch(from, bytes);
+  if (from != nullptr && is_pack_aligned(from) && bytes > 0) prefetch(from, bytes);
 }
+
+}  // namespace detail
 
 /// `N` neighbouring elements as they lie in memory. Index it only with constants, or it leaves the registers.
 template <class T, int N = pack_size<T>>
@@ -65,7 +69,7 @@ struct alignas(pack_bytes) Pack {
   /// The elements at `from`, of which only the first `count` exist: the rest are zero.
   /// `count` may be negative.
   __device__ static Pack load(const T* from, int count) {
-    if (count >= N && is_pack_aligned(from)) return *reinterpret_cast<const Pack*>(from);
+    if (count >= N && detail::is_pack_aligned(from)) return *reinterpret_cast<const Pack*>(from);
     return count > 0 ? load_rarely(from, count) : Pack{};
   }
 
@@ -79,7 +83,7 @@ struct alignas(pack_bytes) Pack {
 
   /// Writes the first `count` elements.
   __device__ void store(T* to, int count) const {
-    if (count >= N && is_pack_aligned(to)) {
+    if (count >= N && detail::is_pack_aligned(to)) {
       *reinterpret_cast<Pack*>(to) = *this;
     } else if (count > 0) {
       store_rarely(*this, to, count);

@@ -4,53 +4,20 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "microgpt_cuda/core/device.cuh"
+#include "microgpt_cuda/core/matrix_view.hpp"
 
 namespace microgpt {
 
 enum class Memory {
   device,
   pinned,  ///< host memory that the GPU can copy to and from while the host goes on
-};
-
-/// An array of `T`, not initialised.
-template <class T, Memory Where = Memory::device>
-class Buffer {
-  static_assert(std::is_trivially_copyable_v<T>);
-
- public:
-  Buffer() = default;
-  explicit Buffer(std::size_t size) { reserve(size); }
-
-  T* data() const { return data_.get(); }
-  std::size_t size() const { return data_ ? size_ : 0; }
-
-  /// Makes room for `count` elements. A buffer that has to grow loses its contents.
-  void reserve(std::size_t count) {
-    if (count <= size()) return;
-    data_.reset();
-    void* memory = nullptr;
-    if constexpr (Where == Memory::device) {
-      check(cudaMalloc(&memory, count * sizeof(T)), "allocate GPU memory");
-    } else {
-      check(cudaMallocHost(&memory, count * sizeof(T)), "allocate pinned host memory");
-    }
-    data_.reset(static_cast<T*>(memory));
-    size_ = count;
-  }
-
- private:
-  struct Free {
-    void operator()(T* memory) const { Where == Memory::device ? cudaFree(memory) : cudaFreeHost(memory); }
-  };
-
-  std::unique_ptr<T, Free> data_;
-  std::size_t size_ = 0;
 };
 
 namespace detail {
@@ -63,7 +30,45 @@ struct Destroyer {
 template <class Handle, cudaError_t (*Destroy)(Handle)>
 using Owner = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, Destroy>>;
 
+inline void* allocate(Memory where, std::size_t count, std::size_t element_bytes) {
+  void* memory = nullptr;
+  const std::size_t bytes = count * element_bytes;
+  const cudaError_t status = count > SIZE_MAX / element_bytes ? cudaErrorMemoryAllocation
+                             : where == Memory::device        ? cudaMalloc(&memory, bytes)
+                                                              : cudaMallocHost(&memory, bytes);
+  check(status, where == Memory::device ? "allocate GPU memory" : "allocate pinned host memory");
+  return memory;
+}
+
 }  // namespace detail
+
+/// An array of `T`, not initialised.
+template <class T, Memory Where = Memory::device>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Buffer() = default;
+  explicit Buffer(std::size_t size) { reserve(size); }
+
+  T* data() const { return static_cast<T*>(data_.get()); }
+  std::size_t size() const { return data_ ? size_ : 0; }
+
+  /// Makes room for `count` elements. A buffer that has to grow loses its contents.
+  void reserve(std::size_t count) {
+    if (count <= size()) return;
+    data_.reset();
+    data_.reset(detail::allocate(Where, count, sizeof(T)));
+    size_ = count;
+  }
+
+ private:
+  // Untyped, since each kind of std::unique_ptr costs the compiler some eighty functions.
+  std::conditional_t<Where == Memory::device, detail::Owner<void*, cudaFree>,
+                     detail::Owner<void*, cudaFreeHost>>
+      data_;
+  std::size_t size_ = 0;
+};
 
 using Stream = detail::Owner<cudaStream_t, cudaStreamDestroy>;
 using Event = detail::Owner<cudaEvent_t, cudaEventDestroy>;
@@ -107,6 +112,16 @@ Graph capture(Enqueue enqueue) {
 template <class T>
 void copy(T* to, const T* from, std::size_t count, cudaStream_t stream) {
   check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream), "copy to or from the GPU");
+}
+
+/// The same for the rows of a matrix. `to` has its shape.
+template <class T>
+void copy(MatrixView<T> to, MatrixView<T> from, cudaStream_t stream) {
+  const std::size_t row_bytes = from.columns * sizeof(T);
+  if (from.rows == 0) return;
+  check(cudaMemcpy2DAsync(to.data, to.stride * sizeof(T), from.data, from.stride * sizeof(T), row_bytes,
+                          from.rows, cudaMemcpyDefault, stream),
+        "copy to or from the GPU");
 }
 
 /// Enqueues setting every byte of `count` elements in GPU memory.

@@ -37,6 +37,8 @@ struct Draw {
   int position = 0;          ///< of the token whose logits are sampled
 };
 
+namespace detail {
+
 /// No result of `gumbel` is below this.
 inline constexpr float lowest_gumbel = -3;
 
@@ -45,8 +47,8 @@ MICROGPT_HOST_DEVICE inline float gumbel(std::uint32_t bits) {
   const float u = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
   // Large noise comes from small u, which 1 - u would round away; a series keeps all its bits.
   const float series = u * (1 + u * (1.F / 2 + u * (1.F / 3 + u * (1.F / 4))));
-  const float logarithm = -detail::ln_2 * detail::fast_log2(1 - u);
-  return -detail::ln_2 * detail::fast_log2(u < 1.F / 32 ? series : logarithm);
+  const float logarithm = -ln_2 * fast_log2(1 - u);
+  return -ln_2 * fast_log2(u < 1.F / 32 ? series : logarithm);
 }
 
 /// The random bits of four neighbouring tokens.
@@ -68,9 +70,11 @@ struct NoiseBits {
   }
 };
 
+}  // namespace detail
+
 /// What the rule adds to `token`'s logit.
 MICROGPT_HOST_DEVICE inline float noise(const Sampling& sampling, Draw draw, int token) {
-  return sampling.temperature * gumbel(NoiseBits(sampling.seed, draw, token / 4).of(token));
+  return sampling.temperature * detail::gumbel(detail::NoiseBits(sampling.seed, draw, token / 4).of(token));
 }
 
 /// The logit of a token that the sample already holds, under a repetition penalty.

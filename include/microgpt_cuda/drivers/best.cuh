@@ -8,23 +8,12 @@
 #include "microgpt_cuda/drivers/block.cuh"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "microgpt_cuda/drivers/folded.cuh"
-#include "microgpt_cuda/drivers/graph.cuh"
+
 #include "microgpt_cuda/drivers/grid.cuh"
 #include "microgpt_cuda/drivers/thread.cuh"
 
 namespace microgpt {
 namespace detail {
-
-/// `few` for requests of which fewer than `threshold` samples can run at once, and else `many`.
-inline std::unique_ptr<Driver> by_samples(std::unique_ptr<Driver> few, std::unique_ptr<Driver> many,
-                                          std::uint64_t threshold) {
-  const auto held = std::make_shared<std::unique_ptr<Driver>>(
-      because("the fastest for many samples of this model", std::move(many)));
-  return std::make_unique<SwitchingDriver>(
-      because("the fastest for a few samples of this model", std::move(few)),
-      [threshold](const Request& request) { return request.parallelism() >= threshold; },
-      [held] { return std::move(*held); });
-}
 
 /// Below this many samples, a thread each leaves so much of the GPU idle that a block each is sooner done.
 inline constexpr std::uint64_t samples_for_threads = 50'000;
@@ -37,9 +26,13 @@ inline constexpr std::uint64_t samples_for_blocks = 8;
 /// The fastest of the kernels that give a sample a block or less. Throws an UnsupportedError if none fits.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> small_persistent_driver(const Model& model,
                                                                       const Placement& placement) {
+  const auto many = [](const Request& request) { return request.parallelism() >= samples_for_threads; };
+  const auto for_many = [](const Model& same, const Placement& there) {
+    return because(fastest_for_many, thread_driver<>(same, there));
+  };
   try {
-    auto few = folded_driver<>(model, placement);
-    return by_samples(std::move(few), thread_driver<>(model, placement), samples_for_threads);
+    return switching(because(fastest_for_few, folded_driver<>(model, placement)), many, for_many, model,
+                     placement);
   } catch (const UnsupportedError& error) {
     return because(error.cause(), block_driver(model, placement));
   }
@@ -48,8 +41,7 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> small_persistent_driver(const Mode
 /// A small kernel where one fits, and else what `large` makes. That also takes what the small kernels are
 /// slow at or lack.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> small_or(const DriverFactory& large, const Model& model,
-                                                       Placement placement) {
-  placement.device = find_gpu(placement.device).index;  // another GPU may be current when `large` is called
+                                                       const Placement& placement) {
   std::unique_ptr<Driver> small;
   try {
     small = small_persistent_driver(model, placement);
@@ -60,10 +52,9 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> small_or(const DriverFactory& larg
   }
   const bool wide = model.config.parameters() / model.config.layers > largest_layer_for_one_block;
   const auto wanted = [wide](const Request& request) {
-    return request.repetition_penalty != 1 || (wide && request.parallelism() < samples_for_blocks);
+    return penalizes(request) || (wide && request.parallelism() < samples_for_blocks);
   };
-  return std::make_unique<SwitchingDriver>(std::move(small), wanted,
-                                           [large, &model, placement] { return large(model, placement); });
+  return switching(std::move(small), wanted, large, model, placement);
 }
 
 /// The grid kernel for a few samples, and a graph's batch for more. The graph alone where the kernel cannot
@@ -75,7 +66,7 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_or_graph(const Model& model, 
       throw UnsupportedError("the grid kernel is at its best only from sm_90 on");
     return make_grid_driver<false>(model, placement, general::Stepping::automatic, {});
   } catch (const UnsupportedError& error) {
-    return because(error.cause(), graph_driver(model, placement));
+    return because(error.cause(), general::make_driver(model, placement, general::Stepping::graph));
   }
 }
 

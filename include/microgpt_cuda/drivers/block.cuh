@@ -34,7 +34,7 @@ class MICROGPT_LOCAL BlockDriver final : public GpuDriver {
  private:
   Grid grid(int streams) const { return {streams, sizes_.threads, layout_.shared_bytes(), stream()}; }
 
-  void run(const Job& job) override {
+  void run(const Job& job, const Report& /*report*/) override {
     if (layout_.shared_state == 0)
       spare_state_.reserve(static_cast<std::size_t>(job.streams) * layout_.state_size);
     launch(block_kernel<Sizes>, grid(job.streams), config_, sizes_, layout_, weights_.data(),

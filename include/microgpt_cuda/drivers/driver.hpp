@@ -40,6 +40,8 @@ inline std::string describe(const DriverInfo& info) {
          (info.notice.empty() ? "" : "; " + info.notice);
 }
 
+namespace detail {
+
 /// Samples to make, already checked against the model. Job says what the members mean.
 struct Request {
   std::vector<int> prompt_ids;
@@ -75,7 +77,7 @@ struct Request {
   }
 };
 
-namespace detail {
+inline bool penalizes(const Request& request) { return request.repetition_penalty != 1; }
 
 inline double log_probability(const float* logits, int vocabulary, int token) {
   const double highest = *std::max_element(logits, logits + vocabulary);
@@ -83,8 +85,6 @@ inline double log_probability(const float* logits, int vocabulary, int token) {
   for (int i = 0; i < vocabulary; ++i) total += std::exp(logits[i] - highest);
   return logits[token] - highest - std::log(total);
 }
-
-}  // namespace detail
 
 /// One sequence, whose KV cache lasts from call to call. Its driver outlives it.
 class Sequence {
@@ -136,7 +136,7 @@ class Driver {
     const Matrix all = logits(request);
     std::vector<double> result(all.rows);
     for (int row = 0; row < all.rows; ++row)
-      result[row] = detail::log_probability(all.row(row), all.columns, targets[row]);
+      result[row] = log_probability(all.row(row), all.columns, targets[row]);
     return result;
   }
 
@@ -148,6 +148,11 @@ class Driver {
 
   DriverInfo info;
 };
+
+}  // namespace detail
+
+/// What a factory hands to an Engine. Its members are the Engine's business, and may change.
+using detail::Driver;
 
 /// Makes a driver, such as `cpu_driver` or `best_driver`. The model is valid and outlives the driver.
 using DriverFactory = std::function<std::unique_ptr<Driver>(const Model&, const Placement&)>;

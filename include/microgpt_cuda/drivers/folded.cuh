@@ -40,7 +40,7 @@ class MICROGPT_LOCAL FoldedDriver final : public GpuDriver {
 
   Grid grid(int streams) const { return {streams, folded::threads<Shape>, shared_bytes(), stream()}; }
 
-  void run(const Job& job) override {
+  void run(const Job& job, const Report& /*report*/) override {
     const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
     const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
     launch(lean ? folded::kernel<Shape, Build::lean> : folded::kernel<Shape, Build::general>,

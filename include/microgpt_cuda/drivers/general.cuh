@@ -3,24 +3,10 @@
 #pragma once
 
 #include <memory>
-#include <utility>
 
 #include "microgpt_cuda/drivers/general/driver.cuh"
-#include "microgpt_cuda/drivers/switching.hpp"
 
 namespace microgpt::detail {
-
-/// `driver`, with the general one for requests that have a repetition penalty, which the small kernels lack.
-MICROGPT_LOCAL inline std::unique_ptr<Driver> with_penalty(std::unique_ptr<Driver> driver, const Model& model,
-                                                           Placement placement, general::Stepping stepping) {
-  placement.device = find_gpu(placement.device).index;  // another GPU may be current by then
-  return std::make_unique<SwitchingDriver>(
-      std::move(driver), [](const Request& request) { return request.repetition_penalty != 1; },
-      [&model, placement, stepping] {
-        return because("the small kernels have no repetition penalty",
-                       general::make_driver(model, placement, stepping));
-      });
-}
 
 /// From this width on, one warp is too slow for a norm or for attention.
 inline constexpr int width_for_operators = 128;
@@ -31,7 +17,11 @@ MICROGPT_LOCAL std::unique_ptr<Driver> small_or_general(const Model& model, cons
   if (beyond_microgpt(model.config) != nullptr || model.config.width >= width_for_operators) {
     return general::make_driver(model, placement, stepping);
   }
-  return with_penalty(make_gpu_driver<Small>(model, placement), model, placement, stepping);
+  const auto make_general = [stepping](const Model& same, const Placement& there) {
+    return because("the small kernels have no repetition penalty",
+                   general::make_driver(same, there, stepping));
+  };
+  return switching(make_gpu_driver<Small>(model, placement), penalizes, make_general, model, placement);
 }
 
 }  // namespace microgpt::detail

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+
 #include <memory>
 #include <utility>
 
@@ -44,10 +44,7 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   Matrix logits(const Request& request) final {
     const DeviceScope scope(device());
     Matrix result(static_cast<int>(request.prompt_ids.size()), vocabulary_);
-    logits_.reserve(result.values.size());
-    tokens_.reserve(request.samples);
-    run_all(request, tokens_.data(), logits_.data());
-    copy(result.values.data(), logits_.data(), result.values.size(), stream());
+    copy({result.values.data(), result.rows, result.columns}, make_logits(request), stream());
     synchronize(stream());
     return result;
   }
@@ -55,8 +52,7 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   void logits_into(const Request& request, MatrixView<float> out) final {
     const DeviceScope scope(device());
     accept_buffer(out.data, "the logits' buffer");
-    const Matrix all = logits(request);
-    for (int row = 0; row < all.rows; ++row) copy(out.row(row), all.row(row), all.columns, stream());
+    copy(out, make_logits(request), stream());
     synchronize(stream());
   }
 
@@ -68,10 +64,8 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
       : OnGpu(gpu, stream), vocabulary_(model.config.vocabulary) {}
 
   /// Does `job`, whose pointers are to GPU memory, on `stream()`. It may return before the GPU is done.
-  virtual void run(const Job& job) = 0;
-
-  /// For a `run` that waits between steps: passes on any new tokens, and says whether to go on.
-  bool report_progress() { return !on_progress_ || on_progress_(); }
+  /// One that waits between steps calls `report` there.
+  virtual void run(const Job& job, const Report& report) = 0;
 
   /// How large a job may be. Each driver sets this when it is made.
   struct Capacity {
@@ -121,7 +115,7 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   }
 
   void upload_prompts(const Request& request) {
-    if (request.repetition_penalty != 1) {
+    if (penalizes(request)) {
       throw UnsupportedError(
           "the " + info.kernel +
           " kernel has no repetition penalty, which the grid kernel and the graph driver have");
@@ -135,14 +129,12 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   }
 
   /// Runs `job`, which follows `done` samples, with its pointers moved to the GPU.
-  void run_on_device(Job job, std::uint64_t done, int* tokens, float* logits,
-                     std::function<bool()> on_progress = {}) {
-    on_progress_ = std::move(on_progress);
+  void run_on_device(Job job, std::uint64_t done, int* tokens, float* logits, const Report& report = {}) {
     job.prompt_ids = prompt_ids_.data();
     if (job.prompt_starts != nullptr) job.prompt_starts = prompt_starts_.data() + done;
     job.tokens = tokens;
     job.logits = logits;
-    run(job);
+    run(job, report);
   }
 
   void run_all(const Request& request, int* tokens, float* logits) {
@@ -154,28 +146,25 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
     }
   }
 
-  /// The kernels write straight to host memory, where the host watches each token arrive. A cancelled
-  /// launch still runs to its end, so a job here has only one sample for each stream.
+  /// A cancelled launch still runs to its end, so a job here has only one sample for each stream.
   void generate_eagerly(const Request& request, const Sink& sink) {
-    const DeviceScope scope(device());
-    auto& tokens = transfers_[0].tokens;
     upload_prompts(request);
-    synchronize(stream());  // work that an exception left behind may still be writing there
-    Next next = Next::tokens;
-    for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;) {
+    const auto one_each = [&](std::uint64_t done) {
       Job job = next_job(request, done, most_tokens_in_transfer);
       job.samples = job.streams;
-      const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
-      tokens.reserve(count);
-      std::fill_n(job.tokens = tokens.data(), count, not_drawn_yet);
-      next = Next::tokens;
-      const auto report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
+      return job;
+    };
+    generate_in_place(request, sink, one_each, [&](const Job& job, std::uint64_t done, const Report& report) {
       run_on_device(job, done, job.tokens, nullptr, report);
-      while (cudaStreamQuery(stream()) == cudaErrorNotReady && report()) continue;
-      synchronize(stream());
-      report();
-      done += job.samples;
-    }
+    });
+  }
+
+  /// Enqueues the logits, into memory that lasts until the next call.
+  MatrixView<float> make_logits(const Request& request) {
+    logits_.reserve(request.prompt_ids.size() * vocabulary_);
+    tokens_.reserve(request.samples);
+    run_all(request, tokens_.data(), logits_.data());
+    return {logits_.data(), static_cast<int>(request.prompt_ids.size()), vocabulary_};
   }
 
   void start(Transfer& transfer, std::uint64_t done) {
@@ -195,7 +184,6 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   Buffer<int> tokens_;
   Buffer<float> logits_;
   Transfer transfers_[2];
-  std::function<bool()> on_progress_;  // of the job that is running
 };
 
 }  // namespace microgpt::detail

@@ -14,7 +14,7 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
  public:
   GraphDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
       : GpuDriver(model, gpu, callers_stream),
-        step_(model, stream()),
+        step_(model.config, model.weights, stream()),
         graph_(capture([this](cudaStream_t recording) {
           const bool overlap = can_overlap(naive::embed_kernel<>);
           for (int step = 1; step <= steps_per_graph; ++step) {
@@ -31,9 +31,9 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
 
   /// Only the GPU knows where samples end. The host enqueues as many steps as are certain to be needed,
   /// and looks at the cursor only after those.
-  void run(const Job& job) override {
+  void run(const Job& job, const Report& report) override {
     step_.begin(job, stream());
-    for (Cursor cursor; !cursor.done(job) && report_progress(); cursor = step_.read_cursor(stream())) {
+    for (Cursor cursor; !cursor.done(job) && (!report || report()); cursor = step_.read_cursor(stream())) {
       const int certain = job.samples - cursor.sample + std::max(0, -cursor.slot());
       for (int replay = 0; replay == 0 || replay * steps_per_graph < certain; ++replay) {
         check(cudaGraphLaunch(graph_.get(), stream()), "launch a graph");

@@ -3,35 +3,38 @@
 #include <memory>
 
 #include "microgpt_cuda/drivers/general/driver.cuh"
+#include "microgpt_cuda/drivers/grid/fit.cuh"
 #include "microgpt_cuda/drivers/grid/loop.cuh"
 
 namespace microgpt {
 namespace detail {
 
 /// The general driver, with the grid kernel for its steps. `stepping` is `persistent` or `automatic`.
-template <bool Timed, class T>
-MICROGPT_LOCAL std::unique_ptr<Driver> make_grid_driver(const Model& model, const Placement& placement,
-                                                        general::Stepping stepping,
-                                                        const GridOptions& options, StageTimes* times) {
-  require_setting(options.blocks >= 0, "the number of blocks", options.blocks, "0 (automatic) or more");
-  require_setting(options.timeout_seconds > 0, "the timeout", options.timeout_seconds, "above 0");
-  const Gpu gpu = find_gpu(placement.device);
-  general::require_operators_fit(model.config);
-  grid::require_fit(model.config, gpu);
-  const general::MakeLoop<T> make_loop = [&](const general::Forward<T>& forward, cudaStream_t stream) {
-    return std::make_unique<grid::GridLoop<T, Timed>>(model.config, forward, gpu, stream, options, times);
-  };
-  return make_gpu_driver<general::GeneralDriver<T>>(model, placement, stepping, make_loop);
-}
-
 template <bool Timed>
 MICROGPT_LOCAL std::unique_ptr<Driver> make_grid_driver(const Model& model, const Placement& placement,
                                                         general::Stepping stepping,
-                                                        const GridOptions& options,
-                                                        StageTimes* times = nullptr) {
+                                                        const grid::Setup& setup) {
+  const auto [blocks, timeout] = setup.options;
+  require_setting(blocks >= 0, "the number of blocks", blocks, "0 (automatic) or more");
+  require_setting(timeout > 0, "the timeout", timeout, "above 0");
+  const Gpu gpu = find_gpu(placement.device);
+  general::require_operators_fit(model.config);
+  grid::require_fit(model.config, gpu);
+  const grid::SharedLayout layout = grid::lay_out(model.config, gpu.shared_memory);
   return with_element(model.config.type, [&](auto element) {
-    return make_grid_driver<Timed, decltype(element)>(model, placement, stepping, options, times);
+    using T = decltype(element);
+    const general::MakeLoop<T> make_loop = [&](const general::Forward<T>& forward, cudaStream_t stream) {
+      return std::make_unique<grid::GridLoop<T, Timed>>(model.config, forward, gpu, stream, layout, setup);
+    };
+    return make_gpu_driver<general::GeneralDriver<T>>(model, placement, stepping, make_loop);
   });
+}
+
+template <bool Timed>
+MICROGPT_LOCAL DriverFactory grid_factory(const grid::Setup& setup) {
+  return [setup](const Model& model, const Placement& placement) {
+    return make_grid_driver<Timed>(model, placement, general::Stepping::persistent, setup);
+  };
 }
 
 }  // namespace detail
@@ -39,23 +42,18 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_grid_driver(const Model& model, cons
 /// The persistent driver with the `grid` kernel, for any model: after the prompt, the whole GPU makes one
 /// sample's tokens in one launch.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_driver(const Model& model, const Placement& placement) {
-  return detail::make_grid_driver<false>(model, placement, detail::general::Stepping::persistent, {});
+  return detail::grid_factory<false>({})(model, placement);
 }
 
 MICROGPT_LOCAL inline DriverFactory grid_driver_with(const GridOptions& options) {
-  return [options](const Model& model, const Placement& placement) {
-    return detail::make_grid_driver<false>(model, placement, detail::general::Stepping::persistent, options);
-  };
+  return detail::grid_factory<false>({options});
 }
 
 /// The same with a timer on each stage, which adds to `times` for as long as the driver lives. Only a program
 /// that calls this compiles the timers.
 template <bool Timed = true>
 MICROGPT_LOCAL DriverFactory timed_grid_driver(StageTimes& times, const GridOptions& options = {}) {
-  return [options, &times](const Model& model, const Placement& placement) {
-    return detail::make_grid_driver<Timed>(model, placement, detail::general::Stepping::persistent, options,
-                                           &times);
-  };
+  return detail::grid_factory<Timed>({options, &times});
 }
 
 }  // namespace microgpt

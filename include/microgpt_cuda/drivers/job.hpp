@@ -7,7 +7,7 @@
 #include "microgpt_cuda/core/macros.hpp"
 #include "microgpt_cuda/core/sampling.hpp"
 
-namespace microgpt {
+namespace microgpt::detail {
 
 /// A run of consecutive samples. Its pointers are to the memory of whoever runs it.
 struct Job {
@@ -34,8 +34,6 @@ struct Job {
     return tokens + static_cast<std::ptrdiff_t>(sample) * max_tokens;
   }
 };
-
-namespace detail {
 
 /// Where a stream stands in its job: the next step feeds `token` at `position`.
 struct Cursor {
@@ -104,5 +102,4 @@ struct Cursor {
   }
 };
 
-}  // namespace detail
-}  // namespace microgpt
+}  // namespace microgpt::detail

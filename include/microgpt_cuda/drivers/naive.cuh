@@ -12,17 +12,13 @@ namespace detail {
 class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
  public:
   NaiveDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream), step_(model, stream()) {
+      : GpuDriver(model, gpu, callers_stream), step_(model.config, model.weights, stream()) {
     capacity_.steps = naive::Step::steps_per_job(model.config);
     info.driver = "naive";
   }
 
  private:
-  void run(const Job& job) override {
-    step_.begin(job, stream());
-    for (Cursor cursor; !cursor.done(job) && report_progress(); cursor = step_.read_cursor(stream()))
-      step_.enqueue(stream());
-  }
+  void run(const Job& job, const Report& report) override { step_.run(job, stream(), report); }
 
   naive::Step step_;
 };

@@ -1,12 +1,20 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <utility>
 
 #include "microgpt_cuda/core/device.cuh"
 #include "microgpt_cuda/core/resources.cuh"
-#include "microgpt_cuda/drivers/driver.hpp"
+#include "microgpt_cuda/drivers/switching.hpp"
 
 namespace microgpt::detail {
+
+/// Passes on any new tokens, and says whether to go on. It is empty where nobody watches.
+using Report = std::function<bool()>;
 
 /// A driver's GPU and stream.
 class MICROGPT_LOCAL OnGpu : public Driver {
@@ -33,10 +41,35 @@ class MICROGPT_LOCAL OnGpu : public Driver {
     if (own_stream_) synchronize(nullptr);  // the caller may just have cleared the buffer
   }
 
+  /// `generate` where the kernels write straight to host memory, so that the host can watch each token
+  /// arrive. `next_job(done)` gives the job that follows `done` samples, and `run(job, done, report)` starts
+  /// it.
+  void generate_in_place(const Request& request, const Sink& sink,
+                         const std::function<Job(std::uint64_t)>& next_job,
+                         const std::function<void(const Job&, std::uint64_t, const Report&)>& run) {
+    const DeviceScope scope(device_);
+    synchronize(stream_);  // work that an exception left behind may still be writing there
+    Next next = Next::tokens;
+    for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;) {
+      Job job = next_job(done);
+      const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
+      watched_tokens_.reserve(count);
+      std::fill_n(job.tokens = watched_tokens_.data(), count, not_drawn_yet);
+      next = Next::tokens;
+      const Report report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
+      run(job, done, request.eager ? report : Report());
+      while (request.eager && cudaStreamQuery(stream_) == cudaErrorNotReady && report()) continue;
+      synchronize(stream_);
+      report();
+      done += job.samples;
+    }
+  }
+
  private:
   int device_;
   Stream own_stream_;
   cudaStream_t stream_;
+  Buffer<int, Memory::pinned> watched_tokens_;
 };
 
 /// Makes a `Concrete` driver with the placement's GPU current, and leaves the caller's current afterwards.
@@ -46,6 +79,16 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_gpu_driver(const Model& model, const
   const Gpu gpu = find_gpu(placement.device);
   const DeviceScope scope(gpu.index);
   return std::make_unique<Concrete>(model, gpu, placement.stream, more...);
+}
+
+/// `usual`, but for the requests where `other_wanted`, which go to what `make_other` makes on the same GPU.
+MICROGPT_LOCAL inline std::unique_ptr<Driver> switching(std::unique_ptr<Driver> usual,
+                                                        SwitchingDriver::Wanted other_wanted,
+                                                        DriverFactory make_other, const Model& model,
+                                                        Placement placement) {
+  placement.device = find_gpu(placement.device).index;
+  return std::make_unique<SwitchingDriver>(std::move(usual), std::move(other_wanted), std::move(make_other),
+                                           model, placement);
 }
 
 }  // namespace microgpt::detail

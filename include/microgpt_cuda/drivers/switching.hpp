@@ -13,11 +13,16 @@ namespace microgpt::detail {
 /// Gives each request to its usual driver or to another, which is made when it is first wanted.
 class SwitchingDriver final : public Driver {
  public:
-  using Make = std::function<std::unique_ptr<Driver>()>;
   using Wanted = std::function<bool(const Request&)>;
 
-  SwitchingDriver(std::unique_ptr<Driver> usual, Wanted other_wanted, Make make_other)
-      : usual_(std::move(usual)), other_wanted_(std::move(other_wanted)), make_other_(std::move(make_other)) {
+  /// `placement` names its GPU, since another may be current by the time that `make_other` is called.
+  SwitchingDriver(std::unique_ptr<Driver> usual, Wanted other_wanted, DriverFactory make_other,
+                  const Model& model, const Placement& placement)
+      : usual_(std::move(usual)),
+        other_wanted_(std::move(other_wanted)),
+        make_other_(std::move(make_other)),
+        model_(model),
+        placement_(placement) {
     info = usual_->info;
   }
 
@@ -50,7 +55,7 @@ class SwitchingDriver final : public Driver {
   template <class Use>
   void with_driver(const Request& request, Use use) {
     const bool other = other_wanted_(request);
-    if (other && !other_) other_ = make_other_();
+    if (other && !other_) other_ = make_other_(model_, placement_);
     Driver& driver = other ? *other_ : *usual_;
     use(driver);
     info = driver.info;  // afterwards, since that driver may switch too
@@ -58,9 +63,14 @@ class SwitchingDriver final : public Driver {
 
   std::unique_ptr<Driver> usual_;
   Wanted other_wanted_;
-  Make make_other_;
+  DriverFactory make_other_;
+  const Model& model_;
+  Placement placement_;
   std::unique_ptr<Driver> other_;
 };
+
+inline constexpr const char* fastest_for_few = "the fastest for a few samples of this model";
+inline constexpr const char* fastest_for_many = "the fastest for many samples of this model";
 
 /// `driver`, which says that it was chosen for `reason`.
 inline std::unique_ptr<Driver> because(const std::string& reason, std::unique_ptr<Driver> driver) {

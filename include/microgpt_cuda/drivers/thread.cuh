@@ -47,7 +47,7 @@ class MICROGPT_LOCAL ThreadDriver final : public GpuDriver {
     return {pieces(streams, streams_per_block), threaded::threads, Memory::bytes(shared_entries_), stream()};
   }
 
-  void run(const Job& job) override {
+  void run(const Job& job, const Report& /*report*/) override {
     const bool lean = lean_fits_model_ && !job.sampling.filters() && job.logits == nullptr;
     const threaded::TablesView<Shape> tables{products_.data(), starts_.data(), key_values_.data(),
                                              shared_entries_};

@@ -17,7 +17,7 @@ class MICROGPT_LOCAL WarpDriver final : public GpuDriver {
       : GpuDriver(model, gpu, callers_stream), config_(model.config) {
     Shape::require_fit(config_, "warp");
     require_shared_memory(sizeof(WarpMemory<Shape>), gpu.shared_memory, "warp");
-    weights_ = upload(WarpWeights<Shape>::from(model).get(), 1, stream());
+    weights_ = upload(WarpWeights<Shape>::from(model.weights).get(), 1, stream());
     // A step reads every weight, so this many take some tens of milliseconds for any shape.
     capacity_ = {(std::int64_t{1} << 30) / sizeof(WarpWeights<Shape>),
                  resident_blocks(warp_kernel<Shape>, grid(1), gpu)};
@@ -28,7 +28,7 @@ class MICROGPT_LOCAL WarpDriver final : public GpuDriver {
  private:
   Grid grid(int streams) const { return {streams, warp::size, sizeof(WarpMemory<Shape>), stream()}; }
 
-  void run(const Job& job) override {
+  void run(const Job& job, const Report& /*report*/) override {
     launch(warp_kernel<Shape>, grid(job.streams), config_, weights_.data(), job);
   }
 

@@ -71,7 +71,7 @@ class Session {
  private:
   friend class Engine;
 
-  Session(const Model& model, std::unique_ptr<Sequence> sequence, int context)
+  Session(const Model& model, std::unique_ptr<detail::Sequence> sequence, int context)
       : model_(&model), sequence_(std::move(sequence)), context_(context) {}
 
   int length() const { return static_cast<int>(tokens_.size()); }
@@ -84,7 +84,7 @@ class Session {
   }
 
   const Model* model_;
-  std::unique_ptr<Sequence> sequence_;
+  std::unique_ptr<detail::Sequence> sequence_;
   int context_;
   std::vector<int> tokens_;
   int cached_ = 0;             // how many of them the sequence has

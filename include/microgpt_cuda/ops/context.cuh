@@ -31,13 +31,7 @@ struct Context {
 
 namespace microgpt::detail {
 
-inline int multiprocessors() {
-  int device = 0;
-  int count = 0;
-  check(cudaGetDevice(&device), "find the current GPU");
-  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device), "query the GPU");
-  return count;
-}
+inline int multiprocessors() { return current_attribute(cudaDevAttrMultiProcessorCount); }
 
 /// Launches a kernel that calls `await_previous_kernel`.
 template <class... Parameters, class... Arguments>

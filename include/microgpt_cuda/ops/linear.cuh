@@ -49,10 +49,7 @@ namespace microgpt::ops {
 /// Zero, unless N is so small that several blocks share each output.
 template <class T, class Out>
 std::size_t workspace_bytes(const Linear<T, Out>& op) {
-  return detail::with_reader(op, [&](auto reader) {
-    return detail::ProjectionPlan::of<decltype(reader)>(op.out.columns, op.x.columns)
-        .workspace_bytes(op.x.rows, op.out.columns);
-  });
+  return detail::with_reader(op, [&](auto reader) { return detail::projection_workspace(reader, op.x); });
 }
 
 template <class T, class Out>

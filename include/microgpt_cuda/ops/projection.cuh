@@ -42,7 +42,7 @@ struct ProjectionPlan {
     constexpr int turns_worth_a_split = 2 * max_warps;
     const int available = multiprocessors();
     const int tiles = std::max(1, pieces(outputs, block::tile_outputs<Weights>));
-    const int turns = pieces(inputs, block::turn_inputs<Weights>);
+    const int turns = pieces(inputs, turn_inputs<Weights>);
     const int splits = std::max(1, std::min(available / tiles, turns / turns_worth_a_split));
     // Blocks are as large as lets them all run at once, and then no larger than gives each warp as many
     // turns. Memory is fastest with a multiple of four, whose round of turns takes a multiple of 512 bytes
@@ -58,6 +58,11 @@ struct ProjectionPlan {
   }
 };
 
+template <class Weights>
+std::size_t projection_workspace(const Weights& weights, MatrixView<const typename Weights::Element> x) {
+  return ProjectionPlan::of<Weights>(weights.outputs(), x.columns).workspace_bytes(x.rows, weights.outputs());
+}
+
 /// `partial` is [splits x tokens, outputs].
 template <int Tokens, class Weights, class Store>
 __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
@@ -66,19 +71,19 @@ __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
   const Share share{static_cast<int>(blockIdx.x) / plan.tiles, plan.splits};
   const int first_output =
       (static_cast<int>(blockIdx.x) - share.index * plan.tiles) * block::tile_outputs<Weights>;
-  block::prefetch(weights, x.columns, first_output, share);
+  prefetch_turns(weights, x.columns, first_output, share);
   if (block::thread() == 0 && store.bias != nullptr) {
     prefetch_elements(store.bias + first_output,
                       min(block::tile_outputs<Weights>, weights.outputs() - first_output));
   }
   await_previous_kernel();
-  const auto products = block::multiply<Tokens>(weights, x, first_output, share);
+  const auto products = multiply_turns<Tokens>(weights, x, first_output, share);
   release_next_kernel();
   const auto store_or_keep = [&](int token, int output, float product) {
     if (plan.splits == 1) return store(token, output, product);
     partial.row(share.index * x.rows + token)[output] = product;
   };
-  block::sum_warps(weights, products, x.rows, first_output, shared_memory<float>(), store_or_keep);
+  sum_warps(weights, products, x.rows, first_output, shared_memory<float>(), store_or_keep);
 }
 
 template <class Store>

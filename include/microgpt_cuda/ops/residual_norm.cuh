@@ -43,6 +43,21 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
   row.store(own_row(op.out));
 }
 
+/// Compiles only the kernels for widths of up to `MaxWidth`.
+template <int MaxWidth, class T, class Residual>
+MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual>& op, const ops::Context& context) {
+  const int width = op.out.columns;
+  const auto start = [&](auto packs) {
+    const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
+    launch_in(context, residual_norm_kernel<packs, T, Residual>,
+              {op.out.rows, threads, sizeof(block::ReduceScratch)}, op);
+  };
+  if constexpr (MaxWidth > 16384) {
+    if (width > 16384) return start(Fixed<8>{});
+  }
+  width <= 4096 ? start(Fixed<1>{}) : start(Fixed<2>{});
+}
+
 }  // namespace microgpt::detail
 
 namespace microgpt::ops {
@@ -60,14 +75,7 @@ MICROGPT_LOCAL void residual_norm(const ResidualNorm<T, Residual>& op, const Con
   if (op.x.data != nullptr) require.shape("x", op.x, rows, width);
   if (op.residual.data != nullptr) require.shape("residual", op.residual, rows, width);
   if (op.new_residual.data != nullptr) require.shape("new_residual", op.new_residual, rows, width);
-
-  const auto start = [&](auto packs) {
-    const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
-    detail::launch_in(context, detail::residual_norm_kernel<packs, T, Residual>,
-                      {rows, threads, sizeof(block::ReduceScratch)}, op);
-  };
-  if (width <= 4096) return start(Fixed<1>{});
-  width <= 16384 ? start(Fixed<2>{}) : start(Fixed<8>{});
+  detail::launch_norm<ResidualNorm<T, Residual>::max_width>(op, context);
 }
 
 }  // namespace microgpt::ops

@@ -68,8 +68,8 @@ struct NkWeights {
   }
 
   template <int Tokens>
-  __device__ static void multiply(Products<T, rows, Tokens>& products, const Step& weights,
-                                  const TokenPacks<T, Tokens>* x, int tokens) {
+  __device__ static void multiply(detail::Products<T, rows, Tokens>& products, const Step& weights,
+                                  const detail::TokenPacks<T, Tokens>* x, int tokens) {
     products.add(weights.packs, *x, tokens);
   }
 
@@ -115,8 +115,8 @@ struct KnWeights {
   __device__ void prefetch(int /*first_output*/, int /*input*/, int /*inputs*/, Share /*share*/) const {}
 
   template <int Tokens>
-  __device__ static void multiply(Products<T, rows, Tokens>& products, const Step& weights,
-                                  const TokenPacks<T, Tokens>* x, int tokens) {
+  __device__ static void multiply(detail::Products<T, rows, Tokens>& products, const Step& weights,
+                                  const detail::TokenPacks<T, Tokens>* x, int tokens) {
     Pack<T> transposed[rows] = {};
 #pragma unroll
     for (int i = 0; i < rows * rows; ++i)

@@ -46,6 +46,10 @@ __device__ inline void store_attention(float* part, int i, Attended attended) {
   part[1] = attended.softmax.total;
 }
 
+}  // namespace microgpt::warp
+
+namespace microgpt::detail {
+
 /// Attention over some positions, where a group of `Lanes` lanes takes a position and each lane eight
 /// elements.
 template <int Lanes, class T>
@@ -54,7 +58,7 @@ class HeadAttention {
   static constexpr int run = 8;
   static constexpr int depth = sizeof(T) == 2 ? 4 : 2;  // positions that a group has in flight
   /// The positions that a warp takes at a time.
-  static constexpr int turn = depth * size / Lanes;
+  static constexpr int turn = depth * warp::size / Lanes;
 
   struct Turn {
     Pack<T, run> keys[depth];
@@ -62,7 +66,7 @@ class HeadAttention {
   };
 
   /// The first of this lane's elements.
-  __device__ static int start() { return lane<Lanes>() * run; }
+  __device__ static int start() { return warp::lane<Lanes>() * run; }
 
   /// The positions of the turn from `first`, as far as they are below `end`. No other slot is read.
   __device__ static Turn load(const CachedHead<T>& head, int first, int end) {
@@ -108,18 +112,18 @@ class HeadAttention {
       float product = 0;
 #pragma unroll
       for (int j = 0; j < run; ++j) product += query[j] * loaded.keys[i][j];
-      product = sum<Lanes>(product);
-      scores[i] = position(first, i) < end ? scale * product : -detail::infinity;
+      product = warp::sum<Lanes>(product);
+      scores[i] = position(first, i) < end ? scale * product : -infinity;
       highest = fmaxf(highest, scores[i]);
     }
-    highest = max(highest);
-    const float fade = detail::fast_exp2((softmax_.highest - highest) * detail::log2_e);
+    highest = warp::max(highest);
+    const float fade = fast_exp2((softmax_.highest - highest) * log2_e);
     softmax_ = {highest, softmax_.total * fade};
 #pragma unroll
     for (float& total : sums_) total *= fade;
 #pragma unroll
     for (int i = 0; i < depth; ++i) {
-      const float weight = detail::fast_exp2((scores[i] - highest) * detail::log2_e);
+      const float weight = fast_exp2((scores[i] - highest) * log2_e);
       softmax_.total += weight;
 #pragma unroll
       for (int j = 0; j < run; ++j) sums_[j] += weight * loaded.values[i][j];
@@ -129,22 +133,25 @@ class HeadAttention {
   /// Adds up the groups, and writes the warp's part. No barrier.
   __device__ void store(float* part, int head_size) {
 #pragma unroll
-    for (int distance = Lanes; distance < size; distance *= 2) {
-      softmax_.total += __shfl_xor_sync(all_lanes, softmax_.total, distance);
+    for (int distance = Lanes; distance < warp::size; distance *= 2) {
+      softmax_.total += __shfl_xor_sync(warp::all_lanes, softmax_.total, distance);
 #pragma unroll
-      for (float& total : sums_) total += __shfl_xor_sync(all_lanes, total, distance);
+      for (float& total : sums_) total += __shfl_xor_sync(warp::all_lanes, total, distance);
     }
 #pragma unroll
     for (int j = 0; j < run; ++j) {
-      if (lane() < Lanes && start() + j < head_size) store_attention(part, start() + j, {softmax_, sums_[j]});
+      if (warp::lane() < Lanes && start() + j < head_size)
+        warp::store_attention(part, start() + j, {softmax_, sums_[j]});
     }
   }
 
  private:
-  __device__ static int position(int first, int i) { return first + i * (size / Lanes) + lane() / Lanes; }
+  __device__ static int position(int first, int i) {
+    return first + i * (warp::size / Lanes) + warp::lane() / Lanes;
+  }
 
-  SoftmaxSum softmax_;
+  warp::SoftmaxSum softmax_;
   float sums_[run] = {};
 };
 
-}  // namespace microgpt::warp
+}  // namespace microgpt::detail

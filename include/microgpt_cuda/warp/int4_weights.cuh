@@ -81,9 +81,9 @@ struct Int4Weights {
   }
 
   template <int Tokens>
-  __device__ static void multiply(Products<T, rows, Tokens>& products, const Step& weights,
-                                  const TokenPacks<T, Tokens>* x, int tokens) {
-    Products<T, rows, Tokens> unscaled;
+  __device__ static void multiply(detail::Products<T, rows, Tokens>& products, const Step& weights,
+                                  const detail::TokenPacks<T, Tokens>* x, int tokens) {
+    detail::Products<T, rows, Tokens> unscaled;
     float scales[rows];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

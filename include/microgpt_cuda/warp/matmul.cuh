@@ -37,9 +37,10 @@ struct Accumulate {
   __device__ void operator()(float& out, float product) const { out += product; }
 };
 
-struct Activate {
+/// For relu and relu2 alone, which take no branch. For another, pass a callable that calls `activate`.
+struct Rectify {
   Activation activation;
-  __device__ void operator()(float& out, float product) const { out = rectify(activation, product); }
+  __device__ void operator()(float& out, float product) const { out = detail::rectify(activation, product); }
 };
 
 /// `out` = `matrix` times the vector `x`, written through `store`. `out` must not overlap the inputs.

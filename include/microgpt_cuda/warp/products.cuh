@@ -9,19 +9,19 @@
 #include "microgpt_cuda/warp/mma.cuh"
 #include "microgpt_cuda/warp/reduce.cuh"
 
-namespace microgpt::warp {
+namespace microgpt::detail {
 
 /// A lane's share of one step's tokens: its pack of token `quad()`, then of `quad()` + 8.
 template <class T, int Tokens>
 struct TokenPacks {
   static_assert(Tokens == 8 || Tokens == 16);
-  Pack<T> packs[Tokens / quads];
+  Pack<T> packs[Tokens / warp::quads];
 };
 
 /// For each quad's `Rows` rows, their products with up to `Tokens` tokens. 16-bit types use tensor cores.
 template <class T, int Rows, int Tokens>
 struct Products {
-  float sums[Rows / 2][Tokens / quads][4] = {};
+  float sums[Rows / 2][Tokens / warp::quads][4] = {};
 
   __device__ void add(const Pack<T> (&weights)[Rows], const TokenPacks<T, Tokens>& x, int /*tokens*/) {
 #pragma unroll
@@ -31,9 +31,9 @@ struct Products {
         const auto& upper = weights[2 * pair].words;
         const auto& lower = weights[2 * pair + 1].words;
 #pragma unroll
-        for (int eight = 0; eight < Tokens / quads; ++eight) {
-          mma<T>(sums[pair][eight], {upper[word], lower[word], upper[word + 1], lower[word + 1]},
-                 {x.packs[eight].words[word], x.packs[eight].words[word + 1]});
+        for (int eight = 0; eight < Tokens / warp::quads; ++eight) {
+          warp::mma<T>(sums[pair][eight], {upper[word], lower[word], upper[word + 1], lower[word + 1]},
+                       {x.packs[eight].words[word], x.packs[eight].words[word + 1]});
         }
       }
     }
@@ -42,7 +42,7 @@ struct Products {
   /// Adds the products of `other`, each row's times its scale.
   __device__ void add_scaled(const Products& other, const float (&scales)[Rows]) {
 #pragma unroll
-    for (int i = 0; i < Rows * Tokens / quad_size; ++i) {
+    for (int i = 0; i < Rows * Tokens / warp::quad_size; ++i) {
       const int row = i % Rows;
       const int eight = i / Rows / 2;
       const int place = row % 2 * 2 + i / Rows % 2;
@@ -54,10 +54,10 @@ struct Products {
   template <class Visit>
   __device__ void for_each(int tokens, Visit visit) const {
 #pragma unroll
-    for (int i = 0; i < Rows * Tokens / quad_size; ++i) {
+    for (int i = 0; i < Rows * Tokens / warp::quad_size; ++i) {
       const int row = i % Rows;
       const int eight = i / Rows / 2;
-      const int token = eight * quads + 2 * lane<quad_size>() + i / Rows % 2;
+      const int token = eight * warp::quads + 2 * warp::lane<warp::quad_size>() + i / Rows % 2;
       if (token < tokens) visit(row, token, sums[row / 2][eight][row % 2 * 2 + i / Rows % 2]);
     }
   }
@@ -75,7 +75,8 @@ struct Products<float, Rows, Tokens> {
 #pragma unroll
       for (int i = 0; i < pack_size<float>; ++i) {
         const float input =
-            __shfl_sync(all_lanes, x.packs[token / quads][i], token % quads * quad_size + lane<quad_size>());
+            __shfl_sync(warp::all_lanes, x.packs[token / warp::quads][i],
+                        token % warp::quads * warp::quad_size + warp::lane<warp::quad_size>());
 #pragma unroll
         for (int row = 0; row < Rows; ++row) sums[token][row] += weights[row][i] * input;
       }
@@ -89,11 +90,11 @@ struct Products<float, Rows, Tokens> {
       if (token >= tokens) break;
 #pragma unroll
       for (int row = 0; row < Rows; ++row) {
-        const float product = sum<quad_size>(sums[token][row]);
-        if (lane<quad_size>() == row % quad_size) visit(row, token, product);
+        const float product = warp::sum<warp::quad_size>(sums[token][row]);
+        if (warp::lane<warp::quad_size>() == row % warp::quad_size) visit(row, token, product);
       }
     }
   }
 };
 
-}  // namespace microgpt::warp
+}  // namespace microgpt::detail

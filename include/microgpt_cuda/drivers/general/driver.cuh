@@ -27,23 +27,10 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
     choose(1);
   }
 
-  /// The kernels write straight to host memory, where the host finds each token as it arrives.
   void generate(const Request& request, const Sink& sink) override {
-    const DeviceScope scope(device());
-    Next next = Next::tokens;
-    for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;
-         done += batch_size(request)) {
-      Job job = request.job(done, batch_size(request));
-      const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
-      synchronize(stream());  // work that an exception left behind may still be writing there
-      tokens_.reserve(count);
-      std::fill_n(job.tokens = tokens_.data(), count, not_drawn_yet);
-      next = Next::tokens;
-      const auto report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
-      run(job, request, request.eager ? report : std::function<bool()>());
-      synchronize(stream());
-      report();
-    }
+    generate_in_place(
+        request, sink, [&](std::uint64_t done) { return request.job(done, batch_size(request)); },
+        [&](const Job& job, std::uint64_t /*done*/, const Report& report) { run(job, request, report); });
   }
 
   void generate_into(const Request& request, int* tokens) override {
@@ -60,8 +47,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   Matrix logits(const Request& request) override {
     Matrix result(static_cast<int>(request.prompt_ids.size()), config_.vocabulary);
     for_each_logits(request, [&](int first, MatrixView<float> some) {
-      for (int row = 0; row < some.rows; ++row)
-        copy(result.row(first + row), some.row(row), some.columns, stream());
+      copy({result.row(first), some.rows, some.columns}, some, stream());
     });
     return result;
   }
@@ -140,14 +126,12 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
                   : stepping == Stepping::graph    ? "graph"
                                                    : "naive";
     info.kernel = stepping == Stepping::persistent ? "grid" : "";
-    if (stepping_ == Stepping::automatic) {
-      info.reason = stepping == Stepping::graph ? "the fastest for many samples of this model"
-                                                : "the fastest for a few samples of this model";
-    }
+    if (stepping_ == Stepping::automatic)
+      info.reason = stepping == Stepping::graph ? fastest_for_many : fastest_for_few;
     return stepping;
   }
 
-  void run(const Job& job, const Request& request, const std::function<bool()>& go_on) {
+  void run(const Job& job, const Request& request, const Report& go_on) {
     const Stepping stepping = choose(request.parallelism());
     const int steps = generator_.begin(job, request.repetition_penalty);
     note_missing_blas();
@@ -211,7 +195,6 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   std::unique_ptr<Loop<T>> loop_;
   Cache<T> cache_{config_};  // for prompts that are only fed
   Buffer<float> logits_;
-  Buffer<int, Memory::pinned> tokens_;
 };
 
 MICROGPT_LOCAL inline std::unique_ptr<Driver> make_driver(const Model& model, const Placement& placement,

@@ -28,6 +28,9 @@ struct Tokens {
   ops::Runs runs = {};
 };
 
+/// Llama 3.1 405B's. The norm of a wider row is slow to compile.
+inline constexpr int max_width = 16384;
+
 /// Throws an UnsupportedError for the few shapes that the operators do not take.
 inline void require_operators_fit(const Config& config) {
   const auto require = [](const char* name, int size, int most) {
@@ -35,7 +38,7 @@ inline void require_operators_fit(const Config& config) {
       throw UnsupportedError(
           message("the GPU drivers take a ", name, " of up to ", most, ", and this model's is ", size));
   };
-  require("width", config.width, ops::ResidualNorm<float>::max_width);
+  require("width", config.width, max_width);
   require("head size", config.head_size(), ops::Attention<float>::max_head_size);
 }
 
@@ -90,7 +93,7 @@ class MICROGPT_LOCAL Forward {
     const auto hidden = rows(hidden_);
     MatrixView<T> update;  // that the residual stream has yet to get
     const auto add_and_norm = [&](const Norm<T>& norm, const char* stream_name) {
-      ops::residual_norm(ops::ResidualNorm<T, float>{normed, residual, update, residual, norm}, queue);
+      launch_norm<max_width>(ops::ResidualNorm<T, float>{normed, residual, update, residual, norm}, queue);
       observe(stream_name, residual);
       update = rows(update_);
     };
@@ -183,14 +186,18 @@ class MICROGPT_LOCAL Forward {
     }
   }
 
+  MatrixView<T> widen(const Product<T>& product, const ops::Context& queue) {
+    const MatrixView<T> dense{widened_.data(), product.weights.rows, product.weights.columns};
+    launch_in(queue, dequantize_kernel<T>, {dense.rows, 128}, dense, product.int4);
+    return dense;
+  }
+
   /// By cuBLASLt, if there are enough tokens and it is there. It takes 4-bit weights rounded to `T`.
   bool multiply_large(MatrixView<T> out, MatrixView<T> x, Product<T> product, Fused fused,
                       const ops::Context& queue) {
     if (!uses_blas(x.rows) || !blas_.open()) return false;
-    if (product.int4.codes != nullptr) {
-      const MatrixView<T> dense{widened_.data(), product.weights.rows, product.weights.columns};
-      launch_in(queue, dequantize_kernel<T>, {dense.rows, 128}, dense, product.int4);
-      product.weights = dense;
+    if constexpr (sizeof(T) == 2) {
+      if (product.int4.codes != nullptr) product.weights = widen(product, queue);
     }
     return blas_.multiply(out, with_padding(x), product, fused, queue.stream);
   }

@@ -83,17 +83,7 @@ class MICROGPT_LOCAL Generator {
 
   /// The same for one sample, by a persistent kernel.
   void decode(int steps, Loop<T>& loop, const std::function<bool()>& go_on) {
-    const Steps<T> job{steps,
-                       batch_.data(),
-                       cache_.layer(0).keys.data,
-                       cache_.layer(0).values.data,
-                       cache_.layer_stride(),
-                       logits_.data(),
-                       sample_.sampling,
-                       penalty_,
-                       end_tokens(),
-                       running_.data()};
-    loop.run(job, longest_ + steps, go_on);
+    loop.run(describe(steps, cache_, logits_.data(), sample_.sampling, penalty_), longest_ + steps, go_on);
   }
 
   /// Feeds one token to another cache by a persistent kernel, for its `logits`.
@@ -103,21 +93,18 @@ class MICROGPT_LOCAL Generator {
     batch.positions[0] = batch.last_positions[0] = position;
     batch.rows[0] = batch_.data()->drawn;
     copy(batch_.data(), &batch, 1, stream_);
-    loop.run({1,
-              batch_.data(),
-              cache.layer(0).keys.data,
-              cache.layer(0).values.data,
-              cache.layer_stride(),
-              logits,
-              {0},
-              {},
-              end_tokens(),
-              running_.data()},
-             position + 1, {});
+    loop.run(describe(1, cache, logits, {0}, {}), position + 1, {});
   }
 
  private:
   EndTokens end_tokens() const { return {end_tokens_.data(), static_cast<int>(end_tokens_.size())}; }
+
+  Steps<T> describe(int count, const Cache<T>& cache, float* logits, const Sampling& sampling,
+                    Penalty penalty) const {
+    const PagedCache<T> first = cache.layer(0);
+    return {count,  batch_.data(), first.keys.data, first.values.data, cache.layer_stride(),
+            logits, sampling,      penalty,         end_tokens(),      running_.data()};
+  }
 
   void prepare(const Job& job, float repetition_penalty) {
     const int stride = padded(config_.vocabulary);

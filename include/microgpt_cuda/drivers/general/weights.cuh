@@ -166,7 +166,13 @@ class MICROGPT_LOCAL DeviceWeights {
   }
 
   Product<T> place(const Tensor& matrix, const Tensor& bias) {
-    if (!config_.int4_layers) return {place(matrix), place(bias).data};
+    if constexpr (sizeof(T) == 2) {
+      if (config_.int4_layers) return place_as_int4(matrix, bias);
+    }
+    return {place(matrix), place(bias).data};
+  }
+
+  Product<T> place_as_int4(const Tensor& matrix, const Tensor& bias) {
     const Int4Shape shape = int4_shape(matrix);
     auto* codes = take<std::uint32_t>(shape.code_words());
     auto* groups = take<std::uint32_t>(shape.group_words());

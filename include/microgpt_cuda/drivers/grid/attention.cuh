@@ -24,7 +24,7 @@ struct Attention {
   __device__ void operator()() const {
     const int log2_lanes = !aligned() || plan.head_size > 128 ? 5 : plan.head_size > 64 ? 4 : 3;
     const int log2_turn = (sizeof(T) == 2 ? 7 : 6) - log2_lanes;
-    static_assert(warp::HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
+    static_assert(HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
     const int turns = (position + (1 << log2_turn) - 1) >> log2_turn;
     // Merging several blocks' parts takes another hand-over, which costs about two more turns each.
     const int splits =
@@ -70,7 +70,7 @@ struct Attention {
   /// Each warp makes a part. Part 0 is this token's own, and is empty in later splits. Ends with a barrier.
   template <int Lanes, bool Aligned>
   __device__ void sum(int kv_head, Share split) const {
-    using Head = warp::HeadAttention<Lanes, T>;
+    using Head = HeadAttention<Lanes, T>;
     static_assert(general::Cache<T>::page_size % Head::turn == 0);
     const auto load = [&](int first) {
       return Head::template load<Aligned>(keys + place(kv_head, first), values + place(kv_head, first),

@@ -21,7 +21,7 @@ class Stepper {
 
   __device__ Outcome step(int token, Draw draw) {
     residual_.embed(token, draw.position);
-    lap(StageTimes::embed);
+    lap(Timer::embed);
     // One body for the four products keeps the code within the instruction cache.
 #pragma unroll 1
     for (int stage = 0; stage < 4 * plan_.layers; ++stage) {
@@ -37,13 +37,13 @@ class Stepper {
     }
     const auto ready = multiplier_.prepare(head, 0);
     residual_.add_and_normalize(mlp_down, round_, plan_.norms[2], 0, watch_);
-    lap(StageTimes::final_norm);
+    lap(Timer::final_norm);
     Sampler<T> sampler(plan_, job_, draw);
     multiplier_.multiply(head, 0, ready,
                          [&](int id, float logit, float /*gated*/) { sampler.take(id, logit); });
-    lap(StageTimes::head);
+    lap(Timer::head);
     const Outcome outcome = sampler.finish(round_, watch_);
-    lap(StageTimes::sample);
+    lap(Timer::sample);
     return outcome;
   }
 
@@ -97,7 +97,7 @@ class Stepper {
                             ? __fdividef(plan_.score_scale, static_cast<float>(layer + 1))
                             : plan_.score_scale;
     Attention<T>{plan_, job_.keys + start, job_.values + start, position, scale, round_, watch_}();
-    lap(StageTimes::attention);
+    lap(Timer::attention);
   }
 
   __device__ static void spin(long long cycles) {
@@ -106,7 +106,7 @@ class Stepper {
 
   /// That of the wait for its input is the one before.
   __device__ static int timer_of(Which which) {
-    return which == qkv ? StageTimes::qkv : StageTimes::attention_output + 2 * (which - attention_output);
+    return which == qkv ? Timer::qkv : Timer::attention_output + 2 * (which - attention_output);
   }
 
   __device__ void lap([[maybe_unused]] int stage) {
@@ -166,11 +166,11 @@ __global__ void __launch_bounds__(block_threads, 1)
     batch.rows[0] = row;
     batch.positions[0] = draw.position;
     *job.running = goes_on ? 1 : 0;
-    if (Timed) ++plan.cycles[StageTimes::count];
+    if (Timed) ++plan.cycles[Timer::count];
   }
   stepper.end();
   if (Timed && this_block() == 0 && block::thread() == 0) {
-    for (int stage = 0; stage < StageTimes::count; ++stage) plan.cycles[stage] += header().cycles[stage];
+    for (int stage = 0; stage < Timer::count; ++stage) plan.cycles[stage] += header().cycles[stage];
   }
 }
 

@@ -9,59 +9,17 @@
 #include <vector>
 
 #include "microgpt_cuda/drivers/grid/kernel.cuh"
-#include "microgpt_cuda/drivers/shape.hpp"
 
 namespace microgpt::detail::grid {
-
-/// Throws an UnsupportedError if a block has no room for the model's vectors and two slots.
-inline SharedLayout lay_out(const Config& config, std::size_t available) {
-  SharedLayout layout{};
-  int used = sizeof(Header);
-  const auto take = [&](int count, int bytes) {
-    return std::exchange(used, used + round_up(general::padded(count) * bytes, pack_bytes));
-  };
-  const int element = size_of(config.type);
-  layout.residual = take(config.width, sizeof(float));
-  layout.gain = take(config.width, element);
-  layout.bias = take(config.width, element);
-  layout.input = take(std::max({config.width, config.query_width(), config.mlp_width}), element);
-  layout.head = take(3 * general::padded(config.head_size()), element);
-  layout.frequencies = take(config.head_size() / 2, sizeof(float));
-  layout.parts = take(most_splits * warp::attention_part_size(config.head_size()), sizeof(float));
-  layout.ring.offset = round_up(used, 128);
-
-  // A large slot saves barriers, and many keep more of the ring in flight.
-  constexpr int least_slot = 4096;  // a turn of both halves of a gated matrix
-  constexpr int good_slot = 34 * 1024;
-  require_shared_memory(layout.ring.offset + 2 * least_slot, available, "grid");
-  const int room = static_cast<int>(available) - layout.ring.offset;
-  layout.ring.slots = std::clamp(room / good_slot, 2, block::Ring::max_slots);
-  layout.ring.slot_bytes = room / layout.ring.slots / 128 * 128;
-  return layout;
-}
-
-/// Throws an UnsupportedError unless the kernel can run a model with `config` on `gpu`.
-inline void require_fit(const Config& config, const Gpu& gpu) {
-  int cooperative = 0;
-  check(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, gpu.index), "query the GPU");
-  if (cooperative == 0)
-    throw UnsupportedError("the grid kernel needs a cooperative launch, which this GPU does not offer");
-  if (config.int4_layers && config.gated_mlp && config.mlp_width % Int4Shape::tile_rows != 0) {
-    throw UnsupportedError(
-        message("the grid kernel takes a 4-bit gated MLP only if its width is a multiple of 16, not ",
-                config.mlp_width));
-  }
-  lay_out(config, gpu.shared_memory);
-}
 
 template <class T, bool Timed>
 class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
  public:
-  /// `times` gets what the timers count, if they are compiled in.
   GridLoop(const Config& config, const general::Forward<T>& forward, const Gpu& gpu, cudaStream_t stream,
-           const GridOptions& options, StageTimes* times)
-      : times_(times) {
-    plan_.shared = lay_out(config, gpu.shared_memory);
+           const SharedLayout& layout, const Setup& setup)
+      : times_(setup.times) {
+    const GridOptions& options = setup.options;
+    plan_.shared = layout;
     grid_ = {options.blocks > 0 ? options.blocks : gpu.multiprocessors,
              block_threads,
              static_cast<std::size_t>(plan_.shared.total()),
@@ -78,7 +36,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
     open_mailboxes(config);
     constexpr double cycles_per_second = 2e9;
     plan_.patience = static_cast<long long>(std::min(options.timeout_seconds, 1e9) * cycles_per_second);
-    plan_.delay = options.delay;
+    plan_.delay = setup.delay;
     plan_.signals = signals_.data();
     surveys_.reserve(grid_.blocks);
     plan_.surveys = surveys_.data();
@@ -161,7 +119,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
       const bool int4 = product.int4.codes != nullptr;
       plan_.cuts[which] =
           Cut(product.weights.rows / (gated ? 2 : 1), product.weights.columns, gated, int4 ? 0 : sizeof(T),
-              int4 ? warp::band_turn : warp::dot_turn<T>, grid_.blocks, plan_.shared.ring.slot_bytes);
+              int4 ? band_turn : dot_turn<T>, grid_.blocks, plan_.shared.ring.slot_bytes);
     }
   }
 
@@ -190,7 +148,9 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
 
   void add_times() {
     const std::vector<long long> counted = download(cycles_, grid_.stream);
-    for (int stage = 0; stage < StageTimes::count; ++stage) times_->cycles[stage] += counted[stage];
+    times_->stages.resize(Timer::count);
+    for (int stage = 0; stage < Timer::count; ++stage)
+      times_->stages[stage] = {Timer::names[stage], times_->stages[stage].cycles + counted[stage]};
     times_->steps += counted.back();
   }
 
@@ -202,7 +162,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
   Buffer<char> mail_;
   Buffer<block::RowSummary> surveys_;
   Buffer<Signals, Memory::pinned> signals_{1};
-  Buffer<long long> cycles_{StageTimes::count + 1};
+  Buffer<long long> cycles_{Timer::count + 1};
 };
 
 }  // namespace microgpt::detail::grid

@@ -162,13 +162,13 @@ class Multiplier {
     if constexpr (sizeof(T) == 2) {
       if (cut.element_bytes == 0) {
         const auto words = [&](int i) { return shared_at<std::uint32_t>(ready.slot + ready.bands[i]); };
-        const float2 products = warp::dot_band(words(0), words(1), x, inputs, ready.share);
+        const float2 products = dot_band(words(0), words(1), x, inputs, ready.share);
         if (warp::lane<warp::quad_size>() == 0) keep(products);
         return;
       }
     }
     const auto row = [&](int i) { return shared_at<T>(ready.slot + ready.bands[i]); };
-    const float2 products = warp::dot_pair(row(0), row(1), x, inputs, ready.share);
+    const float2 products = dot_pair(row(0), row(1), x, inputs, ready.share);
     if (warp::lane() == 0) keep(products);
   }
 

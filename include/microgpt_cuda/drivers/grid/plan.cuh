@@ -9,6 +9,7 @@
 #include "microgpt_cuda/drivers/general/loop.cuh"
 #include "microgpt_cuda/drivers/grid/cut.hpp"
 #include "microgpt_cuda/drivers/grid/options.hpp"
+#include "microgpt_cuda/drivers/grid/timers.hpp"
 #include "microgpt_cuda/grid/mailbox.cuh"
 
 namespace microgpt::detail::grid {
@@ -45,7 +46,7 @@ struct Header {
                                                               // next is multiplied
   block::SamplerScratch sampler;
   alignas(16) float2 moments[block_warps];  // from here on, all starts as zeros
-  long long cycles[StageTimes::count];
+  long long cycles[Timer::count];
 };
 
 /// Where the rest lies, in bytes.
@@ -87,7 +88,7 @@ struct Plan {
   block::RowSummary* surveys;  ///< one for each block
   volatile Signals* signals;
   long long* cycles;  ///< for the timers
-  GridOptions::Delay delay;
+  Delay delay;
 
   /// The tensor of `layer` whose first layer's is at `first`, which may be null.
   template <class Element>

@@ -66,8 +66,7 @@ class Sampler {
 
  private:
   __device__ static warp::Rank first(warp::Rank mine) {
-    return block::reduce(mine, {}, header().sampler.summary.reduce,
-                         [](warp::Rank rank) { return warp::first(rank); });
+    return block::first(mine, header().sampler.summary.reduce);
   }
 
   /// A barrier for the whole grid, with a release and an acquire, that gives the first of the blocks' ranks.

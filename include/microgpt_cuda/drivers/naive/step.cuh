@@ -5,19 +5,21 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/drivers/naive/kernels.cuh"
-#include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt::detail::naive {
 
 /// A model of any shape and one stream's state, all in global memory.
 class MICROGPT_LOCAL Step {
  public:
-  Step(const Model& model, cudaStream_t stream) : config_(model.config) {
+  Step(const Config& config, const Weights& weights, cudaStream_t stream) : config_(config) {
+    load_kernel(begin_kernel<>);
     const auto place = [&](const Tensor& tensor) {
       const Matrix matrix = tensor.matrix();
       const float* data = storage_.emplace_back(upload(matrix.values, stream)).data();
@@ -27,10 +29,10 @@ class MICROGPT_LOCAL Step {
       return storage_.emplace_back(rows * columns).data();
     };
 
-    token_embedding_ = place(model.weights.token_embedding);
-    position_embedding_ = place(model.weights.position_embedding);
-    head_ = config_.tied_head ? token_embedding_ : place(model.weights.own_head);
-    for (const LayerWeights& layer : model.weights.layers) {
+    token_embedding_ = place(weights.token_embedding);
+    position_embedding_ = place(weights.position_embedding);
+    head_ = config_.tied_head ? token_embedding_ : place(weights.own_head);
+    for (const LayerWeights& layer : weights.layers) {
       const warp::KvCache<> cache{allocate(config_.context, config_.width),
                                   allocate(config_.context, config_.width), config_.heads,
                                   config_.head_size(), config_.width};
@@ -49,6 +51,13 @@ class MICROGPT_LOCAL Step {
   /// Steps that take some tens of milliseconds: launches bound a small model, and its weights a large one.
   static std::int64_t steps_per_job(const Config& config) {
     return std::min<std::int64_t>(2048 / config.layers, (1 << 30) / config.parameters());
+  }
+
+  /// Does `job` with a wait for each token, unless `go_on`, if there is one, says no.
+  void run(const Job& job, cudaStream_t stream, const std::function<bool()>& go_on = {}) {
+    begin(job, stream);
+    for (Cursor cursor; !cursor.done(job) && (!go_on || go_on()); cursor = read_cursor(stream))
+      enqueue(stream);
   }
 
   /// Enqueues putting the stream at the start of `job`.
@@ -77,7 +86,7 @@ class MICROGPT_LOCAL Step {
       launch(attention_kernel<>, one_warp, attended_, qkv_, layer.cache, scores_, cursor);
       matmul(x_, layer.attention_output, attended_, warp::Accumulate{});
       rmsnorm(normed_, x_);
-      matmul(hidden_, layer.mlp_up, normed_, warp::Activate{config_.activation});
+      matmul(hidden_, layer.mlp_up, normed_, warp::Rectify{config_.activation});
       matmul(x_, layer.mlp_down, hidden_, warp::Accumulate{});
     }
     matmul(logits_, head_, x_, warp::Assign{});

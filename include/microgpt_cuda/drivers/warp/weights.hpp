@@ -6,7 +6,7 @@
 
 #include "microgpt_cuda/core/matrix_view.hpp"
 #include "microgpt_cuda/core/size.hpp"
-#include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt::detail {
 
@@ -41,19 +41,19 @@ struct WarpWeights {
   Layer layers[Shape::layers];
   PaddedMatrix<Shape::vocabulary, Shape::width> head;
 
-  /// `model` must fit `Shape`. Rows that it lacks are zero.
-  static std::unique_ptr<WarpWeights> from(const Model& model) {
+  /// `weights` must fit `Shape`. Rows that they lack are zero.
+  static std::unique_ptr<WarpWeights> from(const Weights& weights) {
     auto result = std::make_unique<WarpWeights>();
-    result->token_embedding.assign(model.weights.token_embedding);
-    result->position_embedding.assign(model.weights.position_embedding);
+    result->token_embedding.assign(weights.token_embedding);
+    result->position_embedding.assign(weights.position_embedding);
     for (int index = 0; index < Shape::layers; ++index) {
-      const LayerWeights& layer = model.weights.layers[index];
+      const LayerWeights& layer = weights.layers[index];
       result->layers[index].qkv.assign(layer.qkv);
       result->layers[index].attention_output.assign(layer.attention_output);
       result->layers[index].mlp_up.assign(layer.mlp_up);
       result->layers[index].mlp_down.assign(layer.mlp_down);
     }
-    result->head.assign(model.weights.head());
+    result->head.assign(weights.head());
     return result;
   }
 };
