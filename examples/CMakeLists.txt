@@ -5,6 +5,27 @@ file(READ "${bundled}" bytes HEX)
 string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
 file(CONFIGURE OUTPUT bundled_model.inc CONTENT "${bytes}\n")
 
+# One file to copy. It has no loader, so it gets the floats that follow the model's header, which are in the order of
+# for_each_tensor.
+file(READ "${bundled}" header_length LIMIT 2 HEX)
+string(REGEX REPLACE "(..)(..)" "8 + 0x\\2\\1" floats_start "${header_length}")
+math(EXPR floats_start "${floats_start}")
+file(READ "${bundled}" words OFFSET ${floats_start} HEX)
+string(REGEX REPLACE "(..)(..)(..)(..)" "0x\\4\\3\\2\\1," words "${words}")
+string(REPEAT "[^,]*," 8 line)
+string(REGEX REPLACE "(${line})" "      \\1\n" words "${words}")
+file(CONFIGURE OUTPUT bundled_weights.inc CONTENT "${words}")
+
+set(sample "${PROJECT_BINARY_DIR}/microgpt_sample.cu")
+set(script "${PROJECT_SOURCE_DIR}/cmake/single_file.cmake")
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/*")
+add_custom_command(
+  OUTPUT "${sample}" DEPENDS single_file.cu "${script}" "${bundled}" ${headers} VERBATIM
+  COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${sample}" "-DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/single_file.cu"
+          "-DFOLDERS=${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_BINARY_DIR}"
+          "-DLICENSE=${PROJECT_SOURCE_DIR}/LICENSE" -P "${script}")
+add_custom_target(microgpt_sample ALL DEPENDS "${sample}")
+
 # The loaders and the kernels are slow to compile, so the programs and the tests share one copy of each.
 add_library(microgpt_models STATIC common/models.cpp)
 target_include_directories(microgpt_models PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -126,4 +126,16 @@ add_test(NAME "example.compare prints names and a table" COMMAND microgpt_compar
 set_tests_properties("example.compare prints names and a table"
                      PROPERTIES PASS_REGULAR_EXPRESSION "Names from.*\nnaive .*\npersistent +folded .*\ncpu +none +[0-9]+")
 
+
+function(add_sample_test name)
+  add_test(NAME "example.the one-file sample ${name}"
+           COMMAND "${CMAKE_COMMAND}" "-DSAMPLE=${PROJECT_BINARY_DIR}/microgpt_sample.cu" "-DMICROGPT=$<TARGET_FILE:microgpt>"
+                   "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/sample" ${ARGN} -P "${CMAKE_CURRENT_SOURCE_DIR}/run_sample.cmake")
+endfunction()
+add_sample_test("prints the CPU driver's names twice, on the stand-in" "-DPROGRAM=$<TARGET_FILE:simt_sample>")
+if(MICROGPT_HAS_CUDA)
+  add_sample_test("builds with a bare call of nvcc, and runs where there is a GPU" "-DNVCC=${CMAKE_CUDA_COMPILER}"
+                  -DREQUIRE_GPU=${MICROGPT_REQUIRE_GPU})
+endif()
+
 add_subdirectory(package)

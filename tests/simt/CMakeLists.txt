@@ -15,6 +15,12 @@ add_test(NAME "example.pattern prints names that match, on the stand-in" COMMAND
 string(REPEAT "[a-z]a[a-z]q\n" 8 matches)
 set_tests_properties("example.pattern prints names that match, on the stand-in" PROPERTIES PASS_REGULAR_EXPRESSION "^${matches}$")
 
+file(CONFIGURE OUTPUT sample.cpp CONTENT "#include \"${PROJECT_BINARY_DIR}/microgpt_sample.cu\"\n")
+add_executable(simt_sample "${CMAKE_CURRENT_BINARY_DIR}/sample.cpp")
+add_dependencies(simt_sample microgpt_sample)
+target_link_libraries(simt_sample PRIVATE simt)
+target_compile_options(simt_sample PRIVATE -O0)
+
 add_executable(simt_tests)
 add_batched_sources(simt_tests cpp "${common}/gpu_drivers.cu" "${common}/drivers.cpp" ${kernel_tests} stand_in_test.cpp)
 target_link_libraries(simt_tests PRIVATE simt test_support test_contracts microgpt_models)
