@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(
   microgpt_cuda
-  VERSION 0.0.1
+  VERSION 0.1.0
   DESCRIPTION "Transformers, from microGPT to small Llamas, in one persistent CUDA kernel"
   LANGUAGES CXX)
 
@@ -23,7 +23,9 @@ target_include_directories(microgpt_cuda INTERFACE $<BUILD_INTERFACE:${PROJECT_S
 target_compile_features(microgpt_cuda INTERFACE cxx_std_17 cuda_std_17)
 microgpt_find_json()
 find_package(Threads REQUIRED)
-target_link_libraries(microgpt_cuda INTERFACE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+# The installed package looks for nlohmann/json itself, and does without it.
+target_link_libraries(microgpt_cuda INTERFACE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
+                                              ${CMAKE_DL_LIBS})
 set(microgpt_cuda_WEIGHTS_DIR "${PROJECT_SOURCE_DIR}/weights" CACHE INTERNAL "Where the bundled model is")
 
 if(MICROGPT_BUILD_PROGRAMS)
@@ -39,4 +41,7 @@ endif()
 
 if(MICROGPT_INSTALL)
   include(cmake/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/archive.cmake)
+  endif()
 endif()

@@ -6,7 +6,7 @@ set(weights_dir "${CMAKE_INSTALL_DATADIR}/microgpt_cuda/weights")
 
 configure_package_config_file(cmake/microgpt_cudaConfig.cmake.in microgpt_cudaConfig.cmake
                               INSTALL_DESTINATION "${package_dir}" PATH_VARS weights_dir)
-write_basic_package_version_file(microgpt_cudaConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(microgpt_cudaConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 
 install(TARGETS microgpt_cuda EXPORT microgpt_cudaTargets)
 install(EXPORT microgpt_cudaTargets NAMESPACE microgpt_cuda:: DESTINATION "${package_dir}")

@@ -1,5 +1,5 @@
 # A project of your own that uses an installed microgpt_cuda:
-#   cmake -S . -B build -DCMAKE_PREFIX_PATH=<where it is installed> && cmake --build build
+#   cmake -S . -B build -DCMAKE_PREFIX_PATH=<where it is installed or unpacked> && cmake --build build
 cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
@@ -12,7 +12,7 @@ if(CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
 endif()
 
-find_package(microgpt_cuda REQUIRED)
+find_package(microgpt_cuda 0.1 REQUIRED)
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE microgpt_cuda::microgpt_cuda)

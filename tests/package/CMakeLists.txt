@@ -24,33 +24,60 @@ endforeach()
 set(together "${CMAKE_CURRENT_BINARY_DIR}/together.cpp")
 if(MICROGPT_HAS_CUDA)
   set(together "${CMAKE_CURRENT_BINARY_DIR}/together.cu")
+
+  # The pages' code samples follow the headers there, where they cost little more.
+  file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+  set(samples "${CMAKE_CURRENT_BINARY_DIR}/samples.cuh")
+  set(script "${CMAKE_CURRENT_SOURCE_DIR}/extract_samples.cmake")
+  add_custom_command(OUTPUT "${samples}" DEPENDS ${pages} "${script}" VERBATIM
+                     COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${samples}" "-DPAGES=${pages}" -P "${script}")
+  string(APPEND all "#include \"${samples}\"\n")
 endif()
 file(CONFIGURE OUTPUT "${together}" CONTENT "${all}")
-add_library(headers_together OBJECT "${together}")
+add_library(headers_together OBJECT "${together}" ${samples})
 target_link_libraries(headers_together PRIVATE microgpt_cuda)
 target_compile_options(headers_together PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
 
 file(CONFIGURE OUTPUT main.cpp CONTENT "int main() {}\n")
 add_executable(headers_test "${CMAKE_CURRENT_BINARY_DIR}/main.cpp")
 target_link_libraries(headers_test PRIVATE headers_together)
-target_link_options(headers_test PRIVATE $<TARGET_OBJECTS:headers_together>)
+set(twin "${CMAKE_CURRENT_BINARY_DIR}/twin.o") # in which the samples, which are not inline, give way
+add_custom_command(TARGET headers_test PRE_LINK VERBATIM
+                   COMMAND "${CMAKE_OBJCOPY}" --wildcard --weaken-symbol=*code_samples*
+                           $<TARGET_OBJECTS:headers_together> "${twin}")
+target_link_options(headers_test PRIVATE "${twin}")
 add_dependencies(headers_test headers_alone)
 add_test(NAME "package.every header compiles alone and links from two files" COMMAND headers_test)
 
-# A consumer, built the way `route` says, must print what our own program does.
-function(add_consumer_test name route)
+# A test that is a CMake script. It gets a folder of its own, and any further definitions.
+function(add_script_test name script)
+  string(MAKE_C_IDENTIFIER "${name}" folder)
   add_test(
     NAME "package.${name}"
     COMMAND
-      "${CMAKE_COMMAND}" -DROUTE=${route} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBINARY=${PROJECT_BINARY_DIR}"
-      "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${route}" "-DMICROGPT=$<TARGET_FILE:microgpt>" "-DCXX=${CMAKE_CXX_COMPILER}"
-      "-DNVCC=$<$<BOOL:${MICROGPT_HAS_CUDA}>:${CMAKE_CUDA_COMPILER}>" "-DARCHITECTURES=${CMAKE_CUDA_ARCHITECTURES}"
-      "-DJSON_DIR=${nlohmann_json_DIR}" -P "${CMAKE_CURRENT_SOURCE_DIR}/build_consumer.cmake")
+      "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBINARY=${PROJECT_BINARY_DIR}" -DVERSION=${PROJECT_VERSION}
+      "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${folder}" "-DCXX=${CMAKE_CXX_COMPILER}" "-DJSON_DIR=${nlohmann_json_DIR}"
+      ${ARGN} -P "${CMAKE_CURRENT_SOURCE_DIR}/${script}")
+endfunction()
+
+add_script_test("includes follow the layers" check_layers.cmake "-DROOT=${PROJECT_SOURCE_DIR}/include/microgpt_cuda")
+add_script_test("the check of the layers reports each broken rule" check_layers_test.cmake)
+add_script_test("a mistake in a code sample is reported at its line of the page" extract_samples_test.cmake)
+
+# A consumer, built the way `route` says, must print what our own program does.
+function(add_consumer_test name route)
+  string(REPLACE ";" "$<SEMICOLON>" architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  add_script_test(
+    "${name}" build_consumer.cmake -DROUTE=${route} "-DMICROGPT=$<TARGET_FILE:microgpt>"
+    "-DNVCC=$<$<BOOL:${MICROGPT_HAS_CUDA}>:${CMAKE_CUDA_COMPILER}>" "-DARCHITECTURES=${architectures}"
+    -DPLATFORM=${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
   set_tests_properties("package.${name}" PROPERTIES COST 100) # long, so start it first
 endfunction()
 
-if(MICROGPT_INSTALL)
-  add_consumer_test("find_package works from an install that has been moved" install)
+if(MICROGPT_INSTALL AND PROJECT_IS_TOP_LEVEL)
+  add_consumer_test("find_package works from the archive, unpacked elsewhere" archive)
+  add_script_test("an archive of the headers needs no build, checks versions and does without JSON"
+                  headers_archive_test.cmake "-DCLI11_DIR=${CLI11_DIR}")
 endif()
 add_consumer_test("add_subdirectory works and builds nothing of ours" subdirectory)
 add_consumer_test("FetchContent works from a git URL and builds nothing of ours" git)

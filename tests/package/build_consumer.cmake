@@ -1,21 +1,15 @@
-# Builds and runs a separate project that gets microgpt_cuda by ROUTE: install, subdirectory or git.
-cmake_minimum_required(VERSION 3.22)
+# Builds and runs a separate project that gets microgpt_cuda by ROUTE: archive, subdirectory or git.
+include("${CMAKE_CURRENT_LIST_DIR}/steps.cmake")
 
-function(run)
-  execute_process(COMMAND ${ARGV} WORKING_DIRECTORY "${WORK}" COMMAND_ERROR_IS_FATAL ANY)
-endfunction()
-
-file(REMOVE_RECURSE "${WORK}")
-file(MAKE_DIRECTORY "${WORK}")
-unset(ENV{CMAKE_BUILD_TYPE})
 set(project "${SOURCE}/tests/package/embedder")
 set(settings "-DSOURCE=${SOURCE}")
 
-if(ROUTE STREQUAL "install")
-  run("${CMAKE_COMMAND}" --install "${BINARY}" --prefix "${WORK}/first")
-  file(RENAME "${WORK}/first" "${WORK}/moved here")
+if(ROUTE STREQUAL "archive")
+  run("${CMAKE_CPACK_COMMAND}" --config "${BINARY}/CPackConfig.cmake" -B "${WORK}")
+  unpack(prefix "${WORK}" "microgpt_cuda-${VERSION}-${PLATFORM}")
+  set(MICROGPT "${prefix}/bin/microgpt")
   set(project "${SOURCE}/examples/consumer")
-  set(settings "-DCMAKE_PREFIX_PATH=${WORK}/moved here")
+  set(settings "-DCMAKE_PREFIX_PATH=${prefix}")
   if(NVCC)
     set(ENV{CUDACXX} "${NVCC}")
     set(ENV{CUDAARCHS} "${ARCHITECTURES}")
@@ -34,7 +28,7 @@ elseif(ROUTE STREQUAL "git")
   list(APPEND settings "-DREPOSITORY=file://${WORK}/repository")
 endif()
 
-run("${CMAKE_COMMAND}" -S "${project}" -B build "-DCMAKE_CXX_COMPILER=${CXX}" "-Dnlohmann_json_DIR=${JSON_DIR}" ${settings})
+run(${configure} -S "${project}" -B build ${settings})
 run("${CMAKE_COMMAND}" --build build)
 
 execute_process(COMMAND "${WORK}/build/consumer" OUTPUT_VARIABLE actual COMMAND_ERROR_IS_FATAL ANY)
