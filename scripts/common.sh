@@ -4,7 +4,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
-lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck python3-venv python3-numpy python3-torch)
+lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck python3-venv python3-numpy)
+# Ubuntu 24.04 has no such package, so a PyTorch from pip counts too.
+/usr/bin/python3 -c 'from importlib.util import find_spec; assert find_spec("torch")' 2>/dev/null ||
+  lint_packages+=(python3-torch)
 
 # Installs those of the named Debian or Ubuntu packages that are missing. Elsewhere CMake looks for them.
 install_packages() {
