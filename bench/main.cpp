@@ -6,6 +6,7 @@
 #include "common/drivers.hpp"
 #include "common/models.hpp"
 #include "microgpt_cuda/engine.hpp"
+#include "microgpt_cuda/io/file.hpp"
 #include "row.hpp"
 
 namespace {
@@ -53,6 +54,12 @@ Json run_all(const std::vector<bench::Row>& rows) {
   return {{"gpu", gpu}, {"rows", results}};
 }
 
+void write_file(const std::string& path, const std::string& text, std::ios::openmode mode) {
+  std::ofstream file(path, mode);
+  if (!(file << text << std::flush))
+    throw microgpt::Error("cannot write " + quote(path) + ": " + microgpt::detail::system_reason());
+}
+
 int fail(const std::string& cause, int status) {
   std::fprintf(stderr, "microgpt_bench: %s\n", microgpt::detail::printable(cause).c_str());
   return status;
@@ -68,7 +75,7 @@ int main(int argc, char** argv) try {
                "microgpt_bench"};
   app.add_option("FILTER", filter, "Run only the rows whose names contain this");
   app.add_flag("--operators", only_operators, "Run only the operators' rows");
-  app.add_option("--json", path, "Write the results to this file too");
+  app.add_option("--json", path, "Write the results to this file too")->type_name("FILE");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
@@ -88,13 +95,10 @@ int main(int argc, char** argv) try {
   choose_from(bench::operator_rows());
   if (rows.empty())
     return fail("no row's name contains " + quote(filter) + "; leave it out to run them all", 2);
-  // Tried before the long part, in a mode that keeps what the file holds.
-  if (!path.empty() && !std::ofstream(path, std::ios::app)) return fail("cannot write " + quote(path), 1);
+  if (!path.empty()) write_file(path, "", std::ios::app);  // fails before the long part, and loses nothing
 
   const Json results = run_all(rows);
-  if (!path.empty() && !(std::ofstream(path) << results.dump(2) << '\n' << std::flush)) {
-    return fail("cannot write " + quote(path), 1);
-  }
+  if (!path.empty()) write_file(path, results.dump(2) + '\n', std::ios::trunc);
   return 0;
 } catch (const CLI::ParseError& error) {
   return fail(std::string(error.what()) + "; see microgpt_bench --help", 2);

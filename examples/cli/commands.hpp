@@ -50,7 +50,9 @@ microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
 // A file's text is kept exactly, except for microGPT, which gets no line ends or space around a text.
 
 microgpt::Prompt read_prompt(const Arguments& arguments, const microgpt::Model& model);
-std::string read_whole(const std::string& path, const microgpt::Model& model);
+
+/// The file as one text to score, in windows of the context.
+std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model);
 
 /// Calls `use` for each line that is not empty. An ArgumentError from it gets the line's number.
 void read_lines(const std::string& path, const microgpt::Model& model,

@@ -53,6 +53,12 @@ void trim(std::string& text, const char* characters) {
   text.erase(text.find_last_not_of(characters) + 1).erase(0, text.find_first_not_of(characters));
 }
 
+std::string read_whole(const std::string& path, const microgpt::Model& model) {
+  std::string text = read_text(path, model);
+  if (model.tokenizer.is_characters()) trim(text, "\n");
+  return text;
+}
+
 }  // namespace
 
 microgpt::Model read_model(const Arguments& arguments) {
@@ -87,10 +93,10 @@ microgpt::Prompt read_prompt(const Arguments& arguments, const microgpt::Model& 
   return arguments.prompt_file ? read_whole(*arguments.prompt_file, model) : arguments.prompt.value_or("");
 }
 
-std::string read_whole(const std::string& path, const microgpt::Model& model) {
-  std::string text = read_text(path, model);
-  if (model.tokenizer.is_characters()) trim(text, "\n");
-  return text;
+std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model) try {
+  return microgpt::Prompt(read_whole(path, model)).windows(model);
+} catch (const microgpt::ArgumentError& error) {
+  throw microgpt::Error(detail::message("cannot score ", name_of(path), ": ", error.what()));
 }
 
 void read_lines(const std::string& path, const microgpt::Model& model,

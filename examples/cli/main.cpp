@@ -51,6 +51,11 @@ CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional
   return add(command, names, target, help, [](const std::string& text) { return text; });
 }
 
+CLI::Option* add_file(CLI::App& command, const std::string& name, std::optional<std::string>& target,
+                      const std::string& help) {
+  return add_text(command, name, target, (help + "; - is standard input").c_str())->type_name("FILE");
+}
+
 template <class T, class Target>
 void add_number(CLI::App& command, const std::string& names, Target& target, const char* help) {
   const std::string option = names.substr(names.find("--"));
@@ -102,13 +107,13 @@ void add_model_options(CLI::App& command, cli::Arguments& arguments) {
 
   command.option_defaults()->group("What a checkpoint leaves unsaid");
   add_number<int>(command, "--heads", load.heads, "Attention heads");
-  add_named<Activation>(command, "--activation", load.activation, "The MLP's",
+  add_named<Activation>(command, "--activation", load.activation, "The MLP's activation",
                         {{"relu", Activation::relu}, {"relu2", Activation::relu2}});
   add_named<bool>(command, "--embedding-norm", load.embedding_norm, "Whether RMSNorm follows the embedding",
                   {{"yes", true}, {"no", false}});
   add_text(command, "--vocab", load.vocabulary, "The characters in order, with no special token");
-  add_number<int>(command, "--start-token", load.start_token, "Its id");
-  add_number<int>(command, "--end-token", load.end_token, "Its id");
+  add_number<int>(command, "--start-token", load.start_token, "The id that starts a text");
+  add_number<int>(command, "--end-token", load.end_token, "The id that ends a text");
   add_text(command, "--tensors", load.tensors, "Which set of tensors, in JSON that holds several");
   add_named<RawOrder>(command, "--raw-order", load.raw_order, "Read bare floats, with lm_head here",
                       {{"head-last", RawOrder::head_last}, {"head-third", RawOrder::head_third}});
@@ -125,13 +130,12 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
              {"auto", "warp", "folded", "thread", "block", "grid"});
   add_number<int>(command, "--streams", arguments.streams,
                   "The most samples in flight at once [as fill the GPU]");
-  add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0");
+  add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0 [0]");
 }
 
 void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
   auto* text = add_text(command, "--prompt", arguments.prompt, "Text to start from");
-  auto* file =
-      add_text(command, "--prompt-file", arguments.prompt_file, "The same from a file; - is standard input");
+  auto* file = add_file(command, "--prompt-file", arguments.prompt_file, "The same from a file");
   auto* ids =
       add(command, "--prompt-ids", arguments.prompt_ids, "Ids such as 26,0,13, fed as given", &parse_ids);
   text->excludes(file)->excludes(ids);
@@ -183,11 +187,11 @@ int main(int argc, char** argv) try {
   CLI::App& generate = add_command("generate", "Write samples, one a line", cli::generate);
   add_prompt_options(generate, arguments);
   add_sampling_options(generate, arguments);
-  add_text(generate, "--prompts-file", arguments.lines, "One sample for each line of this file")
+  add_file(generate, "--prompts-file", arguments.lines, "One sample for each line")
       ->excludes("--prompt", "--prompt-file", "--prompt-ids", "--samples");
   CLI::App& score =
       add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
-  add_text(score, "--file", arguments.lines, "One item a line; - is standard input")->required();
+  add_file(score, "--file", arguments.lines, "The texts, one a line")->required();
   score.add_flag("--whole", arguments.whole, "Take the file as one text, in windows of the context");
   score.add_flag("--json", arguments.json, "Write one JSON object");
   add_prompt_options(
@@ -205,14 +209,16 @@ int main(int argc, char** argv) try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    const auto named = app.get_subcommands();
+    const std::string command = named.empty() ? "" : named[0]->get_name() + " ";
+    return fail(message(error.what(), "; see microgpt ", command, "--help"), wrong_call);
   }
   return app.get_subcommands().empty()
              ? fail("name a command, such as generate; see microgpt --help", wrong_call)
              : 0;
 } catch (const cli::OutputClosed&) {
   return 0;
-} catch (const CLI::ParseError& error) {
-  return fail(message(error.what(), "; see microgpt --help"), wrong_call);
 } catch (const microgpt::ArgumentError& error) {
   return fail(error.what(), wrong_call);
 } catch (const std::bad_alloc&) {

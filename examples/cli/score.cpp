@@ -19,20 +19,17 @@ struct Texts {
 
 Texts read_texts(const Arguments& arguments, const microgpt::Model& model) {
   const std::string path = arguments.lines.value_or("-");
+  if (arguments.whole) return {{}, read_windows(path, model)};
   Texts texts;
-  if (arguments.whole) {
-    try {
-      texts.ids = microgpt::Prompt(read_whole(path, model)).windows(model);
-    } catch (const microgpt::ArgumentError& error) {
-      throw microgpt::Error(message("cannot score ", microgpt::detail::quote(path), ": ", error.what()));
-    }
-    return texts;
-  }
   read_lines(path, model, [&](const std::string& line) {
     texts.ids.emplace_back(microgpt::Prompt(line).scored_ids(model));
     texts.lines.push_back(line);
   });
   return texts;
+}
+
+std::string count_of(std::uint64_t count, const char* noun) {
+  return message(count, " ", noun, count == 1 ? "" : "s");
 }
 
 }  // namespace
@@ -65,7 +62,7 @@ void score(const Arguments& arguments) {
               .dump() +
           "\n");
   } else {
-    print(message(scores.size(), arguments.whole ? " windows, " : " lines, ", tokens, " tokens"));
+    print(count_of(scores.size(), arguments.whole ? "window" : "line") + ", " + count_of(tokens, "token"));
     print(tokens == 0 ? ", since a text's first token is not scored\n"
                       : message(", ", std::fixed, std::setprecision(4), nll, " nats a token, perplexity ",
                                 std::exp(nll), '\n'));

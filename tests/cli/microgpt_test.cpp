@@ -125,9 +125,11 @@ TEST_CASE("score gives the same for a file however it was saved") {
     CHECK(score(text).output == score("anna\nbo\n").output);
   }
   CHECK(run({"microgpt", "score", "--file", "-"}, "anna\nbo\n").lines().size() == 3);
+  CHECK(run({"microgpt", "score", "--file", "-"}, "bo").lines().at(1).find("1 line, 3 tokens, ") == 0);
   check_failed(score("a\0n\0"s), 1, {"UTF-16"});
   check_failed(score("anna\n\nbO\n"), 1, {"line 3", "character 2", "'O'"});
   check_failed(score(std::string(17, 'a')), 1, {"line 1", "context"});
+  check_failed(run({"microgpt", "score", "--whole", "--file", "-"}, "bO"), 1, {"standard input", "'O'"});
   check_failed(score("\n"), 1, {"no text"});
 }
 
@@ -169,7 +171,8 @@ TEST_CASE("a wrong call ends with status 2 and one line") {
   check_wrong({"--driver", "cpu", "--kernel", "warp"}, {"--kernel"});
   check_wrong({"--dtype", "f16"}, {"f32"});
   check_wrong({"--dtype", "w4"}, {"f32", "not w4"});
-  check_wrong({"--unheard-of"}, {"--unheard-of"});
+  check_wrong({"--unheard-of"}, {"--unheard-of", "see microgpt generate --help"});
+  check_failed(run({"microgpt", "unheard-of"}), 2, {"unheard-of", "see microgpt --help"});
   check_failed(run({"microgpt"}), 2, {"command"});
 }
 
@@ -207,4 +210,5 @@ TEST_CASE("without a GPU the benchmark runs the CPU's row, and says what it left
   std::sort(samples.begin(), samples.end());
   CHECK(row["value"] == samples.at(2));
   check_failed(run({"microgpt_bench", "unheard-of"}), 2, {"'unheard-of'"});
+  check_failed(run({"microgpt_bench", "--json", "absent/results.json"}), 1, {"cannot write", "No such file"});
 }
