@@ -89,6 +89,12 @@ inline int atomicAdd(int* target, int value) { return std::exchange(*target, *ta
 inline unsigned long long atomicAdd(unsigned long long* target, unsigned long long value) {
   return std::exchange(*target, *target + value);
 }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selectors >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
 inline float __fdividef(float a, float b) { return a / b; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int max(int a, int b) { return a > b ? a : b; }

@@ -68,6 +68,11 @@ class HeadAttention {
   /// The first of this lane's elements.
   __device__ static int start() { return warp::lane<Lanes>() * run; }
 
+  /// `query` is aligned to 16 bytes, and padded with zeros to whole runs.
+  __device__ static Pack<T, run> load_query(const T* query, int head_size) {
+    return start() < head_size ? *reinterpret_cast<const Pack<T, run>*>(query + start()) : Pack<T, run>{};
+  }
+
   /// The positions of the turn from `first`, as far as they are below `end`. No other slot is read.
   __device__ static Turn load(const CachedHead<T>& head, int first, int end) {
     const int head_size = head.cache.head_size;

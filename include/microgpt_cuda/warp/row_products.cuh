@@ -6,47 +6,68 @@
 
 namespace microgpt::detail {
 
-/// The inputs that a warp takes at a time in `dot_pair`.
+/// A warp's share of two rows, in its registers, so that they can be loaded before `x` is there.
 template <class T>
-inline constexpr int dot_turn = warp::size * pack_size<T>;
+class RowPair {
+ public:
+  /// The inputs that the warp takes at a time, and how many times at most.
+  static constexpr int turn = warp::size * pack_size<T>;
+  static constexpr int most_turns = 4;
 
-/// The products of two rows with `x`, in every lane.
-///
-/// The tensor cores would need 16 rows, so they get each quad's stretch of the same row in their place, and
-/// each quad's stretch of `x` in place of 8 tokens. The result's diagonal adds up to the product, with no
-/// element converted.
-template <class T>
-__device__ float2 dot_pair(const T* first, const T* second, const T* x, int count, Share share = {}) {
-  float sums[2][4] = {};
-#pragma unroll 1
-  for (int start = share.index * dot_turn<T>; start < count; start += share.count * dot_turn<T>) {
-    const int at = start + warp::lane() * pack_size<T>;
-    const auto load = [&](const T* row) {
-      return *reinterpret_cast<const Pack<T>*>(row + ::min(at, count - pack_size<T>));
-    };
-    const Pack<T> a = load(first);
-    const Pack<T> b = load(second);
-    const Pack<T> input = at < count ? load(x) : Pack<T>{};
-    if constexpr (sizeof(T) == 2) {
-      warp::mma<T>(sums[0], {a.words[0], b.words[0], a.words[1], b.words[1]},
-                   {input.words[0], input.words[1]});
-      warp::mma<T>(sums[1], {a.words[2], b.words[2], a.words[3], b.words[3]},
-                   {input.words[2], input.words[3]});
-    } else {
+  /// The inputs will be `x` bytes after what `times` is given, and a pack of zeros `zeros` bytes after.
+  __device__ void load(const char* first, const char* second, int count, Share share, int x, int zeros) {
+    const int last = count * static_cast<int>(sizeof(T)) - pack_bytes;
 #pragma unroll
-      for (int j = 0; j < 8; ++j) sums[j % 2][j / 2 % 2 + j / 4 * 2] += (j < 4 ? a : b)[j % 4] * input[j % 4];
+    for (int i = 0; i < most_turns; ++i) {
+      const int at = ((share.index + i * share.count) * warp::size + warp::lane()) * pack_bytes;
+      const Pack<T> rows[] = {*reinterpret_cast<const Pack<T>*>(first + ::min(at, last)),
+                              *reinterpret_cast<const Pack<T>*>(second + ::min(at, last))};
+#pragma unroll
+      for (int j = 0; j < 8; ++j) words_[i][j / 4][j % 4] = rows[j % 2].words[j / 2];
+      x_[i] = computed_now(at <= last ? x + at : zeros);
     }
   }
-  const auto total = [&](int row) {
-    const float even = sums[0][2 * row] + sums[1][2 * row];
-    const float odd = sums[0][2 * row + 1] + sums[1][2 * row + 1];
-    if constexpr (sizeof(T) == 4) return warp::sum(even + odd);
-    return warp::sum(warp::lane<warp::quad_size>() != warp::quad() / 2 ? 0
-                     : warp::quad() % 2 == 0                           ? even
-                                                                       : odd);
-  };
-  return {total(0), total(1)};
-}
+
+  /// The two products, in lane 0.
+  __device__ float2 times(const char* base) const {
+    float sums[2][4] = {};
+#pragma unroll
+    for (int i = 0; i < most_turns; ++i) {
+      const auto input = *reinterpret_cast<const Pack<T>*>(base + x_[i]);
+#pragma unroll
+      for (int half = 0; half < 2; ++half)
+        add(sums[half], words_[i][half], {input.words[2 * half], input.words[2 * half + 1]});
+    }
+    const auto total = [&](int row) {
+      const float even = sums[0][2 * row] + sums[1][2 * row];
+      const float odd = sums[0][2 * row + 1] + sums[1][2 * row + 1];
+      if constexpr (sizeof(T) == 4) return warp::sum(even + odd);
+      // The diagonal is in lanes 0, 4, 9, 13, 18, 22, 27 and 31.
+      float diagonal = warp::quad() % 2 == 0 ? even : odd;
+      for (const int partner : {4, 9, 18}) diagonal += __shfl_xor_sync(warp::all_lanes, diagonal, partner);
+      return diagonal;
+    };
+    return {total(0), total(1)};
+  }
+
+ private:
+  /// The tensor cores would need 16 rows, so they get each quad's stretch of the same row in their place, and
+  /// each quad's stretch of `x` in place of 8 tokens. The result's diagonal adds up to the product, with no
+  /// element converted.
+  __device__ static void add(float (&sums)[4], const std::uint32_t (&weights)[4],
+                             const std::uint32_t (&x)[2]) {
+    if constexpr (sizeof(T) == 2) {
+      warp::mma<T>(sums, weights, x);
+    } else {
+#pragma unroll
+      for (int j = 0; j < 4; ++j)
+        sums[j % 2 * 2 + j / 2] += bit_cast<float>(weights[j]) * bit_cast<float>(x[j / 2]);
+    }
+  }
+
+  std::uint32_t words_[most_turns][2][4];  // of the two rows in turn, as `mma` takes them
+  int x_[most_turns];
+};
 
 /// The inputs that a warp takes at a time in `dot_band`: one group.
 inline constexpr int band_turn = 2 * Int4Shape::tile_columns;

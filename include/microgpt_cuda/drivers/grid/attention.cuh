@@ -2,8 +2,10 @@
 // way while the block waits for this token's own, which it takes straight from the mailbox.
 #pragma once
 
+#include <type_traits>
+
 #include "microgpt_cuda/drivers/grid/plan.cuh"
-#include "microgpt_cuda/warp/head_attention.cuh"
+#include "microgpt_cuda/warp/mma_attention.cuh"
 #include "microgpt_cuda/warp/rope.cuh"
 
 namespace microgpt::detail::grid {
@@ -21,33 +23,39 @@ struct Attention {
   unsigned round;
   Watch& watch;
 
-  __device__ void operator()() const {
-    const int log2_lanes = !aligned() || plan.head_size > 128 ? 5 : plan.head_size > 64 ? 4 : 3;
-    const int log2_turn = (sizeof(T) == 2 ? 7 : 6) - log2_lanes;
-    static_assert(HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
-    const int turns = (position + (1 << log2_turn) - 1) >> log2_turn;
+  /// How many blocks share each head.
+  __device__ static int splits_at(const Plan<T>& plan, int position) {
+    const int turns = turns_at(plan, position);
     // Merging several blocks' parts takes another hand-over, which costs about two more turns each.
-    const int splits =
-        turns <= 2 * reading_warps ? 1 : min(pieces(turns, reading_warps), plan.blocks_per_head);
+    return turns <= 2 * reading_warps ? 1 : min(pieces(turns, reading_warps), plan.blocks_per_head);
+  }
+
+  __device__ void operator()(int splits) const {
     for (int task = this_block(); task < plan.heads * splits; task += blocks()) {
       const Share split{splits == 1 ? 0 : task / plan.heads, splits};
-      attend(task - split.index * plan.heads, split, log2_lanes, turns);
+      attend(task - split.index * plan.heads, split);
     }
   }
 
  private:
-  __device__ bool aligned() const { return plan.head_size % 8 == 0; }
+  __device__ static int turns_at(const Plan<T>& plan, int position) {
+    return (position + (1 << plan.log2_turn) - 1) >> plan.log2_turn;
+  }
 
-  /// Ends with a barrier.
-  __device__ void attend(int head, Share split, int log2_lanes, int turns) const {
+  /// Each warp that reads makes a part, and part 0 is this token's own. Ends with a barrier.
+  __device__ void attend(int head, Share split) const {
     const int kv_head = plan.group == 1 ? head : head / plan.group;
-    if (warp::index() >= reading_warps) receive(warp::index() - reading_warps, head, kv_head);
-    if (log2_lanes < 5) {
-      log2_lanes == 3 ? sum<8, true>(kv_head, split) : sum<16, true>(kv_head, split);
+    if (warp::index() >= reading_warps) {
+      receive(warp::index() - reading_warps, head, kv_head);
+      meet();
+      if (warp::index() == reading_warps) weigh_own(split);
+    } else if (plan.log2_lanes < 5) {
+      plan.log2_lanes == 3 ? read<8, true>(kv_head, split) : read<16, true>(kv_head, split);
     } else {
-      aligned() ? sum<32, true>(kv_head, split) : sum<32, false>(kv_head, split);
+      plan.head_size % 8 == 0 ? read<32, true>(kv_head, split) : read<32, false>(kv_head, split);
     }
-    merge(head, split, 1 + min(reading_warps, turns - split.index * reading_warps));
+    __syncthreads();
+    merge(head, split, 1 + min(reading_warps, turns_at(plan, position) - split.index * reading_warps));
     if (split.index == 0 && head == kv_head * plan.group) append(kv_head);
     __syncthreads();
   }
@@ -67,45 +75,45 @@ struct Attention {
            plan.head_size;
   }
 
-  /// Each warp makes a part. Part 0 is this token's own, and is empty in later splits. Ends with a barrier.
+  /// A barrier that the warps reach in different places. After it, this token's query, key and value are
+  /// here.
+  __device__ static void meet() { __barrier_sync_count(1, block_threads); }
+
   template <int Lanes, bool Aligned>
-  __device__ void sum(int kv_head, Share split) const {
-    using Head = HeadAttention<Lanes, T>;
+  __device__ void read(int kv_head, Share split) const {
+    using Head = std::conditional_t<Lanes == 8 && sizeof(T) == 2, MmaAttention<T>, HeadAttention<Lanes, T>>;
     static_assert(general::Cache<T>::page_size % Head::turn == 0);
     const auto load = [&](int first) {
       return Head::template load<Aligned>(keys + place(kv_head, first), values + place(kv_head, first),
                                           plan.head_size, position - first);
     };
-    const auto mine = [&](int which) {
-      return Head::start() < plan.head_size
-                 ? *reinterpret_cast<const Pack<T, Head::run>*>(own(which) + Head::start())
-                 : Pack<T, Head::run>{};
-    };
     int first = (split.index * reading_warps + warp::index()) * Head::turn;
-    int end = warp::index() < reading_warps ? position : 0;
-    const bool reads = first < end;
-    typename Head::Turn turn{};
-    if (reads) turn = load(first);
-    __syncthreads();  // this token's query, key and value are here
+    if (first >= position) return meet();
+    typename Head::Turn turn = load(first);
+    meet();
+    const auto query = Head::load_query(own(0), plan.head_size);
+    Head sums;
+    while (true) {
+      sums.add(query, scale, turn, first, position);
+      first += split.count * reading_warps * Head::turn;
+      if (first >= position) break;
+      turn = load(first);
+    }
+    sums.store(part(warp::index() + 1), plan.head_size);
+  }
 
-    const bool newest = warp::index() == block_warps - 1;
-    if (newest) {
-      turn.keys[0] = mine(1);
-      turn.values[0] = mine(2);
-      first = 0;
-      end = split.index == 0 ? 1 : 0;
+  /// For a warp: the part of this token itself, which counts only in the first split.
+  __device__ void weigh_own(Share split) const {
+    const bool counts = split.index == 0;
+    float product = 0;
+#pragma unroll 2
+    for (int i = warp::lane(); i < plan.head_size; i += warp::size) {
+      product += to_float(own(0)[i]) * to_float(own(1)[i]);
+      part(0)[2 + i] = counts ? to_float(own(2)[i]) : 0;
     }
-    if (reads || newest) {
-      const auto query = mine(0);
-      Head sums;
-      while (first < end) {
-        sums.add(query, scale, turn, first, end);
-        first += split.count * reading_warps * Head::turn;
-        if (first < end) turn = load(first);
-      }
-      sums.store(part(newest ? 0 : warp::index() + 1), plan.head_size);
-    }
-    __syncthreads();
+    product = warp::sum(product);
+    if (warp::lane() == 0)
+      *reinterpret_cast<float2*>(part(0)) = counts ? float2{scale * product, 1} : float2{-infinity, 0};
   }
 
   /// For a warp: waits for the head's query, key or value, and rotates it.

@@ -22,24 +22,25 @@ class Stepper {
   __device__ Outcome step(int token, Draw draw) {
     residual_.embed(token, draw.position);
     lap(Timer::embed);
+    const int splits = computed_now(Attention<T>::splits_at(plan_, draw.position));
     // One body for the four products keeps the code within the instruction cache.
 #pragma unroll 1
     for (int stage = 0; stage < 4 * plan_.layers; ++stage) {
       const int layer = stage >> 2;
       const auto which = static_cast<Which>(stage & 3);
       if (which == qkv) ++round_;
-      if (which == attention_output) attend(layer, draw.position);
-      const auto ready = multiplier_.prepare(which, layer);
-      await_input(which, layer);
-      lap(timer_of(which) - 1);
-      multiply_and_post(which, layer, ready);
+      if (which == attention_output && this_block() < plan_.heads * splits)
+        attend(layer, draw.position, splits);
+      if (which == attention_output) lap(Timer::attention);
+      multiply_and_post(which, layer);
       lap(timer_of(which));
     }
-    const auto ready = multiplier_.prepare(head, 0);
-    residual_.add_and_normalize(mlp_down, round_, plan_.norms[2], 0, watch_);
-    lap(Timer::final_norm);
     Sampler<T> sampler(plan_, job_, draw);
-    multiplier_.multiply(head, 0, ready,
+    const auto final_norm = [&] {
+      residual_.add_and_normalize(mlp_down, round_, plan_.norms[2], 0, watch_);
+      lap(Timer::final_norm);
+    };
+    multiplier_.multiply(head, 0, final_norm,
                          [&](int id, float logit, float /*gated*/) { sampler.take(id, logit); });
     lap(Timer::head);
     const Outcome outcome = sampler.finish(round_, watch_);
@@ -47,7 +48,7 @@ class Stepper {
     return outcome;
   }
 
-  __device__ void end() { multiplier_.drain(); }
+  __device__ void end() { multiplier_.end(); }
 
  private:
   /// What comes before each of a layer's four products:
@@ -76,28 +77,37 @@ class Stepper {
     __syncthreads();
   }
 
-  __device__ void multiply_and_post(Which which, int layer, const typename Multiplier<T>::Ready& ready) {
-    const Mailbox<T>& mailbox = plan_.mail.outputs[which];
+  __device__ void multiply_and_post(Which which, int layer) {
+    const Mailbox<T> mailbox = plan_.mail.outputs[which];
     const Cut& cut = plan_.cuts[which];
-    multiplier_.multiply(which, layer, ready, [&](int output, float product, float up) {
+    const auto await = [&] {
+      await_input(which, layer);
+      lap(timer_of(which) - 1);
+    };
+    multiplier_.multiply(which, layer, await, [&](int output, float product, float up) {
       if (which == mlp_up) product = activate(plan_.activation, product) * (cut.halves == 2 ? up : 1);
       mailbox.post(output, from_float<T>(product), round_);
     });
-    if (is_update(which) && this_block() >= cut.busy_blocks && block::thread() == 0) {
+    if (warp::index() == padding_warp) post_zeros(which);
+  }
+
+  __device__ void post_zeros(Which which) const {
+    const Mailbox<T>& mailbox = plan_.mail.outputs[which];
+    const Cut& cut = plan_.cuts[which];
+    if (is_update(which) && this_block() >= cut.busy_blocks && warp::lane() == 0) {
       mailbox.post(cut.outputs + this_block() - cut.busy_blocks, T{}, round_);
     }
     if (this_block() < blocks() - 1) return;  // the last block has the least to do, so it pads
-    mailbox.pad(plan_.posted[which], block::thread(), round_);
-    if (which == qkv) plan_.mail.attended.pad(plan_.heads * plan_.head_size, block::thread(), round_);
+    mailbox.pad(plan_.posted[which], warp::lane(), round_);
+    if (which == qkv) plan_.mail.attended.pad(plan_.heads * plan_.head_size, warp::lane(), round_);
   }
 
-  __device__ void attend(int layer, int position) {
+  __device__ void attend(int layer, int position, int splits) {
     const std::ptrdiff_t start = layer * job_.cache_stride;
     const float scale = plan_.scale_scores_by_layer
                             ? __fdividef(plan_.score_scale, static_cast<float>(layer + 1))
                             : plan_.score_scale;
-    Attention<T>{plan_, job_.keys + start, job_.values + start, position, scale, round_, watch_}();
-    lap(Timer::attention);
+    Attention<T>{plan_, job_.keys + start, job_.values + start, position, scale, round_, watch_}(splits);
   }
 
   __device__ static void spin(long long cycles) {

@@ -98,6 +98,9 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
     plan_.group = config.heads / config.kv_heads();
     plan_.head_size = config.head_size();
     plan_.blocks_per_head = std::clamp(grid_.blocks / config.heads, 1, most_splits);
+    plan_.log2_lanes = plan_.head_size % 8 != 0 || plan_.head_size > 128 ? 5 : plan_.head_size > 64 ? 4 : 3;
+    plan_.log2_turn = (sizeof(T) == 2 ? 7 : 6) - plan_.log2_lanes;
+    static_assert(HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
     plan_.activation = config.activation;
     plan_.score_scale = config.score_scale(0);
     plan_.scale_scores_by_layer = config.scale_scores_by_layer;
@@ -119,7 +122,8 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
       const bool int4 = product.int4.codes != nullptr;
       plan_.cuts[which] =
           Cut(product.weights.rows / (gated ? 2 : 1), product.weights.columns, gated, int4 ? 0 : sizeof(T),
-              int4 ? band_turn : dot_turn<T>, grid_.blocks, plan_.shared.ring.slot_bytes);
+              int4 ? band_turn : RowPair<T>::turn, int4 ? 1024 : RowPair<T>::most_turns, grid_.blocks,
+              plan_.shared.ring.slot_bytes);
     }
   }
 

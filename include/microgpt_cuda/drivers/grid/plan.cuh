@@ -39,13 +39,22 @@ struct Mailboxes {
   Mailbox<int> ends[2];  ///< of the head and of a survey: [blocks + 1, 2]
 };
 
+/// What a warp does in every chunk of a product.
+struct alignas(16) Assignment {
+  int first, second;  ///< where in a slot its two rows lie, or its 4-bit band and that band's groups
+  int sharer;         ///< which share of the inputs it takes, or -1 for none
+  int partial_sum;    ///< where its first goes
+};
+
 /// The start of a block's shared memory.
 struct Header {
   block::Ring::Barriers ring;
   alignas(16) float partial_sums[2][2 * most_chunk_outputs];  // in turn, since a chunk is finished while the
                                                               // next is multiplied
   block::SamplerScratch sampler;
+  Assignment assignments[matrices][block_warps];
   alignas(16) float2 moments[block_warps];  // from here on, all starts as zeros
+  alignas(16) char zeros[pack_bytes];
   long long cycles[Timer::count];
 };
 
@@ -68,6 +77,8 @@ struct Plan {
   int layers, width, heads, kv_heads, head_size;
   int group;  ///< the query heads for each KV head
   int blocks_per_head;
+  int log2_lanes;  ///< that share a position of the cache
+  int log2_turn;   ///< the positions that a warp takes at a time
   float inverse_width;
   Activation activation;
   float score_scale;
@@ -109,12 +120,14 @@ __device__ inline int this_block() { return static_cast<int>(blockIdx.x); }
 __device__ inline int blocks() { return static_cast<int>(gridDim.x); }
 
 // Between two stages the warps have different things to wait for, and so wait at the same time: the first
-// poll, the next load a norm's weights, one fills the ring, and the last four finish the outputs and load
-// their biases.
+// poll, the next load a norm's weights, one posts zeros, one fills the ring, and the last finish the outputs.
 inline constexpr int polling_threads = block_threads / 2;
-inline constexpr int filling_thread = block_threads - most_chunk_outputs - warp::size;
+inline constexpr int padding_warp = block_warps - 4;
+inline constexpr int filling_thread = block_threads - 2 * warp::size;
 
 __device__ inline int from_last() { return block_threads - 1 - block::thread(); }
-__device__ inline int before_filler() { return (filling_thread - 1 - block::thread()) & (block_threads - 1); }
+__device__ inline int before_padder() {
+  return (padding_warp * warp::size - 1 - block::thread()) & (block_threads - 1);
+}
 
 }  // namespace microgpt::detail::grid

@@ -40,12 +40,13 @@ class Residual {
                                        add);
     }
     __syncwarp();
-    if (warp::index() * warp::size * run < plan_.width) {
+    const bool has_elements = warp::index() * warp::size * run < plan_.width;
+    if (has_elements) {
       moments = {warp::sum(moments.x), warp::sum(moments.y)};
       if (warp::lane() == 0) header().moments[warp::index()] = moments;
     }
     __syncthreads();
-    if (block::thread() * run < plan_.width) normalize(norm);
+    if (has_elements) normalize(norm);
     __syncthreads();
   }
 
@@ -70,7 +71,7 @@ class Residual {
   /// They arrive while the first warps wait. A norm with none gets ones and zeros.
   __device__ void load_weights(const Norm<T>& norm, int layer) const {
 #pragma unroll 1
-    for (int first = before_filler() * pack_size<T>; first < plan_.width;
+    for (int first = before_padder() * pack_size<T>; first < plan_.width;
          first += block_threads * pack_size<T>) {
       const auto load = [&](const T* weights, float otherwise) {
         if (weights == nullptr) return Pack<T>::of([&](int /*i*/) { return otherwise; });
@@ -84,15 +85,12 @@ class Residual {
   }
 
   __device__ void normalize(const Norm<T>& norm) const {
-    float4 sums{0, 0, 0, 0};
-#pragma unroll
-    for (int i = 0; i < block_warps / 2; ++i) {
-      const float4 two = reinterpret_cast<const float4*>(header().moments)[i];
-      sums = {sums.x + two.x, sums.y + two.y, sums.z + two.z, sums.w + two.w};
-    }
+    const float4 two = reinterpret_cast<const float4*>(header().moments)[warp::lane<block_warps / 2>()];
+    const float total = warp::sum<block_warps / 2>(two.x + two.z);
+    const float squares = warp::sum<block_warps / 2>(two.y + two.w);
     // One pass loses bits only where the mean is many times the deviation, which a residual stream's is not.
-    const float mean = norm.kind == NormKind::layer ? (sums.x + sums.z) * plan_.inverse_width : 0;
-    const float variance = positive_part((sums.y + sums.w) * plan_.inverse_width - mean * mean);
+    const float mean = norm.kind == NormKind::layer ? total * plan_.inverse_width : 0;
+    const float variance = positive_part(squares * plan_.inverse_width - mean * mean);
     const float scale = norm.kind == NormKind::none ? 1 : fast_rsqrt(variance + norm.epsilon);
     for_each_run([&](int first) {
       const Floats x = floats(first);
