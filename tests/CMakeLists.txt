@@ -59,6 +59,7 @@ add_batched_sources(
   io/folder_test.cpp
   io/bad_folder_test.cpp
   drivers/cpu_test.cpp
+  drivers/cut_test.cpp
   engine_test.cpp
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp)

@@ -45,7 +45,8 @@ class Feeder {
   __device__ Fill next() {
     if (!block::Ring::fills(filling_thread)) return {};
     while (output_ >= plan_.cuts[which()].end_output(this_block())) {
-      stage_ = which() == head ? 0 : stage_ + 1;
+      // A block with no row of any layer must not walk through them all while the others wait for it.
+      stage_ = this_block() >= plan_.layer_blocks ? 4 * plan_.layers : which() == head ? 0 : stage_ + 1;
       output_ = plan_.cuts[which()].first_output(this_block());
     }
     const Cut& cut = plan_.cuts[which()];
@@ -92,8 +93,7 @@ class Feeder {
 
   /// A block of a large grid may have no row of a small model at all.
   __device__ int slots_under_way() const {
-    bool any = false;
-    for (const Cut& cut : plan_.cuts) any = any || this_block() < cut.busy_blocks;
+    const bool any = this_block() < max(plan_.layer_blocks, plan_.cuts[head].busy_blocks);
     return any ? plan_.shared.ring.slots - 1 : 0;
   }
 

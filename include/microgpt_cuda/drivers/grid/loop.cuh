@@ -116,14 +116,16 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
   }
 
   void cut_matrices(const Config& config) {
+    constexpr int unlimited_turns = Config::max_size / band_turn;
     for (int which = 0; which < matrices; ++which) {
       const general::Product<T>& product = plan_.products[which];
       const bool gated = which == mlp_up && config.gated_mlp;
       const bool int4 = product.int4.codes != nullptr;
       plan_.cuts[which] =
           Cut(product.weights.rows / (gated ? 2 : 1), product.weights.columns, gated, int4 ? 0 : sizeof(T),
-              int4 ? band_turn : RowPair<T>::turn, int4 ? 1024 : RowPair<T>::most_turns, grid_.blocks,
-              plan_.shared.ring.slot_bytes);
+              int4 ? band_turn : RowPair<T>::turn, int4 ? unlimited_turns : RowPair<T>::most_turns,
+              grid_.blocks, plan_.shared.ring.slot_bytes);
+      if (which != head) plan_.layer_blocks = std::max(plan_.layer_blocks, plan_.cuts[which].busy_blocks);
     }
   }
 

@@ -90,6 +90,7 @@ struct Plan {
   Norm<T> norms[3];            ///< the first layer's two, and the final one
   general::Product<T> products[matrices];
   Cut cuts[matrices];
+  int layer_blocks;  ///< that have rows of any of a layer's matrices
   int posted[head];  ///< the values in each product's mailbox
 
   SharedLayout shared;
