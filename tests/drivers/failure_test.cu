@@ -79,7 +79,8 @@ bool runs_with_room_for(int count, const Case& each, const std::vector<int>& exp
   std::optional<Engine> engine;
   try {
     const Shortage shortage(count);
-    CHECK(sample(engine.emplace(each.make())) == expected);
+    const std::vector<int> tokens = sample(engine.emplace(each.make()));
+    CHECK(tokens == expected);
     return true;
   } catch (const DeviceError& error) {
     CAPTURE(error.what());
