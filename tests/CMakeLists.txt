@@ -58,6 +58,7 @@ add_batched_sources(
   io/checkpoint_test.cpp
   io/folder_test.cpp
   io/bad_folder_test.cpp
+  io/any_input_test.cpp
   drivers/cpu_test.cpp
   engine_test.cpp
   cli/hugging_face_test.cpp
@@ -115,4 +116,5 @@ add_test(NAME "example.compare prints names and a table" COMMAND microgpt_compar
 set_tests_properties("example.compare prints names and a table"
                      PROPERTIES PASS_REGULAR_EXPRESSION "Names from.*\nnaive .*\npersistent +folded .*\ncpu +none +[0-9]+")
 
+add_subdirectory(fuzz)
 add_subdirectory(package)

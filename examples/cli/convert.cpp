@@ -1,9 +1,29 @@
+#include <csignal>
 #include <filesystem>
 
 #include "cli/commands.hpp"
 #include "common/models.hpp"
 
 namespace cli {
+namespace {
+
+/// Holds back every signal while it lives, so that none ends the program with a file half written.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
 
 void convert(const Arguments& arguments) {
   const microgpt::Model model = read_model(arguments);
@@ -16,7 +36,11 @@ void convert(const Arguments& arguments) {
     throw microgpt::Error(microgpt::detail::quote(path) +
                           " exists and is not one of our model files; remove it or name another");
   }
-  programs::save_model(model, path);
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit on file sizes then fails, and is reported
+  {
+    const HeldSignals held;
+    programs::save_model(model, path);
+  }
   report_assumptions(model);
 }
 

@@ -31,11 +31,11 @@ std::string name_of(const std::string& path) { return path == "-" ? "standard in
 
 /// The file's text. For microGPT every line ends with a newline alone.
 std::string read_text(const std::string& path, const microgpt::Model& model) {
-  const std::string bytes = path == "-" ? detail::read_all(stdin, name_of(path), max_text_file_bytes)
-                                        : detail::read_file(path, max_text_file_bytes);
+  detail::InputFile file = path == "-" ? detail::InputFile(stdin, name_of(path)) : detail::InputFile(path);
+  std::string bytes = std::move(file).read(max_text_file_bytes);
   std::string exact;
   try {
-    exact = detail::decode_text(bytes);
+    exact = detail::decode_text(std::move(bytes));
   } catch (const microgpt::Error& error) {
     throw microgpt::Error("cannot read " + name_of(path) + ": " + error.what());
   }

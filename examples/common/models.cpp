@@ -1,7 +1,7 @@
 #include "common/models.hpp"
 
 #include "microgpt_cuda/io/load.hpp"
-#include "microgpt_cuda/io/tokenizer_files.hpp"
+#include "microgpt_cuda/io/save.hpp"
 
 namespace programs {
 
@@ -22,8 +22,8 @@ void save_model(const microgpt::Model& model, const std::string& path) { microgp
 
 bool is_model_file(const std::string& path) try {
   namespace detail = microgpt::detail;
-  const std::string bytes = detail::read_file(path, microgpt::max_model_file_bytes);
-  return detail::parse_safetensors(bytes).metadata.count(detail::version_key) != 0;
+  const detail::MappedFile file = detail::map_file(path);
+  return detail::parse_safetensors(file.bytes).metadata.count(detail::version_key) != 0;
 } catch (const microgpt::Error&) {
   return false;
 }

@@ -1,5 +1,6 @@
 // Checkpoints as other people's save code writes them.
 #include "microgpt_cuda/io/load.hpp"
+#include "microgpt_cuda/io/save.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 
@@ -116,7 +117,7 @@ TEST_CASE("JSON loads however it was saved") {
   names.check_loads(little);
   names.check_loads(big);
   check_refused(little.substr(2), {"UTF-16"});
-  CHECK(detail::decode_text(std::string_view("\xFF\xFE\x3D\xD8\x00\xDE", 6)) == "😀");
+  CHECK(detail::decode_text(std::string("\xFF\xFE\x3D\xD8\x00\xDE", 6)) == "😀");
 }
 
 TEST_CASE("each revision of microgpt.py gets its own maths, and the guesses are reported") {

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "microgpt_cuda/io/load.hpp"
+#include "microgpt_cuda/io/save.hpp"
 #include "support/checks.hpp"
 #include "support/folder.hpp"
 

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "microgpt_cuda/io/load.hpp"
+#include "microgpt_cuda/io/save.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
 #include "support/fixtures.hpp"

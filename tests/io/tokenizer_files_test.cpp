@@ -1,11 +1,10 @@
 // The expected ids and texts are the tokenizers library's. tests/fixtures/make_tokenizers.py writes them.
-#include "microgpt_cuda/io/tokenizer_files.hpp"
-
 #include <filesystem>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "microgpt_cuda/io/load.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
 

@@ -1,14 +1,17 @@
+// Reading a file whole, up to a limit.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
-#include <random>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "microgpt_cuda/core/errors.hpp"
 
@@ -22,46 +25,69 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 /// The system's words for the failure in `errno`.
 inline std::string system_reason() { return std::generic_category().message(errno); }
 
-inline Error too_large(const std::string& name, std::size_t max_bytes) {
-  return Error{message(name, " is larger than the limit of ", max_bytes, " bytes")};
+/// True for a broken link too, so that it is reported and not passed over.
+inline bool is_present(const std::filesystem::path& path) {
+  std::error_code unknown;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, unknown));
 }
 
-/// All that is left in `file`, which may be a pipe. Throws an Error once that passes `max_bytes`.
-inline std::string read_all(std::FILE* file, const std::string& name, std::size_t max_bytes) {
-  std::string content;
-  std::string piece(std::size_t{1} << 16, '\0');
-  while (std::feof(file) == 0) {
-    const std::size_t count = std::fread(piece.data(), 1, piece.size(), file);
-    if (std::ferror(file) != 0) throw Error("cannot read " + name + ": " + system_reason());
-    if (count > max_bytes - content.size()) throw too_large(name, max_bytes);
-    content.append(piece, 0, count);
+/// Returns `read()`. An Error from it becomes a ModelError that starts with `name`.
+template <class Read>
+auto naming(const std::string& name, Read read) try {
+  return read();
+} catch (const Error& error) {
+  throw ModelError(name + ": " + error.what());
+}
+
+inline void require_at_most(std::size_t bytes, std::size_t max_bytes, const std::string& name) {
+  if (bytes <= max_bytes) return;
+  throw Error(
+      message(name, " is larger than the limit of ", max_bytes, " bytes; check that it is the right file"));
+}
+
+/// A file or a pipe, whose start can be seen before the rest is read. Every failure is an Error.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path)
+      : name_(quote(path.string())), owner_(std::fopen(path.c_str(), "rb")), file_(owner_.get()) {
+    if (file_ == nullptr) throw Error("cannot open " + name_ + ": " + system_reason() + "; check the path");
   }
-  return content;
-}
 
-/// The bytes of the file at `path`. Throws an Error, before reading it, if it has more than `max_bytes`.
-inline std::string read_file(const std::filesystem::path& path, std::size_t max_bytes) {
-  const std::string name = quote(path.string());
-  const File file(std::fopen(path.string().c_str(), "rb"));
-  if (!file) throw Error("cannot open " + name + ": " + system_reason() + "; check the path");
-  std::error_code size_unknown;
-  if (std::filesystem::file_size(path, size_unknown) > max_bytes && !size_unknown) {
-    throw too_large(name, max_bytes);
+  /// One that stays open, such as standard input.
+  InputFile(std::FILE* file, std::string name) : name_(std::move(name)), file_(file) {}
+
+  /// The first 64 KiB, or all of a shorter file.
+  std::string_view start() {
+    if (bytes_.empty()) bytes_ = next_piece();
+    return bytes_;
   }
-  return read_all(file.get(), name, max_bytes);
-}
 
-/// Writes beside `path` and then renames, so that a failure leaves no part of a file and harms no other.
-inline void replace_file(const std::filesystem::path& path, std::string_view bytes) {
-  const std::string partial = message(path.string(), ".partial-", std::random_device{}());
-  File file(std::fopen(partial.c_str(), "wbx"));
-  const bool written = file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
-                       std::fclose(file.release()) == 0 &&
-                       std::rename(partial.c_str(), path.string().c_str()) == 0;
-  if (written) return;
-  const std::string reason = system_reason();
-  std::remove(partial.c_str());
-  throw Error("cannot write " + quote(path.string()) + ": " + reason);
-}
+  /// All the bytes. A file that has more than `max_bytes` is refused unread, and a pipe once it passes them.
+  std::string read(std::size_t max_bytes) && {
+    if (struct stat status{}; fstat(fileno(file_), &status) == 0 && S_ISREG(status.st_mode)) {
+      require_at_most(status.st_size, max_bytes, name_);
+      bytes_.reserve(status.st_size);
+    }
+    for (std::string piece = next_piece(); !piece.empty(); piece = next_piece()) {
+      require_at_most(bytes_.size() + piece.size(), max_bytes, name_);
+      bytes_ += piece;
+    }
+    return std::move(bytes_);
+  }
+
+ private:
+  std::string next_piece() {
+    if (std::feof(file_) != 0) return {};
+    std::string piece(std::size_t{1} << 16, '\0');
+    piece.resize(std::fread(piece.data(), 1, piece.size(), file_));
+    if (std::ferror(file_) != 0) throw Error("cannot read " + name_ + ": " + system_reason());
+    return piece;
+  }
+
+  std::string name_;
+  File owner_;
+  std::FILE* file_;
+  std::string bytes_;
+};
 
 }  // namespace microgpt::detail

@@ -106,7 +106,7 @@ inline void refuse_checkpoint_options(const LoadOptions& options) {
 }
 
 /// Reads no weight: they stay in their mapped files.
-inline Model load_folder(const std::filesystem::path& folder) {
+inline Model read_folder(const std::filesystem::path& folder) {
   const Settings settings = read_config_file(folder);
   const Family* family = find_family(settings);
   if (family == nullptr) {
@@ -132,7 +132,7 @@ inline Model load_folder(const std::filesystem::path& folder) {
   tensors.require_all_taken();
   config.type = tensors.matrix_type();
 
-  model.tokenizer = load_tokenizer(folder);
+  model.tokenizer = tokenizer_files::read_tokenizer(folder);
   if (model.tokenizer.size() > config.vocabulary) {
     model.assumptions.push_back(message("that the tokenizer is this model's, though it has ",
                                         model.tokenizer.size(), " tokens and the model ", config.vocabulary));

@@ -1,10 +1,12 @@
 // nlohmann/json behind checks that turn a bad file into a ModelError with a readable message.
 #pragma once
 
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -44,19 +46,20 @@ inline void check_json_depth(std::string_view text, const std::string& what) {
 }
 
 /// Python writes NaN and Infinity bare, which JSON does not allow. This puts `replacement` for each.
-inline std::string without_python_constants(std::string_view text, std::string_view replacement = "null") {
+inline std::string without_python_constants(std::string text, std::string_view replacement) {
   std::string result;
-  result.reserve(text.size());
   std::size_t copied = 0;
   outside_strings(text, [&](std::size_t at) {
     if (at < copied || (text[at] != 'N' && text[at] != 'I' && text[at] != '-')) return;
     for (const std::string_view constant : {"NaN", "Infinity", "-Infinity"}) {
       if (text.compare(at, constant.size(), constant) != 0) continue;
-      result.append(text.substr(copied, at - copied)).append(replacement);
+      result.append(text, copied, at - copied).append(replacement);
       copied = at + constant.size();
     }
   });
-  return result.append(text.substr(copied));
+  if (copied == 0) return text;
+  result.append(text, copied);
+  return result;
 }
 
 /// `what` names the text in an error, such as "the header".
@@ -74,41 +77,57 @@ inline Json parse_json(std::string_view text, const std::string& what) {
   }
 }
 
+[[noreturn]] inline void refuse_value(std::string_view what, std::string_view expected) {
+  throw ModelError(message(what, " must be ", expected));
+}
+
 /// `value` as a `T`, with none of nlohmann's silent conversions, such as 1.5 or 2^40 to an int.
 template <class T>
-T as(const Json& value, const std::string& what) {
-  const auto require = [&](bool holds, const std::string& expected) {
-    if (!holds) throw ModelError(what + " must be " + expected);
-  };
+T as(const Json& value, std::string_view what) {
   if constexpr (std::is_same_v<T, bool>) {
-    require(value.is_boolean(), "true or false");
+    if (!value.is_boolean()) refuse_value(what, "true or false");
   } else if constexpr (std::is_integral_v<T>) {
     constexpr auto highest = static_cast<std::uint64_t>(std::numeric_limits<T>::max());
-    require(value.is_number_unsigned() && value.get<std::uint64_t>() <= highest,
-            message("a whole number from 0 to ", highest));
+    if (!value.is_number_unsigned() || value.get<std::uint64_t>() > highest)
+      refuse_value(what, message("a whole number from 0 to ", highest));
   } else if constexpr (std::is_floating_point_v<T>) {
-    require(value.is_number(), "a number");
+    if (!value.is_number()) refuse_value(what, "a number");
   } else {
-    require(value.is_string(), "a string");
+    if (!value.is_string()) refuse_value(what, "a string");
   }
   return value.get<T>();
 }
 
-inline const Json& as_list(const Json& value, std::string_view what) {
-  if (!value.is_array()) throw ModelError(message(what, " must be a list"));
-  return value;
+inline const Json::array_t& as_list(const Json& value, std::string_view what) {
+  if (!value.is_array()) refuse_value(what, "a list");
+  return *value.get_ptr<const Json::array_t*>();
 }
 
-inline const Json& as_object(const Json& value, std::string_view what) {
-  if (!value.is_object()) throw ModelError(message(what, " must be a JSON object"));
-  return value;
+inline const Json::object_t& as_object(const Json& value, std::string_view what) {
+  if (!value.is_object()) refuse_value(what, "a JSON object");
+  return *value.get_ptr<const Json::object_t*>();
 }
 
 /// The entry `key` of `object`, which `what` names.
-inline const Json& entry(const Json& object, std::string_view key, std::string_view what) {
-  const auto found = as_object(object, what).find(std::string(key));
-  if (found == object.end()) throw ModelError(message(what, " has no ", quote(key)));
-  return *found;
+inline const Json& entry(const Json& object, const std::string& key, std::string_view what) {
+  const Json::object_t& entries = as_object(object, what);
+  const auto found = entries.find(key);
+  if (found == entries.end()) throw ModelError(message(what, " has no ", quote(key)));
+  return found->second;
+}
+
+/// The same for one that may be absent, which is then null. So is any entry of what is no object.
+inline const Json& field(const Json& object, const std::string& key) {
+  static const Json null;
+  return object.contains(key) ? entry(object, key, {}) : null;
+}
+
+/// The id that a key spells, where a map goes from ids to tokens.
+inline std::optional<std::size_t> id_in(const std::string& key) {
+  std::size_t id = 0;
+  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
+  if (error != std::errc{} || end != key.data() + key.size()) return std::nullopt;
+  return id;
 }
 
 }  // namespace microgpt::detail

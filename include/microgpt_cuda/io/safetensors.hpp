@@ -13,7 +13,7 @@
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
-#include "microgpt_cuda/model/weights.hpp"
+#include "microgpt_cuda/model/matrix.hpp"
 
 namespace microgpt::detail {
 
@@ -39,10 +39,10 @@ inline ModelError truncated(std::uint64_t needed, std::size_t found, const std::
 inline StoredTensor parse_stored_tensor(const Json& json, const std::string& what, std::string_view data) {
   StoredTensor tensor;
   tensor.type = as<std::string>(entry(json, "dtype", what), "the dtype of " + what);
-  for (const Json& size : as_list(entry(json, "shape", what), "the shape of " + what)) {
-    tensor.shape.push_back(as<int>(size, "each size of " + what));
-  }
-  const Json& offsets = as_list(entry(json, "data_offsets", what), "the offsets of " + what);
+  const std::string each_size = "each size of " + what;
+  for (const Json& size : as_list(entry(json, "shape", what), "the shape of " + what))
+    tensor.shape.push_back(as<int>(size, each_size));
+  const Json::array_t& offsets = as_list(entry(json, "data_offsets", what), "the offsets of " + what);
   if (offsets.size() != 2) throw ModelError(what + " must have two offsets");
   const auto begin = as<std::uint64_t>(offsets[0], "each offset of " + what);
   const auto end = as<std::uint64_t>(offsets[1], "each offset of " + what);
@@ -75,8 +75,8 @@ inline bool looks_like_safetensors(std::string_view bytes) {
   return bytes.size() > 4 && std::string_view("\0\0\0\0{", 5).rfind(bytes.substr(4, 5), 0) == 0;
 }
 
-/// Checks the container and lists what it holds. The result points into `bytes`.
-inline Safetensors parse_safetensors(std::string_view bytes) {
+/// The length of the header of the file that begins with `bytes`.
+inline std::size_t checked_header_length(std::string_view bytes) {
   constexpr std::size_t prefix = sizeof(std::uint64_t);
   if (bytes.size() <= prefix) throw truncated(prefix + 2, bytes.size(), "the shortest header");
   std::uint64_t length = 0;
@@ -85,18 +85,24 @@ inline Safetensors parse_safetensors(std::string_view bytes) {
     throw ModelError(message("the safetensors header is damaged, or longer than ", max_header_bytes,
                              " bytes; copy or download the file again"));
   }
-  bytes.remove_prefix(prefix);
+  return length;
+}
+
+/// Checks the container and lists what it holds. The result points into `bytes`.
+inline Safetensors parse_safetensors(std::string_view bytes) {
+  const std::size_t length = checked_header_length(bytes);
+  bytes.remove_prefix(sizeof(std::uint64_t));
   if (length > bytes.size()) throw truncated(length, bytes.size(), "the header");
 
   const Json header = parse_json(bytes.substr(0, length), "the header");
   const std::string_view data = bytes.substr(length);
   Safetensors file;
-  for (const auto& [name, value] : header.items()) {
+  for (const auto& [name, value] : as_object(header, "the header")) {
     if (name != "__metadata__") {
       file.tensors[name] = parse_stored_tensor(value, "tensor " + quote(name), data);
       continue;
     }
-    for (const auto& [key, text] : as_object(value, "the metadata").items()) {
+    for (const auto& [key, text] : as_object(value, "the metadata")) {
       file.metadata[key] = as<std::string>(text, "the metadata's " + quote(key));
     }
   }
@@ -122,23 +128,6 @@ inline Matrix to_matrix(const std::string& name, const StoredTensor& tensor) {
   Matrix matrix(tensor.shape[0], tensor.shape[1]);
   if (!tensor.bytes.empty()) std::memcpy(matrix.values.data(), tensor.bytes.data(), tensor.bytes.size());
   return matrix;
-}
-
-/// The bytes of a file that holds `matrices` as F32.
-inline std::string write_safetensors(const std::map<std::string, std::string>& metadata,
-                                     const std::map<std::string, Matrix>& matrices) {
-  Json header{{"__metadata__", metadata}};
-  std::string data;
-  for (const auto& [name, matrix] : matrices) {
-    const std::size_t begin = data.size();
-    data.append(reinterpret_cast<const char*>(matrix.values.data()), sizeof(float) * matrix.values.size());
-    header[name] = {
-        {"dtype", "F32"}, {"shape", {matrix.rows, matrix.columns}}, {"data_offsets", {begin, data.size()}}};
-  }
-  std::string text = header.dump();
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  const std::uint64_t length = text.size();
-  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text + data;
 }
 
 }  // namespace microgpt::detail

@@ -4,20 +4,18 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
 
 namespace microgpt::detail {
 
-inline bool starts_with(std::string_view text, std::string_view start) {
-  return text.substr(0, start.size()) == start;
-}
-
-/// Throws a ModelError for the note that Git leaves in place of a large file. `what` names the file.
-inline void refuse_lfs_pointer(std::string_view bytes, const std::string& what) {
+/// Throws a ModelError for the note that Git leaves in place of a large file.
+inline void refuse_lfs_pointer(std::string_view bytes) {
   if (starts_with(bytes, "version https://git-lfs"))
-    throw ModelError(what + " is a Git LFS pointer, not the model; run git lfs pull");
+    throw ModelError("this is a Git LFS pointer, not the model; run git lfs pull");
 }
 
 inline bool has_utf16_mark(std::string_view bytes) {
@@ -43,9 +41,9 @@ inline std::string from_utf16(std::string_view bytes) {
 }
 
 /// A text file's bytes as UTF-8 with no byte-order mark. UTF-16 is read if it has one.
-inline std::string decode_text(std::string_view bytes) {
+inline std::string decode_text(std::string bytes) {
   constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
-  std::string text = has_utf16_mark(bytes) ? from_utf16(bytes) : std::string(bytes);
+  std::string text = has_utf16_mark(bytes) ? from_utf16(bytes) : std::move(bytes);
   if (starts_with(text, utf8_mark)) text.erase(0, utf8_mark.size());
   if (text.find('\0') != std::string::npos) {
     throw Error("the text holds NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8");

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <iomanip>
+#include <cstdio>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -53,8 +52,9 @@ class CharacterEncoder : public Encoder {
   static ArgumentError unknown_character(char32_t point, std::size_t position) {
     std::string character;
     append_utf8(character, point);
-    return ArgumentError{message("character ", position, ", ", quote(character), " (U+", std::hex,
-                                 std::uppercase, std::setfill('0'), std::setw(4), std::uint32_t{point},
+    char code[sizeof "U+FFFFFFFF"];
+    std::snprintf(code, sizeof code, "U+%04X", static_cast<unsigned>(point));
+    return ArgumentError{message("character ", position, ", ", quote(character), " (", code,
                                  "), is not in the model's vocabulary")};
   }
 

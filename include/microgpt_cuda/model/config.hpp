@@ -151,7 +151,7 @@ inline void validate(const Config& config) {
   if (config.norm == NormKind::none) throw ModelError("norm is none, but must be rms or layer");
   if (config.int4_layers && config.type == ElementType::f32)
     throw ModelError("4-bit layers need the type f16 or bf16");
-  if (config.rotary) validate(*config.rotary, config.head_size());
+  if (config.rotary) detail::validate_rotary(*config.rotary, config.head_size());
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {
     throw ModelError(detail::message("norm_epsilon is ", config.norm_epsilon, ", but must be positive"));
   }

@@ -30,20 +30,24 @@ struct Model {
   int full_context = 0;                  ///< what `LoadOptions::context` shortened, or 0
 };
 
+namespace detail {
+
 /// Throws a ModelError unless a list of characters has an entry for each id. Any other tokenizer may differ
 /// in size: an id that it lacks has no text, and one that the model lacks is refused in a prompt.
-inline void validate(const Config& config, const Tokenizer& tokenizer) {
+inline void validate_tokenizer(const Config& config, const Tokenizer& tokenizer) {
   if (tokenizer.is_characters() && tokenizer.size() != config.vocabulary) {
-    throw ModelError(detail::message("the token list has ", tokenizer.size(),
-                                     " entries, but the model's vocabulary is ", config.vocabulary));
+    throw ModelError(message("the token list has ", tokenizer.size(),
+                             " entries, but the model's vocabulary is ", config.vocabulary));
   }
 }
+
+}  // namespace detail
 
 /// Throws a ModelError unless the three parts are sound and agree.
 inline void validate(const Model& model) {
   validate(model.config);
-  validate(model.config, model.weights);
-  validate(model.config, model.tokenizer);
+  detail::validate_weights(model.config, model.weights);
+  detail::validate_tokenizer(model.config, model.tokenizer);
 }
 
 }  // namespace microgpt

@@ -32,13 +32,15 @@ struct Rotary {
   }
 };
 
+namespace detail {
+
 /// Throws a ModelError that names the first value that no model can have.
-inline void validate(const Rotary& rotary, int head_size) {
+inline void validate_rotary(const Rotary& rotary, int head_size) {
   const auto require_above = [](const char* name, double value, double bound) {
     if (value > bound && std::isfinite(value)) return;
-    throw ModelError(detail::message("RoPE's ", name, " is ", value, ", but must be above ", bound));
+    throw ModelError(message("RoPE's ", name, " is ", value, ", but must be above ", bound));
   };
-  if (head_size % 2 != 0) throw ModelError(detail::message("RoPE needs an even head size, not ", head_size));
+  if (head_size % 2 != 0) throw ModelError(message("RoPE needs an even head size, not ", head_size));
   require_above("theta", rotary.theta, 0);
   require_above("factor", rotary.factor, 0);
   require_above("low frequency factor", rotary.low_frequency_factor, 0);
@@ -46,4 +48,5 @@ inline void validate(const Rotary& rotary, int head_size) {
   require_above("original context", rotary.original_context, 0);
 }
 
+}  // namespace detail
 }  // namespace microgpt

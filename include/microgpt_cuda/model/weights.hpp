@@ -47,8 +47,8 @@ struct Weights {
 
 namespace detail {
 
-/// Calls `visit(name, tensor, rows, columns)` for each tensor, with the shape that `config` asks of it: [0,
-/// 0] for none.
+/// Calls `visit(name, tensor, rows, columns)` for each tensor, with the shape that `config` asks of it:
+/// [0, 0] for none.
 template <class AnyWeights, class Visit>
 void for_each_tensor(const Config& config, AnyWeights& weights, Visit visit) {
   const auto optional = [&](bool wanted, const std::string& name, auto& tensor, int rows, int columns) {
@@ -109,15 +109,14 @@ inline void validate_tensor(const std::string& name, const Tensor& tensor, int r
   }
 }
 
-}  // namespace detail
-
 /// Throws a ModelError that names the first tensor that does not fit `config` or is not finite.
-inline void validate(const Config& config, const Weights& weights) {
+inline void validate_weights(const Config& config, const Weights& weights) {
   if (weights.layers.size() != static_cast<std::size_t>(config.layers)) {
-    throw ModelError(detail::message("the weights have ", weights.layers.size(),
-                                     " layers, but the model's config has ", config.layers));
+    throw ModelError(message("the weights have ", weights.layers.size(),
+                             " layers, but the model's config has ", config.layers));
   }
-  detail::for_each_tensor(config, weights, detail::validate_tensor);
+  for_each_tensor(config, weights, validate_tensor);
 }
 
+}  // namespace detail
 }  // namespace microgpt

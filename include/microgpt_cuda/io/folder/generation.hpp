@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cmath>
+#include <initializer_list>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "microgpt_cuda/core/sampling_limits.hpp"
@@ -22,7 +22,7 @@ inline std::vector<int> special_ids(const Settings& generation, const Settings& 
   for (const Json& id : said) {  // a number is a list of one, and null of none
     if (!id.is_number_integer() || said.is_object())
       throw ModelError(source.describe(key) + " must be an id or a list of ids");
-    if (id >= 0 && id < vocabulary) ids.push_back(id.get<int>());
+    if (id.get<double>() >= 0 && id.get<double>() < vocabulary) ids.push_back(id.get<int>());
   }
   return ids;
 }
@@ -44,53 +44,36 @@ inline GenerationDefaults read_defaults(const Settings& generation) {
   defaults.max_tokens = 128;
   defaults.sampling.temperature = generation.get("do_sample", false) ? generation.get("temperature", 1.F) : 0;
   const Json* top_k = generation.find("top_k");
-  const bool is_off = top_k != nullptr && *top_k == -1;  // as vLLM spells it
+  const bool is_off =
+      top_k != nullptr && top_k->is_number() && top_k->get<double>() == -1;  // as vLLM spells it
   defaults.sampling.top_k = is_off ? 0 : generation.get("top_k", 50);
   defaults.sampling.top_p = generation.get("top_p", 1.F);
   defaults.repetition_penalty = generation.get("repetition_penalty", 1.F);
-  try {
+  naming(generation.name(), [&] {
     validate(defaults.sampling);
     require_setting(defaults.repetition_penalty > 0 && std::isfinite(defaults.repetition_penalty),
                     "the repetition penalty", defaults.repetition_penalty, "above 0");
-  } catch (const ArgumentError& error) {
-    throw ModelError(generation.name() + ": " + error.what());
-  }
+  });
   return defaults;
 }
 
 /// An assumption for each setting that would change transformers' text and that this library lacks. They are
 /// not refused, since the model and its logits are sound without them.
 inline std::vector<std::string> ignored_settings(const Settings& generation) {
-  const std::pair<const char*, Json> neutral_values[] = {{"bad_words_ids", nullptr},
-                                                         {"begin_suppress_tokens", nullptr},
-                                                         {"dola_layers", nullptr},
-                                                         {"encoder_no_repeat_ngram_size", 0},
-                                                         {"encoder_repetition_penalty", 1},
-                                                         {"epsilon_cutoff", 0},
-                                                         {"eta_cutoff", 0},
-                                                         {"exponential_decay_length_penalty", nullptr},
-                                                         {"force_words_ids", nullptr},
-                                                         {"forced_bos_token_id", nullptr},
-                                                         {"forced_eos_token_id", nullptr},
-                                                         {"guidance_scale", 1},
-                                                         {"min_length", 0},
-                                                         {"min_new_tokens", 0},
-                                                         {"min_p", 0},
-                                                         {"no_repeat_ngram_size", 0},
-                                                         {"num_beams", 1},
-                                                         {"penalty_alpha", 0},
-                                                         {"sequence_bias", nullptr},
-                                                         {"stop_strings", nullptr},
-                                                         {"suppress_tokens", nullptr},
-                                                         {"token_healing", false},
-                                                         {"top_h", nullptr},
-                                                         {"typical_p", 1},
-                                                         {"watermarking_config", nullptr}};
   std::vector<std::string> assumptions;
-  for (const auto& [key, neutral] : neutral_values) {
-    if (generation.changes(key, neutral))
-      assumptions.push_back("that " + generation.describe(key) + " can be ignored");
-  }
+  const auto note = [&](const Json& neutral, std::initializer_list<const char*> keys) {
+    for (const char* key : keys) {
+      if (generation.changes(key, neutral))
+        assumptions.push_back("that " + generation.describe(key) + " can be ignored");
+    }
+  };
+  note(nullptr, {"bad_words_ids", "begin_suppress_tokens", "dola_layers", "exponential_decay_length_penalty",
+                 "force_words_ids", "forced_bos_token_id", "forced_eos_token_id", "sequence_bias",
+                 "stop_strings", "suppress_tokens", "top_h", "watermarking_config"});
+  note(0, {"encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff", "min_length", "min_new_tokens",
+           "min_p", "no_repeat_ngram_size", "penalty_alpha"});
+  note(1, {"encoder_repetition_penalty", "guidance_scale", "num_beams", "typical_p"});
+  note(false, {"token_healing"});
   return assumptions;
 }
 

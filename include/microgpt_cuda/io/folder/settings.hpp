@@ -1,27 +1,16 @@
-// The JSON files of a Hugging Face folder.
+// The settings in the JSON files of a Hugging Face folder.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 
-#include "microgpt_cuda/io/file.hpp"
+#include "microgpt_cuda/io/folder/files.hpp"
 #include "microgpt_cuda/io/json.hpp"
-#include "microgpt_cuda/io/text.hpp"
 #include "microgpt_cuda/model/config.hpp"
 
 namespace microgpt::detail {
-
-inline constexpr std::size_t max_settings_bytes = std::size_t{1} << 26;
-
-/// True for a broken link too, so that it is reported and not passed over.
-inline bool is_present(const std::filesystem::path& path) {
-  std::error_code unknown;
-  return std::filesystem::exists(std::filesystem::symlink_status(path, unknown));
-}
 
 /// A JSON object whose errors name the file and the key. As in transformers, null leaves a setting unset.
 class Settings {
@@ -31,16 +20,7 @@ class Settings {
   }
 
   static Settings read(const std::filesystem::path& path) {
-    const std::string name = path.filename().string();
-    const std::string bytes = read_file(path, max_settings_bytes);
-    refuse_lfs_pointer(bytes, name);
-    try {
-      // An object is how transformers itself writes a number that is not finite. No setting accepts one.
-      return {parse_json(without_python_constants(decode_text(bytes), "{\"__float__\":0}"), "the file"),
-              name};
-    } catch (const Error& error) {
-      throw ModelError(name + ": " + error.what() + "; correct it or download it again");
-    }
+    return {read_folder_json(path), path.filename().string()};
   }
 
   const std::string& name() const { return name_; }
@@ -53,8 +33,8 @@ class Settings {
 
   /// Null where it is unset.
   const Json* find(const std::string& key) const {
-    const auto found = json_.find(key);
-    return found == json_.end() || found->is_null() ? nullptr : &*found;
+    const Json& value = field(json_, key);
+    return value.is_null() ? nullptr : &value;
   }
 
   const Json& at(const std::string& key) const { return entry(json_, key, name_); }
@@ -73,7 +53,8 @@ class Settings {
   int size(const std::string& key, int unset) const {
     const Json* value = find(key);
     if (value == nullptr) return unset;
-    if (value->is_number_unsigned() && *value >= 1 && *value <= Config::max_size) return value->get<int>();
+    const double size = value->is_number_unsigned() ? value->get<double>() : 0;
+    if (size >= 1 && size <= Config::max_size) return static_cast<int>(size);
     throw ModelError(message(describe(key), " must be a whole number from 1 to ", Config::max_size));
   }
 

@@ -23,10 +23,12 @@ inline constexpr const char* shard_index_name = "model.safetensors.index.json";
 
 inline std::set<std::string> shard_names(const Settings& index) {
   std::set<std::string> names;
-  for (const Json& value : as_object(index.at("weight_map"), index.describe("weight_map"))) {
-    const auto name = as<std::string>(value, "each entry of " + index.describe("weight_map"));
+  const std::string map = index.describe("weight_map");
+  for (const auto& [tensor, value] : as_object(index.at("weight_map"), map)) {
+    const auto name = as<std::string>(value, "each entry of " + map);
     // Only the name is checked, since in Hugging Face's cache every file is a link out of its folder.
-    if (name.find_first_of(std::string("/\0", 2)) != std::string::npos || name == "..") {
+    const bool is_dots = name.find_first_not_of('.') == std::string::npos;
+    if (is_dots || name.find_first_of(std::string("/\\\0", 3)) != std::string::npos) {
       throw ModelError(message(shard_index_name, " lists the shard ", quote(name),
                                ", which is not a plain file name; keep the shards beside it"));
     }
@@ -56,11 +58,7 @@ class FolderTensors {
       std::error_code unknown;
       if (!std::filesystem::exists(folder / name, unknown))
         throw ModelError(quote(name) + " is missing; download it into the folder");
-      try {
-        add(map_file(folder / name));
-      } catch (const Error& error) {
-        throw ModelError(quote(name) + ": " + error.what());
-      }
+      naming(quote(name), [&] { add(map_file(folder / name)); });
     }
   }
 
@@ -106,7 +104,7 @@ class FolderTensors {
   };
 
   void add(const MappedFile& file) {
-    refuse_lfs_pointer(file.bytes, "this");
+    refuse_lfs_pointer(file.bytes);
     for (auto& [name, stored] : parse_safetensors(file.bytes).tensors) {
       const std::string key = name.substr(starts_with(name, prefix_) ? prefix_.size() : 0);
       if (!entries_.emplace(key, Entry{name, std::move(stored), file.owner}).second)

@@ -10,19 +10,14 @@
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/model/bpe/added_tokens.hpp"
 #include "microgpt_cuda/model/bpe/merger.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt::detail::tokenizer_files {
 
 inline constexpr const char* how_to_convert =
     "write one with AutoTokenizer.from_pretrained(folder).save_pretrained(folder) in transformers";
 
-/// The entry `key` of `object`. One that is absent is null, which means the same in these files.
-inline const Json& field(const Json& object, const char* key) {
-  static const Json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
-}
-
+/// An entry that is absent or null, which mean the same in these files, is `otherwise`.
 template <class T>
 T field_or(const Json& object, const char* key, const T& otherwise) {
   const Json& value = field(object, key);
@@ -34,13 +29,21 @@ T field_or(const Json& object, const char* key, const T& otherwise) {
   throw ModelError(what + " is not supported; move the tokenizer's files out of the folder, and give ids");
 }
 
+/// Refuses a part that is repeated for each token or each byte of a text, and is far larger than in any real
+/// tokenizer: it would multiply the time and the memory.
+inline void refuse_above(std::size_t size, std::size_t most, const char* what, const char* unit) {
+  if (size > most) refuse(message(what, " of more than ", most, " ", unit));
+}
+
+/// So that a damaged id cannot ask for gigabytes.
+inline constexpr std::size_t most_unused_ids = 1 << 16;
+
 /// `tokens` maps each token to its id.
 inline void read_vocabulary(const Json& tokens, Bpe& bpe) {
-  constexpr std::size_t most_unused_ids = 1 << 16;  // so that a damaged id cannot ask for gigabytes
   if (as_object(tokens, "the vocabulary").empty()) throw ModelError("the vocabulary is empty");
   std::vector<bool> taken(tokens.size() + most_unused_ids);
   bpe.ids.reserve(tokens.size());
-  for (const auto& [token, value] : tokens.get_ref<const Json::object_t&>()) {
+  for (const auto& [token, value] : as_object(tokens, "the vocabulary")) {
     const std::size_t id = value.is_number_unsigned() ? value.get<std::size_t>() : taken.size();
     if (id >= taken.size() || taken[id]) {
       throw ModelError(message("the id of ", quote(token), " must be a whole number below ", taken.size(),
@@ -58,7 +61,7 @@ inline ModelError not_a_merge(const Bpe& bpe) {
 
 /// `line` is two tokens with a space between them.
 inline void read_merge(std::string_view line, Bpe& bpe) {
-  if (line.substr(0, 8) == "#version") return;
+  if (starts_with(line, "#version")) return;
   const std::size_t space = line.find(' ');
   if (space == std::string_view::npos || space != line.rfind(' ')) throw not_a_merge(bpe);
   bpe.add_merge(std::string(line.substr(0, space)), std::string(line.substr(space + 1)));
@@ -69,6 +72,7 @@ inline AddedToken read_added_token(const Json& json, bool special) {
   AddedToken token;
   token.content =
       as<std::string>(json.is_object() ? entry(json, "content", "an added token") : json, "an added token");
+  refuse_above(token.content.size(), 1024, "an added token", "bytes");
   token.special = field_or(json, "special", special);
   token.normalized = field_or(json, "normalized", !token.special);
   token.single_word = field_or(json, "single_word", false);

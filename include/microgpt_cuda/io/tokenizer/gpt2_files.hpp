@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_set>
+#include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
@@ -29,10 +29,10 @@ inline void read_merges_txt(std::string_view text, Bpe& bpe) {
 inline void require_all_merges(Parts& parts) {
   constexpr std::size_t longest_half = 64;  // bytes; enough to notice, and it keeps the time linear
   const Bpe& bpe = parts.bpe;
-  std::unordered_set<int> made;
-  for (const auto& [pair, merge] : bpe.merges) made.insert(merge.id);
+  std::vector<bool> made(bpe.ids.size() + most_unused_ids);
+  for (const auto& [pair, merge] : bpe.merges) made[merge.id] = true;
   for (const auto& [token, id] : bpe.ids) {
-    if (made.count(id) != 0 || parts.find_added(token) != nullptr) continue;
+    if (made[id] || parts.find_added(token) != nullptr) continue;
     for (std::size_t cut = 1; cut < std::min(token.size(), longest_half); ++cut) {
       if (bpe.find(token.substr(0, cut)) == Bpe::none || bpe.find(token.substr(cut)) == Bpe::none) continue;
       throw ModelError("no merge makes the token " + quote(token) +
@@ -43,23 +43,19 @@ inline void require_all_merges(Parts& parts) {
 
 /// From added_tokens.json, which maps each token to its id.
 inline void read_added_tokens_json(const Json& tokens, Parts& parts) {
-  std::multimap<int, std::string> by_id;
-  for (const auto& [content, id] : as_object(tokens, "the file").get_ref<const Json::object_t&>()) {
-    by_id.emplace(as<int>(id, "the id of " + quote(content)), content);
-  }
-  for (const auto& [id, content] : by_id) parts.add_token(read_added_token(content, false));
+  std::multimap<std::size_t, AddedToken> by_id;
+  for (const auto& [content, id] : as_object(tokens, "the file"))
+    by_id.emplace(as<int>(id, "the id of " + quote(content)), read_added_token(content, false));
+  for (const auto& [id, token] : by_id) parts.add_token(token);
 }
 
 /// From the added_tokens_decoder of tokenizer_config.json, which maps each id to its token.
 inline void read_added_tokens_decoder(const Json& tokens, Parts& parts) {
-  std::multimap<int, AddedToken> by_id;
-  for (const auto& [key, token] :
-       as_object(tokens, "'added_tokens_decoder'").get_ref<const Json::object_t&>()) {
-    int id = 0;
-    if (std::from_chars(key.data(), key.data() + key.size(), id).ec != std::errc{}) {
-      throw ModelError("'added_tokens_decoder' has the key " + quote(key) + ", which is not an id");
-    }
-    by_id.emplace(id, read_added_token(token, false));
+  std::multimap<std::size_t, AddedToken> by_id;
+  for (const auto& [key, token] : as_object(tokens, "'added_tokens_decoder'")) {
+    const std::optional<std::size_t> id = id_in(key);
+    if (!id) throw ModelError("'added_tokens_decoder' has the key " + quote(key) + ", which is not an id");
+    by_id.emplace(*id, read_added_token(token, false));
   }
   for (const auto& [id, token] : by_id) parts.add_token(token);
 }

@@ -38,12 +38,12 @@ struct Decoder {
     if (byte_fallback && is_byte_token(token)) {
       token.assign(1, static_cast<char>(std::stoi(token.substr(3), nullptr, 16)));
     }
-    if (opening && drops_opening_space && token.compare(0, 1, " ") == 0) token.erase(0, 1);
+    if (opening && drops_opening_space && starts_with(token, " ")) token.erase(0, 1);
     return token;
   }
 
   static bool is_byte_token(const std::string& token) {
-    return token.size() == 6 && token.compare(0, 3, "<0x") == 0 && token[5] == '>' &&
+    return token.size() == 6 && starts_with(token, "<0x") && token[5] == '>' &&
            token.find_first_not_of("0123456789ABCDEFabcdef", 3) == 5;
   }
 };

@@ -29,7 +29,7 @@ inline void read_merges(const Json& merges, Bpe& bpe) {
 inline Bpe read_bpe(const Json& model) {
   const auto type = field_or<std::string>(model, "type", "BPE");  // old files leave it out
   if (type != "BPE") refuse("the model type " + quote(type));
-  if (!as_object(model, "the model").contains("merges")) refuse("a model without 'merges'");
+  if (as_object(model, "the model").count("merges") == 0) refuse("a model without 'merges'");
   if (field_or(model, "dropout", 0.0) != 0) refuse("BPE with dropout");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!field_or<std::string>(model, key, "").empty()) refuse(message("BPE with ", key));

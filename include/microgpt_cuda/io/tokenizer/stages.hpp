@@ -16,6 +16,13 @@
 
 namespace microgpt::detail::tokenizer_files {
 
+/// An option's value for a message. A pattern is an object that holds its text.
+inline std::string in_brief(const Json& value) {
+  if (value.is_object() && value.size() == 1) return in_brief(value.front());
+  if (value.is_string()) return '"' + printable(value.get<std::string>()) + '"';
+  return value.is_number() ? message(value.get<double>()) : message("as this ", value.type_name());
+}
+
 /// The steps of one stage, with each Sequence opened. A reader takes those that it knows, in the order that
 /// it can apply them, and `finish` refuses the rest.
 class Steps {
@@ -37,7 +44,7 @@ class Steps {
 
   [[noreturn]] void refuse_option(const char* key) const {
     const Json& step = *steps_[next_ - 1];
-    refuse(message("the ", stage_, " ", type_of(step), " with ", key, " ", field(step, key).dump()));
+    refuse(message("the ", stage_, " ", type_of(step), " with ", key, " ", in_brief(field(step, key))));
   }
 
   void finish() const {
@@ -62,13 +69,18 @@ class Steps {
   std::size_t next_ = 0;
 };
 
-inline Json literal_pattern(std::string_view text) { return {{"String", text}}; }
+inline Json literal_pattern(std::string_view text) {
+  Json pattern;
+  pattern["String"] = text;
+  return pattern;
+}
 
 inline Normalizer read_normalizer(const Json& root) {
   Steps steps(root, "normalizer", "normalizers");
   Normalizer normalizer;
   const Json* prepend = steps.take("Prepend");
   if (prepend != nullptr) normalizer.prefix = field_or<std::string>(*prepend, "prepend", "");
+  refuse_above(normalizer.prefix.size(), 16, "a Prepend", "bytes");
   if (steps.take("Replace") != nullptr) {
     steps.require("pattern", literal_pattern(" "));
     steps.require("content", split::space_mark);
@@ -147,6 +159,7 @@ inline Frame read_template(const Json& step, const Steps& steps) {
     const Json& token = entry(field(step, "special_tokens"), name, "'special_tokens'");
     for (const Json& id : as_list(field(token, "ids"), "the ids of " + quote(name))) {
       (texts == 0 ? frame.before : frame.after).push_back(as<int>(id, "an id of " + quote(name)));
+      refuse_above(frame.before.size() + frame.after.size(), 256, "a template", "tokens");
     }
   }
   if (texts != 1) steps.refuse_option("single");
@@ -161,8 +174,9 @@ inline Frame read_post_processor(const Json& root) {
     frame = read_template(*step, steps);
   } else if (const Json* roberta = steps.take("RobertaProcessing")) {
     const auto id = [&](const char* key) {
-      const Json& pair = as_list(field(*roberta, key), quote(key));
-      return as<int>(pair.size() == 2 ? pair[1] : pair, "the id of " + quote(key));
+      const Json::array_t& pair = as_list(field(*roberta, key), quote(key));
+      if (pair.size() != 2) steps.refuse_option(key);
+      return as<int>(pair[1], "the id of " + quote(key));
     };
     frame = {{id("cls")}, {id("sep")}};
   }

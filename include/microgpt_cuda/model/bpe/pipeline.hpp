@@ -12,19 +12,10 @@
 #include "microgpt_cuda/model/bpe/merger.hpp"
 #include "microgpt_cuda/model/bpe/split.hpp"
 #include "microgpt_cuda/model/encoder.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
 
 namespace microgpt::detail {
-
-/// `text` with `replacement` in place of each `part`, which must not be empty.
-inline std::string replace_all(std::string_view text, std::string_view part, std::string_view replacement) {
-  std::string result;
-  for (std::size_t at = text.find(part); at != std::string_view::npos; at = text.find(part)) {
-    result.append(text.substr(0, at)).append(replacement);
-    text.remove_prefix(at + part.size());
-  }
-  return result.append(text);
-}
 
 struct Normalizer {
   std::string prefix;
@@ -51,7 +42,7 @@ struct PreTokenizer {
     split::each_piece(text, outer_rule, [&](std::string_view given) {
       std::string part = replace_all(given, " ", space);
       const bool wants_prefix = prefix == Prefix::always || (prefix == Prefix::first && is_first);
-      if (wants_prefix && part.compare(0, space.size(), space) != 0) part.insert(0, space);
+      if (wants_prefix && !starts_with(part, space)) part.insert(0, space);
       is_first = false;
       split::each_piece(part, inner_rule, [&](std::string_view piece) {
         if (byte_level) {

@@ -4,19 +4,26 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt::detail {
 
 using NamedMatrices = std::map<std::string, Matrix>;
 
+inline void add_tensor(NamedMatrices& tensors, const std::string& name, Matrix matrix) {
+  if (!tensors.emplace(name, std::move(matrix)).second)
+    throw ModelError("tensor " + quote(name) + " is given twice; save the model with only one of them");
+}
+
 /// A tensor's key without what PyTorch's modules add before and after it.
 inline std::string tensor_name(std::string key) {
-  for (const std::string prefix : {"module.", "_orig_mod.", "model."}) {
-    if (key.rfind(prefix, 0) == 0) key.erase(0, prefix.size());
+  for (const std::string_view prefix : {"module.", "_orig_mod.", "model."}) {
+    if (starts_with(key, prefix)) key.erase(0, prefix.size());
   }
   const std::size_t dot = key.rfind('.');
   return dot != std::string::npos && key.substr(dot) == ".weight" ? key.substr(0, dot) : key;

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "microgpt_cuda/io/json_search.hpp"
-#include "microgpt_cuda/io/tensor_names.hpp"
+#include "microgpt_cuda/io/checkpoint/json_search.hpp"
+#include "microgpt_cuda/io/checkpoint/tensor_names.hpp"
 
 namespace microgpt::detail {
 
@@ -46,39 +46,41 @@ inline Matrix to_matrix(const std::string& name, const Json& rows) {
   return matrix;
 }
 
-/// The matrix in `object` that has this name, or null.
-inline const Json* find_matrix(const Json& object, const std::string& name) {
-  for (const auto& item : object.items()) {
-    if (tensor_name(item.key()) == name && is_rows(item.value())) return &item.value();
+/// The token embedding that `place` holds, or null.
+inline const Json* find_embedding(const Place& place) {
+  for (const auto& [key, value] : place.entries()) {
+    if (is_rows(value) && tensor_name(key) == "wte") return &value;
   }
   return nullptr;
 }
 
 /// Of the `holders` of a `wte`, the one that `path` names, or else the one that is most plainly the model.
-inline Place choose_holder(const std::vector<Place>& holders, const std::optional<std::string>& path) {
+inline const Place& choose_holder(const Places& holders, const std::optional<std::string>& path) {
   if (holders.empty()) throw ModelError("the JSON holds no tensor 'wte', so it is not a microGPT checkpoint");
-  const auto merit = [&](const Place& place) {
-    if (path) return place.path() == *path ? 1 : -1;
-    if (place.in_training_state()) return 0;
-    const std::string last = place.keys.empty() ? "model" : place.keys.back();
-    return last == "state_dict" || last == "weights" || last == "model" ? 2 : 1;
+  const auto merit = [&](const Place* place) {
+    if (path) return place->path() == *path ? 1 : -1;
+    if (place->in_training_state) return 0;
+    const std::string& key = place->key;
+    return place->parent == nullptr || key == "state_dict" || key == "weights" || key == "model" ? 2 : 1;
   };
-  const Place& best = *std::max_element(holders.begin(), holders.end(),
-                                        [&](const Place& a, const Place& b) { return merit(a) < merit(b); });
+  std::vector<int> merits;
+  merits.reserve(holders.size());
+  for (const Place* place : holders) merits.push_back(merit(place));
+  const auto best = std::max_element(merits.begin(), merits.end());
+  if (*best >= 0 && std::count(merits.begin(), merits.end(), *best) == 1)
+    return *holders[best - merits.begin()];
+
+  const std::size_t shown = std::min<std::size_t>(holders.size(), 8);
   std::string paths;
-  int equals = 0;
-  for (const Place& place : holders) {
-    equals += merit(place) == merit(best) ? 1 : 0;
-    paths += (paths.empty() ? "" : ", ") + quote(place.path());
-  }
-  if (equals == 1 && merit(best) >= 0) return best;
+  for (std::size_t i = 0; i < shown; ++i) paths += (i == 0 ? "" : ", ") + quote(holders[i]->path());
+  if (shown < holders.size()) paths += message(" and ", holders.size() - shown, " more");
   throw ModelError("the JSON holds tensors at " + paths + "; choose one with --tensors");
 }
 
 /// Whether `value`, which stands beside the known tensors as `name`, is weights. At the top of a file,
 /// where notes stand too, it must have a weight's name or one of the model's sizes.
 inline bool is_weight(const std::string& name, const Json& value, const Json& embedding, bool at_top) {
-  const bool in_layer = name.rfind("layer", 0) == 0 && std::isdigit(static_cast<unsigned char>(name[5])) != 0;
+  const bool in_layer = starts_with(name, "layer") && std::isdigit(static_cast<unsigned char>(name[5])) != 0;
   if (in_layer || name == "wte" || name == "wpe" || name == "lm_head") return !value.is_object();
   if (is_training_state(name)) return false;
   const bool named = has_word(name, {"gain", "gamma", "bias", "gate", "scale"});
@@ -90,22 +92,22 @@ inline bool is_weight(const std::string& name, const Json& value, const Json& em
 
 inline NamedMatrices read_tensors(const Place& holder) {
   NamedMatrices tensors;
-  const Json& embedding = *find_matrix(*holder.object, "wte");
-  for (const Place& place : objects_in(*holder.object)) {
+  const Json& embedding = *find_embedding(holder);
+  for (const Place& place : places_in(*holder.value)) {
+    if (place.entries().empty()) continue;
     // Settings, or another copy of the tensors, may stand beside them.
-    const std::string prefix = place.keys.empty() ? "" : place.path() + "/";
-    if (!prefix.empty() && (find_matrix(*place.object, "wte") != nullptr ||
-                            has_word(prefix, {"config", "hyperparams", "metadata"})))
+    const std::string prefix = place.parent == nullptr ? "" : place.path() + "/";
+    if (!prefix.empty() &&
+        (find_embedding(place) != nullptr || has_word(prefix, {"config", "hyperparams", "metadata"})))
       continue;
-    for (const auto& item : place.object->items()) {
-      const std::string name = prefix + tensor_name(item.key());
-      if (!is_weight(name, item.value(), embedding, holder.keys.empty())) continue;
-      if (!is_rows(item.value())) {
+    for (const auto& [key, value] : place.entries()) {
+      const std::string name = prefix + tensor_name(key);
+      if (!is_weight(name, value, embedding, holder.parent == nullptr)) continue;
+      if (!is_rows(value)) {
         throw ModelError("tensor " + quote(name) +
                          " has no place in this model, whose tensors are all lists of rows");
       }
-      if (!tensors.emplace(name, to_matrix(name, item.value())).second)
-        throw ModelError("tensor " + quote(name) + " is given twice");
+      add_tensor(tensors, name, to_matrix(name, value));
     }
   }
   return tensors;

@@ -1,15 +1,16 @@
-// The library's own model file, which docs/model-file.md specifies.
+// Reading the library's own model file, which docs/model-file.md specifies.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "microgpt_cuda/io/checkpoint.hpp"
+#include "microgpt_cuda/io/checkpoint/resolve.hpp"
+#include "microgpt_cuda/io/checkpoint/tensor_names.hpp"
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/io/safetensors.hpp"
-#include "microgpt_cuda/io/tensor_names.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
 namespace microgpt::detail {
@@ -35,32 +36,27 @@ void for_each_setting(AnyConfig& config, Visit visit) {
 }
 
 template <>
-inline Activation as<Activation>(const Json& value, const std::string& what) {
+inline Activation as<Activation>(const Json& value, std::string_view what) {
   const auto text = as<std::string>(value, what);
   for (const Activation activation : {Activation::relu, Activation::relu2}) {
     if (text == name(activation)) return activation;
   }
-  throw ModelError(what + " is " + quote(text) + ", but must be relu or relu2");
+  throw ModelError(message(what, " is ", quote(text), ", but must be relu or relu2"));
 }
 
-inline Config parse_config(Json json) {
+inline Config parse_config(const Json& json) {
   Config config;
-  for_each_setting(config, [&](const std::string& key, auto& member) {
+  std::vector<std::string> known;
+  for_each_setting(config, [&](const char* key, auto& member) {
     member = as<std::decay_t<decltype(member)>>(entry(json, key, "the config"), "the config's " + quote(key));
-    json.erase(key);
+    known.emplace_back(key);
   });
-  if (!json.empty()) {
-    throw ModelError("the config's " + quote(json.begin().key()) +
-                     " is not a setting that this release knows");
+  for (const auto& [key, value] : as_object(json, "the config")) {
+    if (std::count(known.begin(), known.end(), key) == 0)
+      throw ModelError("the config's " + quote(key) + " is not a setting that this release knows");
   }
   validate(config);
   return config;
-}
-
-inline NamedMatrices matrices_of(const Safetensors& file) {
-  NamedMatrices matrices;
-  for (const auto& [name, tensor] : file.tensors) matrices[name] = to_matrix(name, tensor);
-  return matrices;
 }
 
 inline Tokenizer parse_tokens(const Json& json) {
@@ -83,9 +79,10 @@ inline Checkpoint parse_model_file(const Safetensors& file) {
   }
   const Config config = parse_config(parse_json(metadata("config"), "the config"));
   const Tokenizer tokenizer = parse_tokens(parse_json(metadata("tokens"), "the token list"));
-  validate(config, tokenizer);
+  validate_tokenizer(config, tokenizer);
   Checkpoint checkpoint;
-  checkpoint.tensors = matrices_of(file);
+  for (const auto& [name, tensor] : file.tensors)
+    add_tensor(checkpoint.tensors, name, to_matrix(name, tensor));
   checkpoint.tokens = tokenizer.tokens();
   checkpoint.config = config;
   checkpoint.heads = config.heads;
@@ -94,32 +91,6 @@ inline Checkpoint parse_model_file(const Safetensors& file) {
   checkpoint.activation = config.activation;
   checkpoint.embedding_norm = config.embedding_norm;
   return checkpoint;
-}
-
-/// What `model` has that the format cannot hold, in words, or null.
-inline const char* beyond_model_file(const Model& model) {
-  if (const char* option = beyond_microgpt(model.config)) return option;
-  if (!model.tokenizer.is_characters()) return "no list of characters";
-  return model.config.start_token < 0 ? "no start token" : nullptr;
-}
-
-inline std::string write_model_file(const Model& model) {
-  if (const char* option = beyond_model_file(model)) {
-    throw ModelError(message("a model file holds only microGPT in f32, and this model has ", option,
-                             "; run it from where it is"));
-  }
-  Json config;
-  for_each_setting(model.config, [&](const char* key, auto value) {
-    if constexpr (std::is_same_v<decltype(value), Activation>) {
-      config[key] = name(value);
-    } else {
-      config[key] = value;
-    }
-  });
-  return write_safetensors({{version_key, std::string(format_version)},
-                            {"config", config.dump()},
-                            {"tokens", Json(model.tokenizer.tokens()).dump()}},
-                           name_weights(model.config, model.weights));
 }
 
 }  // namespace microgpt::detail

@@ -5,8 +5,9 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "microgpt_cuda/io/checkpoint.hpp"
+#include "microgpt_cuda/io/checkpoint/resolve.hpp"
 
 namespace microgpt::detail {
 
@@ -26,9 +27,10 @@ inline Checkpoint parse_raw_floats(std::string_view bytes, const LoadOptions& op
 
   Checkpoint file;
   const auto read = [&](const std::string& name, int rows, int columns) {
-    Matrix& matrix = file.tensors[name] = Matrix(rows, columns);
+    Matrix matrix(rows, columns);
     std::memcpy(matrix.values.data(), bytes.data(), sizeof(float) * matrix.values.size());
     bytes.remove_prefix(sizeof(float) * matrix.values.size());
+    add_tensor(file.tensors, name, std::move(matrix));
   };
   read("wte", vocabulary, width);
   read("wpe", options.raw_context, width);

@@ -1,0 +1,80 @@
+// The definitions of what load.hpp declares.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "microgpt_cuda/io/checkpoint.hpp"
+#include "microgpt_cuda/io/file.hpp"
+#include "microgpt_cuda/io/folder.hpp"
+#include "microgpt_cuda/io/load_options.hpp"
+#include "microgpt_cuda/io/tokenizer_files.hpp"
+
+namespace microgpt {
+namespace detail {
+
+/// A learned position embedding must be one part that is not transposed, as every loader leaves it.
+inline void shorten_context(Model& model, int context) {
+  if (context < 1 || context > model.config.context) {
+    throw ArgumentError(
+        message("--context is ", context, ", but must be from 1 to the model's ", model.config.context));
+  }
+  model.full_context = std::exchange(model.config.context, context);
+  if (model.config.rotary) return;
+  Tensor::Part positions = model.weights.position_embedding.parts().front();
+  positions.rows = context;
+  model.weights.position_embedding = Tensor(std::move(positions), model.config.width);
+}
+
+inline void choose_type(Config& config, const LoadOptions& options) {
+  if (options.int4_layers && options.type == ElementType::f32)
+    throw ArgumentError("4-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out");
+  if (options.int4_layers && config.type == ElementType::f32) config.type = ElementType::f16;
+  config.type = options.type.value_or(config.type);
+  config.int4_layers = options.int4_layers;
+}
+
+/// The model that `read()` gives, with the options that any model takes. Its errors get the `path`.
+template <class Read>
+Model load_named(const std::string& path, const LoadOptions& options, Read read) {
+  Model model = naming("cannot load " + quote(path), read);
+  choose_type(model.config, options);
+  if (options.context) shorten_context(model, *options.context);
+  return model;
+}
+
+inline InputFile open_model(const std::filesystem::path& path) try {
+  return InputFile(path);
+} catch (const Error& error) {
+  throw ModelError(error.what() + download_remedy(path));
+}
+
+}  // namespace detail
+
+inline Model load(const std::filesystem::path& path, const LoadOptions& options) {
+  if (const auto folder = detail::folder_at(path)) {
+    detail::refuse_checkpoint_options(options);
+    return detail::load_named(folder->string(), options, [&] { return detail::read_folder(*folder); });
+  }
+  detail::InputFile file = detail::open_model(path);
+  return detail::load_named(path.string(), options, [&] {
+    const detail::CheckpointKind kind = detail::checkpoint_kind(file.start(), path.string(), options);
+    return kind.read(std::move(file).read(kind.max_bytes), options);
+  });
+}
+
+inline Model load_from_memory(std::string_view bytes, const LoadOptions& options) {
+  return detail::load_named("model", options, [&] {
+    const detail::CheckpointKind kind = detail::checkpoint_kind(bytes, "model", options);
+    detail::require_at_most(bytes.size(), kind.max_bytes, "it");
+    return kind.read(std::string(bytes), options);
+  });
+}
+
+inline Tokenizer load_tokenizer(const std::filesystem::path& folder) {
+  return detail::tokenizer_files::read_tokenizer(folder);
+}
+
+}  // namespace microgpt
