@@ -14,7 +14,7 @@ install(FILES "${PROJECT_BINARY_DIR}/microgpt_cudaConfig.cmake" "${PROJECT_BINAR
         DESTINATION "${package_dir}")
 install(DIRECTORY include/microgpt_cuda TYPE INCLUDE)
 install(FILES weights/names.safetensors DESTINATION "${weights_dir}")
-install(PROGRAMS weights/convert.py weights/train.py weights/model_file.py DESTINATION "${weights_dir}")
+install(PROGRAMS weights/convert.py weights/train.py weights/model_file.py weights/output_file.py DESTINATION "${weights_dir}")
 install(FILES LICENSE TYPE DOC)
 if(MICROGPT_BUILD_PROGRAMS)
   install(TARGETS microgpt OPTIONAL)

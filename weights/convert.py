@@ -12,13 +12,14 @@ import re
 import shlex
 import struct
 import sys
-import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import output_file
 
 MAX_BYTES = 256 * 2**20  # of the input, and of a zip file's members together
 MAX_OPCODES = 20_000_000  # in a pickle
@@ -292,26 +293,13 @@ class Converter:
         self.dropped.add(name)
 
 
-def write_whole(path: Path, text: str) -> None:
-    """Writes beside `path` and renames, so that a failure leaves an existing file as it was."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            Path(folder, path.name).write_text(text, encoding="ascii")
-            Path(folder, path.name).replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-
-
 def one_line(text: str) -> str:
     """Names come from the file, so they may hold line breaks and terminal escapes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def run(source: Path, output: Path) -> None:
-    if output.exists() and not output.is_file():
-        raise InputError(f"cannot write {output}: it is not a regular file")
-    if output.exists() and source.exists() and output.samefile(source):
-        raise InputError(f"{output} is the input; name another output file")
+    output_file.check(output, source)
     converter = Converter()
     try:
         check_limit(source.stat().st_size, MAX_BYTES, "bytes of input")
@@ -324,7 +312,7 @@ def run(source: Path, output: Path) -> None:
         raise InputError(f"{source}: {error}") from error
     except Exception as error:  # a damaged pickle or zip file can raise nearly any type
         raise InputError(f"{source} is truncated or damaged ({error!s:.200})") from error
-    write_whole(output, text)
+    output_file.write(output, text.encode("ascii"))
     if converter.dropped:
         print(one_line(f"convert.py: wrote null for {', '.join(sorted(converter.dropped))}"), file=sys.stderr)
     print(one_line(f"wrote {output}; next: microgpt generate {shlex.quote(str(output))}"))
@@ -337,5 +325,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     try:
         run(arguments.input, arguments.output)
-    except (InputError, OSError) as failure:
+    except (InputError, output_file.OutputError, OSError) as failure:
         sys.exit(one_line(f"convert.py: {failure}"))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+import output_file
+
 FORMAT_VERSION = "1"
 
 Tensors = dict[str, NDArray[np.float32]]
@@ -59,14 +61,7 @@ def save(path: Path, config: Config, tokens: list[str], tensors: Tensors) -> Non
         header[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [begin, len(data)]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
-
-    # Written beside the target and renamed, so that a failure leaves an earlier file whole.
-    partial = path.with_name(path.name + ".partial")
-    try:
-        partial.write_bytes(struct.pack("<Q", len(text)) + text + data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    output_file.write(path, struct.pack("<Q", len(text)) + text + data)
 
 
 def load(path: Path) -> tuple[Config, list[str], Tensors]:

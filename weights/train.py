@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import model_file
+import output_file
 from model_file import Config
 
 IGNORED = -100  # the target at a padding position, which the loss leaves out
@@ -144,10 +145,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def run(arguments: argparse.Namespace) -> None:
     items = read_items(arguments.text)
-    if arguments.output.is_dir() or not arguments.output.parent.is_dir():
-        raise InputError(f"cannot write {arguments.output}; name a file in a folder that exists")
-    if arguments.output.exists() and arguments.output.samefile(arguments.text):
-        raise InputError(f"{arguments.output} is the training text; name another output file")
+    output_file.check(arguments.output, arguments.text)
     if cut := sum(len(item) > arguments.context for item in items):
         print(f"{cut} items are longer than --context {arguments.context} and are cut", file=sys.stderr)
 
@@ -179,5 +177,7 @@ def run(arguments: argparse.Namespace) -> None:
 if __name__ == "__main__":
     try:
         run(parse_arguments())
-    except (InputError, OSError) as failure:
+    except (InputError, output_file.OutputError, OSError) as failure:
         sys.exit(f"train.py: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

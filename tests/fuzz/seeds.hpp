@@ -86,11 +86,12 @@ inline Seeds tokenizer_seeds() {
   for (const char* kind : {"byte_level", "sentencepiece"}) {
     const std::string whole = contents(folder / kind / "tokenizer.json");
     seeds.push_back(text + separator + whole);
-    shrink((kinds[kind]["tokenizer.json"] = Json::parse(whole))["model"]);
+    kinds[kind]["tokenizer.json"] = Json::parse(whole);
   }
   for (const Json& variant : Json::parse(contents(folder / "cases.json"))) {
     std::map<std::string, Json> files = kinds.at(variant["folder"].get<std::string>());
     for (const auto& patch : variant["files"].items()) files[patch.key()].merge_patch(patch.value());
+    if (files.count("tokenizer.json") != 0) shrink(files["tokenizer.json"]["model"]);
     std::string& seed = seeds.emplace_back(text);
     for (const std::string name : tokenizer_files) {
       seed += separator;

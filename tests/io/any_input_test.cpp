@@ -89,7 +89,7 @@ TEST_CASE("a file of any format that is cut or altered loads soundly, or is refu
     INFO(detail::printable(seed));
     REQUIRE(target.run(seed));
   }
-  for (int round = 0; round < 60; ++round) {
+  for (int round = 0; round < 200; ++round) {
     std::string seed = seeds[round % seeds.size()];
     if (seed.size() > 4096) continue;  // slow without the optimiser
     run(seed.substr(0, random() % seed.size()));

@@ -81,11 +81,20 @@ TEST_CASE("a folder's file that is cut short or a Git LFS pointer is named") {
 
 TEST_CASE("a shard's name cannot leave its folder") {
   const std::string index = "model.safetensors.index.json";
-  for (const std::string& name : {std::string("../model.safetensors"), std::string(".."),
-                                  test::folder_path("llama/model.safetensors"), std::string("a\0b", 3)})
+  for (const std::string& name : std::vector<std::string>{
+           "../model.safetensors", "..", ".", "", "..\\model.safetensors", "inner/model.safetensors",
+           test::folder_path("llama/model.safetensors"), std::string("a\0b", 3)})
     check_setting("llama_sharded", {{"weight_map", {{"x", name}}}}, {"not a plain file name"}, index);
-  check_setting("llama_sharded", {{"weight_map", {{"x", "."}}}}, {"directory"}, index);
   check_setting("llama_sharded", {{"weight_map", 3}}, {"'weight_map'", "object"}, index);
+}
+
+TEST_CASE("shards that are links out of their folder load, as in Hugging Face's cache") {
+  const Folder blobs("llama_sharded");
+  const test::Scratch snapshot;
+  for (const auto& blob : std::filesystem::directory_iterator(blobs.path()))
+    std::filesystem::create_symlink(relative(blob.path(), snapshot.path()),
+                                    snapshot.path(blob.path().filename()));
+  CHECK(load(snapshot.path()).weights.head().matrix().values == blobs.load().weights.head().matrix().values);
 }
 
 TEST_CASE("a setting that is not implemented is refused by name") {

@@ -103,6 +103,12 @@ TEST_CASE("of several models in a file, the chosen one gets its own settings") {
   CHECK(model.config.heads == 2);
 }
 
+TEST_CASE("the error for a file of many models names only the first few") {
+  Json file;
+  for (int run = 0; run < 1000; ++run) file["run" + std::to_string(run)]["wte"] = {{1}};
+  check_refused(file.dump(), {"'run0', 'run1', 'run10', ", " and 992 more", "--tensors"});
+}
+
 TEST_CASE("JSON loads however it was saved") {
   const Names names;
   const std::string text = names.beside({{"note", "NaN"}}).dump();

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <cstring>
 #include <functional>
 
@@ -83,12 +85,32 @@ TEST_CASE("a safetensors file with microGPT's tensors and no metadata is a check
   CHECK(model.assumptions.size() == 5);
 }
 
+TEST_CASE("a tensor that safetensors holds under two spellings is refused") {
+  check_damage(
+      [](Parts& f) {
+        f.header.erase("__metadata__");
+        f.header["wte.weight"] = f.header["wte"];
+        f.header["wte.weight"]["data_offsets"] = {f.data.size(), f.data.size() + sizeof(float) * 27 * 16};
+        f.data.append(sizeof(float) * 27 * 16, '?');
+      },
+      {"'wte' is given twice"});
+}
+
+TEST_CASE("saving replaces nothing but a regular file") {
+  const test::Scratch scratch;
+  REQUIRE(mkfifo(scratch.path("pipe").c_str(), 0600) == 0);
+  for (const std::string& path : {scratch.path("pipe"), scratch.path()})
+    test::check_throws<Error>([&] { save(test::fixture("names").model, path); },
+                              {path, "not a regular file"});
+  CHECK(std::filesystem::is_fifo(scratch.path("pipe")));
+}
+
 TEST_CASE("a file that is missing, a folder or too large is named") {
   const test::Scratch scratch;
   test::check_throws<ModelError>([&] { load(scratch.path("no\nsuch")); }, {"no\\x0asuch", "No such file"});
   test::check_throws<ModelError>([&] { load(scratch.path()); }, {scratch.path(), "directory"});
-  const std::string huge = scratch.write("huge", "");
-  std::filesystem::resize_file(huge, max_model_file_bytes + 1);
+  const std::string huge = scratch.write("huge", Parts().bytes());
+  std::filesystem::resize_file(huge, detail::max_model_file_bytes + 1);
   test::check_throws<ModelError>([&] { load(huge); }, {huge, "limit of 1073741824 bytes"});
 }
 

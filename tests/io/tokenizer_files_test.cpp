@@ -212,6 +212,20 @@ TEST_CASE("a part of tokenizer.json that is unsupported or damaged is refused by
   }
 }
 
+TEST_CASE("a part of a tokenizer that would multiply the work is refused") {
+  const auto check_refused = [](const char* place, const Json& value, const char* part) {
+    Json json = tiny_tokenizer();
+    json[Json::json_pointer(place)] = value;
+    const test::Scratch folder;
+    folder.write("tokenizer.json", json.dump());
+    test::check_throws<ModelError>([&] { load_tokenizer(folder.path()); }, {part});
+  };
+  check_refused("/added_tokens/0/content", std::string(1025, 'a'), "an added token of more than 1024 bytes");
+  check_refused("/normalizer", {{"type", "Prepend"}, {"prepend", std::string(17, 'a')}},
+                "a Prepend of more than 16 bytes");
+  check_refused("/post_processor/special_tokens/<s>/ids", Ids(257, 1), "a template of more than 256 tokens");
+}
+
 TEST_CASE("a folder with only some of a tokenizer says what is missing") {
   const Folder folder("two_files");
   SECTION("a Git LFS pointer") {

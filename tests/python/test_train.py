@@ -46,8 +46,8 @@ def test_the_same_items_come_from_a_file_however_it_was_saved(tmp_path, content)
     [
         (b"\n \n", "model", "holds no text"),
         (b"ok\nca\xf1on\n", "model", "line 2"),
-        (b"ok\n", "absent/model", "folder that exists"),
-        (b"ok\n", "items", "is the training text"),
+        (b"ok\n", "absent/model", "folder does not exist"),
+        (b"ok\n", "items", "is the input"),
     ],
 )
 def test_bad_input_gets_one_line_and_harms_nothing(tmp_path, content, output, cause):

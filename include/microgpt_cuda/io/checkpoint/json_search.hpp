@@ -48,13 +48,8 @@ inline bool is_training_state(const std::string& key) {
 struct Place {
   const Json* value;
   const Place* parent = nullptr;
-  std::string key = {};            ///< in the parent, or the index there
-  bool in_training_state = false;  ///< by this key or any above it
-
-  std::string path() const {
-    if (parent == nullptr) return "";
-    return parent->parent == nullptr ? key : parent->path().append("/").append(key);
-  }
+  std::string path = {};           ///< the keys and indices from the top, with slashes between them
+  bool in_training_state = false;  ///< by any of those keys
 
   /// None for a list.
   const Json::object_t& entries() const {
@@ -71,7 +66,7 @@ inline std::deque<Place> places_in(const Json& root) {
   // A checkpoint has few objects that matter, however long its logs are.
   constexpr std::size_t most_places = 100'000;
   constexpr std::size_t most_of_a_list = 1000;
-  constexpr std::size_t longest_key = 64;
+  constexpr std::size_t longest_path = 256;
   const auto leads_to_object = [](const Json& value) {
     if (!value.is_array()) return value.is_object();
     const Json::array_t& items = as_list(value, {});
@@ -81,9 +76,9 @@ inline std::deque<Place> places_in(const Json& root) {
   for (std::size_t next = 0; next < places.size(); ++next) {
     const Place& parent = places[next];
     const auto add = [&](const std::string& key, const Json& value) {
-      if (places.size() == most_places) return;
-      places.push_back(
-          {&value, &parent, key.substr(0, longest_key), parent.in_training_state || is_training_state(key)});
+      if (places.size() == most_places || parent.path.size() + key.size() > longest_path) return;
+      places.push_back({&value, &parent, parent.parent == nullptr ? key : parent.path + "/" + key,
+                        parent.in_training_state || is_training_state(key)});
     };
     for (const auto& [key, value] : parent.entries()) {
       if (leads_to_object(value)) add(key, value);

@@ -58,9 +58,9 @@ inline const Json* find_embedding(const Place& place) {
 inline const Place& choose_holder(const Places& holders, const std::optional<std::string>& path) {
   if (holders.empty()) throw ModelError("the JSON holds no tensor 'wte', so it is not a microGPT checkpoint");
   const auto merit = [&](const Place* place) {
-    if (path) return place->path() == *path ? 1 : -1;
+    if (path) return place->path == *path ? 1 : -1;
     if (place->in_training_state) return 0;
-    const std::string& key = place->key;
+    const std::string key = place->path.substr(place->path.rfind('/') + 1);
     return place->parent == nullptr || key == "state_dict" || key == "weights" || key == "model" ? 2 : 1;
   };
   std::vector<int> merits;
@@ -72,7 +72,7 @@ inline const Place& choose_holder(const Places& holders, const std::optional<std
 
   const std::size_t shown = std::min<std::size_t>(holders.size(), 8);
   std::string paths;
-  for (std::size_t i = 0; i < shown; ++i) paths += (i == 0 ? "" : ", ") + quote(holders[i]->path());
+  for (std::size_t i = 0; i < shown; ++i) paths += (i == 0 ? "" : ", ") + quote(holders[i]->path);
   if (shown < holders.size()) paths += message(" and ", holders.size() - shown, " more");
   throw ModelError("the JSON holds tensors at " + paths + "; choose one with --tensors");
 }
@@ -94,9 +94,8 @@ inline NamedMatrices read_tensors(const Place& holder) {
   NamedMatrices tensors;
   const Json& embedding = *find_embedding(holder);
   for (const Place& place : places_in(*holder.value)) {
-    if (place.entries().empty()) continue;
     // Settings, or another copy of the tensors, may stand beside them.
-    const std::string prefix = place.parent == nullptr ? "" : place.path() + "/";
+    const std::string prefix = place.parent == nullptr ? "" : place.path + "/";
     if (!prefix.empty() &&
         (find_embedding(place) != nullptr || has_word(prefix, {"config", "hyperparams", "metadata"})))
       continue;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -78,32 +79,40 @@ class Merger {
     if (const int whole = bpe_.ignore_merges ? bpe_.find(piece) : Bpe::none; whole != Bpe::none) {
       return ids.push_back(whole);
     }
+    if (piece.size() >= std::numeric_limits<Index>::max())
+      throw ArgumentError("the text has 4 GiB that the tokenizer cannot split; encode it in parts");
     start(piece);
-    for (std::size_t at = 0; at < symbols_.size(); ++at) offer(at);
+    for (Index at = 0; at < symbols_.size(); ++at) offer(at);
     while (!queue_.empty()) {
       std::pop_heap(queue_.begin(), queue_.end(), std::greater<>());
       const auto [rank, at] = queue_.back();
       queue_.pop_back();
       if (symbols_[at].merge != nullptr && symbols_[at].merge->rank == rank) merge(at);
     }
-    for (std::size_t at = 0; at < symbols_.size(); at = symbols_[at].next) ids.push_back(symbols_[at].id);
+    for (Index at = 0; at < symbols_.size(); at = symbols_[at].next) ids.push_back(symbols_[at].id);
   }
 
  private:
+  using Index = std::uint32_t;  // a piece can be a whole text, so these are most of the memory
+
   /// A link in a list. Past either end, `previous` and `next` are at least the count of symbols.
   struct Symbol {
     int id;
-    std::size_t previous;
-    std::size_t next;
+    Index previous;
+    Index next;
     const Bpe::Merge* merge;  ///< with the next one. An entry of the queue that has another rank is stale
   };
 
-  void push(int id) { symbols_.push_back({id, symbols_.size() - 1, symbols_.size() + 1, nullptr}); }
+  void push(int id) {
+    const auto at = static_cast<Index>(symbols_.size());
+    symbols_.push_back({id, at - 1, at + 1, nullptr});
+  }
 
   /// Makes a symbol of each character. As in the tokenizers library, an unknown token waits until the next
   /// character that is known, and so comes after any bytes between them.
   void start(const std::string& piece) {
     symbols_.clear();
+    symbols_.reserve(piece.size());
     bool unknown_waits = false;
     for (std::size_t at = 0; at < piece.size();) {
       const std::string character = piece.substr(at, character_at(piece, at).size);
@@ -137,7 +146,7 @@ class Merger {
   }
 
   /// Queues the merge of the symbol at `at` with the next, if there is one.
-  void offer(std::size_t at) {
+  void offer(Index at) {
     Symbol& symbol = symbols_[at];
     symbol.merge =
         symbol.next < symbols_.size() ? bpe_.find_merge(symbol.id, symbols_[symbol.next].id) : nullptr;
@@ -146,7 +155,7 @@ class Merger {
     std::push_heap(queue_.begin(), queue_.end(), std::greater<>());
   }
 
-  void merge(std::size_t at) {
+  void merge(Index at) {
     Symbol& left = symbols_[at];
     Symbol& right = symbols_[left.next];
     left.id = left.merge->id;
@@ -159,7 +168,7 @@ class Merger {
 
   const Bpe& bpe_;
   std::vector<Symbol> symbols_;
-  std::vector<std::pair<int, std::size_t>> queue_;  // a heap of ranks and where they apply
+  std::vector<std::pair<int, Index>> queue_;  // a heap of ranks and where they apply
 };
 
 }  // namespace microgpt::detail
