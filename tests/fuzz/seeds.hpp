@@ -70,7 +70,7 @@ inline void shrink(Json& model) {
   for (const Json& pair : merges) {
     const auto left = pair.at(0).get<std::string>();
     const auto right = pair.at(1).get<std::string>();
-    tokens.insert(tokens.end(), {left, right, left + right});
+    tokens.insert(tokens.end(), {left, right, std::string(left).append(right)});
   }
   Json& vocabulary = model["vocab"] = Json::object();
   for (const std::string& token : tokens) vocabulary.emplace(token, vocabulary.size());

@@ -138,9 +138,9 @@ inline bool config(std::string_view input) {
 
 /// Decodes `text` as ids, and encodes both `text` and what that gave.
 inline void use_tokenizer(const microgpt::Tokenizer& tokenizer, const std::string& text) {
-  std::vector<int> noise;
+  std::vector<int> noise(text.size());
   for (std::size_t at = 0; at < text.size(); ++at)
-    noise.push_back((static_cast<unsigned char>(text[at]) + 256 * (at % 3)) % (tokenizer.size() + 2) - 1);
+    noise[at] = (static_cast<unsigned char>(text[at]) + 256 * (at % 3)) % (tokenizer.size() + 2) - 1;
   const std::string decoded = tokenizer.decode(noise);
   microgpt::detail::require_utf8(decoded);
   for (const std::string& given : {text, decoded}) {

@@ -115,10 +115,11 @@ TEST_CASE("merges that are saved as strings give the same ids as pairs") {
   CHECK(folder.load().encode(text) == from_pairs);
 }
 
-TEST_CASE("a merges.txt that Windows saved gives the same ids") {
+TEST_CASE("a merges.txt that Windows saved, with spaces at the ends of its lines, gives the same ids") {
   const Folder folder("two_files");
   const Ids expected = folder.load().encode("The ferry left gracefully");
-  folder.write("merges.txt", "\xEF\xBB\xBF" + detail::replace_all(folder.read("merges.txt"), "\n", "\r\n"));
+  folder.write("merges.txt",
+               "\xEF\xBB\xBF" + detail::replace_all(folder.read("merges.txt"), "\n", " \r\n") + " \t");
   CHECK(folder.load().encode("The ferry left gracefully") == expected);
 }
 

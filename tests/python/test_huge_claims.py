@@ -19,7 +19,7 @@ def assert_refused(cause, *words):
     def limit():
         # Far below 1 GB, so that reading a file that should have been refused unread fails too.
         resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
-        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     command = [ROOT / "build/bin/microgpt", "info", "--driver=cpu", *words]
     result = subprocess.run(command, capture_output=True, text=True, check=False, preexec_fn=limit)
@@ -62,6 +62,7 @@ FILES = [
     (b'{"wte": [[1]], "wpe": [[1]], "layer0.mlp_fc1": [[1]], "stoi": {"a": 2000000000}}', "no vocabulary"),
     (b'{"wte": [[%b0]%b]}' % (b"0," * 10**5, b",[]" * 10**5), "rows of different lengths"),
     (b"[" * 10**7, "nested more than 64"),
+    (b"[%b0]" % (b"0," * 2**24), "limit of 16777216 values"),
 ]
 
 

@@ -18,6 +18,8 @@ namespace microgpt::detail {
 using Json = nlohmann::json;
 
 inline constexpr int max_json_depth = 64;
+/// Each takes 16 to 150 bytes once it is parsed, however short its text is.
+inline constexpr std::size_t max_json_values = std::size_t{1} << 24;
 
 /// Calls `visit(at)` for each byte of `text` that is not part of a JSON string.
 template <class Visit>
@@ -34,10 +36,13 @@ void outside_strings(std::string_view text, Visit visit) {
   }
 }
 
-/// Refuses deep nesting before the parser allocates a node for each bracket.
-inline void check_json_depth(std::string_view text, const std::string& what) {
+/// Refuses deep nesting and too many values, before the parser allocates a node for each.
+inline void check_json_size(std::string_view text, const std::string& what) {
   int depth = 0;
+  std::size_t values = 0;
   outside_strings(text, [&](std::size_t at) {
+    if ((text[at] == ',' || text[at] == '[' || text[at] == '{') && ++values > max_json_values)
+      throw ModelError(message(what, " holds more than the limit of ", max_json_values, " values"));
     if (text[at] == ']' || text[at] == '}') --depth;
     if ((text[at] == '[' || text[at] == '{') && ++depth > max_json_depth) {
       throw ModelError(message(what, " is nested more than ", max_json_depth, " levels deep"));
@@ -64,7 +69,7 @@ inline std::string without_python_constants(std::string text, std::string_view r
 
 /// `what` names the text in an error, such as "the header".
 inline Json parse_json(std::string_view text, const std::string& what) {
-  check_json_depth(text, what);
+  check_json_size(text, what);
   if (text.empty()) throw ModelError(what + " is empty");
   try {
     return Json::parse(text);

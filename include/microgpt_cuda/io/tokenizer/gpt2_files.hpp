@@ -20,7 +20,8 @@ namespace microgpt::detail::tokenizer_files {
 inline void read_merges_txt(std::string_view text, Bpe& bpe) {
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    if (!line.empty()) read_merge(line, bpe);
+    const std::string_view merge = line.substr(0, line.find_last_not_of(" \t") + 1);
+    if (!merge.empty()) read_merge(merge, bpe);
     text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
 }
