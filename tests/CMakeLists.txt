@@ -58,6 +58,7 @@ add_batched_sources(
   io/checkpoint_test.cpp
   io/folder_test.cpp
   io/bad_folder_test.cpp
+  io/any_input_test.cpp
   drivers/cpu_test.cpp
   drivers/cut_test.cpp
   engine_test.cpp
@@ -127,7 +128,6 @@ add_test(NAME "example.compare prints names and a table" COMMAND microgpt_compar
 set_tests_properties("example.compare prints names and a table"
                      PROPERTIES PASS_REGULAR_EXPRESSION "Names from.*\nnaive .*\npersistent +folded .*\ncpu +none +[0-9]+")
 
-
 function(add_sample_test name)
   add_test(NAME "example.the one-file sample ${name}"
            COMMAND "${CMAKE_COMMAND}" "-DSAMPLE=${PROJECT_BINARY_DIR}/microgpt_sample.cu" "-DMICROGPT=$<TARGET_FILE:microgpt>"
@@ -139,4 +139,5 @@ if(MICROGPT_HAS_CUDA)
                   -DREQUIRE_GPU=${MICROGPT_REQUIRE_GPU})
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(package)

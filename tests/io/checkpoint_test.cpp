@@ -1,5 +1,6 @@
 // Checkpoints as other people's save code writes them.
 #include "microgpt_cuda/io/load.hpp"
+#include "microgpt_cuda/io/save.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 
@@ -102,6 +103,12 @@ TEST_CASE("of several models in a file, the chosen one gets its own settings") {
   CHECK(model.config.heads == 2);
 }
 
+TEST_CASE("the error for a file of many models names only the first few") {
+  Json file;
+  for (int run = 0; run < 1000; ++run) file["run" + std::to_string(run)]["wte"] = {{1}};
+  check_refused(file.dump(), {"'run0', 'run1', 'run10', ", " and 992 more", "--tensors"});
+}
+
 TEST_CASE("JSON loads however it was saved") {
   const Names names;
   const std::string text = names.beside({{"note", "NaN"}}).dump();
@@ -116,7 +123,7 @@ TEST_CASE("JSON loads however it was saved") {
   names.check_loads(little);
   names.check_loads(big);
   check_refused(little.substr(2), {"UTF-16"});
-  CHECK(detail::decode_text(std::string_view("\xFF\xFE\x3D\xD8\x00\xDE", 6)) == "😀");
+  CHECK(detail::decode_text(std::string("\xFF\xFE\x3D\xD8\x00\xDE", 6)) == "😀");
 }
 
 TEST_CASE("each revision of microgpt.py gets its own maths, and the guesses are reported") {

@@ -1,11 +1,10 @@
 // The expected ids and texts are the tokenizers library's. tests/fixtures/make_tokenizers.py writes them.
-#include "microgpt_cuda/io/tokenizer_files.hpp"
-
 #include <filesystem>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "microgpt_cuda/io/load.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
 
@@ -116,10 +115,11 @@ TEST_CASE("merges that are saved as strings give the same ids as pairs") {
   CHECK(folder.load().encode(text) == from_pairs);
 }
 
-TEST_CASE("a merges.txt that Windows saved gives the same ids") {
+TEST_CASE("a merges.txt that Windows saved, with spaces at the ends of its lines, gives the same ids") {
   const Folder folder("two_files");
   const Ids expected = folder.load().encode("The ferry left gracefully");
-  folder.write("merges.txt", "\xEF\xBB\xBF" + detail::replace_all(folder.read("merges.txt"), "\n", "\r\n"));
+  folder.write("merges.txt",
+               "\xEF\xBB\xBF" + detail::replace_all(folder.read("merges.txt"), "\n", " \r\n") + " \t");
   CHECK(folder.load().encode("The ferry left gracefully") == expected);
 }
 
@@ -211,6 +211,20 @@ TEST_CASE("a part of tokenizer.json that is unsupported or damaged is refused by
     folder.write("tokenizer.json", json.dump());
     test::check_throws<ModelError>([&] { load_tokenizer(folder.path()); }, {"tokenizer.json: ", part});
   }
+}
+
+TEST_CASE("a part of a tokenizer that would multiply the work is refused") {
+  const auto check_refused = [](const char* place, const Json& value, const char* part) {
+    Json json = tiny_tokenizer();
+    json[Json::json_pointer(place)] = value;
+    const test::Scratch folder;
+    folder.write("tokenizer.json", json.dump());
+    test::check_throws<ModelError>([&] { load_tokenizer(folder.path()); }, {part});
+  };
+  check_refused("/added_tokens/0/content", std::string(1025, 'a'), "an added token of more than 1024 bytes");
+  check_refused("/normalizer", {{"type", "Prepend"}, {"prepend", std::string(17, 'a')}},
+                "a Prepend of more than 16 bytes");
+  check_refused("/post_processor/special_tokens/<s>/ids", Ids(257, 1), "a template of more than 256 tokens");
 }
 
 TEST_CASE("a folder with only some of a tokenizer says what is missing") {
