@@ -100,7 +100,7 @@ TEST_CASE("wherever memory runs out, an engine throws, leaks nothing, and works 
     const std::vector<int> expected = sample(each);  // which loads the kernels too, for good
     const std::size_t before = free_memory();
     for (int count = 0; !runs_with_room_for(count, each, expected); ++count, ++failures) REQUIRE(count < 200);
-    CHECK(free_memory() == before);
+    CHECK(free_memory() >= before);  // in a shortage, CUDA gives up some of its own
   }
   CHECK(failures >= 4);
 }
