@@ -30,11 +30,17 @@ __device__ Attended merge_attention(const float* parts, Count count, int head_si
   highest = max<Lanes>(highest);
   float total = 0;
   float weighted = 0;
-  for_each<Lanes>(count, [&](int p) {
-    const float fade = relative_probability(part.row(p)[0], highest, 1);
-    total += fade * part.row(p)[1];
-    weighted += fade * part.row(p)[2 + i];
-  });
+#pragma unroll unrolling < Count>
+  for (int first = 0; first < limit(count); first += Lanes) {
+    if (Lanes == 1 && first >= count) break;
+    // Lanes that share the parts take no branch, so that all their loads go out together.
+    const bool inside = first + lane<Lanes>() < count;
+    const float* sums = part.row(inside ? first + lane<Lanes>() : 0);
+    const float fade = relative_probability(sums[0], highest, 1);
+    const float2 faded{fade * sums[1], fade * sums[2 + i]};
+    total += inside ? faded.x : 0;
+    weighted += inside ? faded.y : 0;
+  }
   return {{highest, sum<Lanes>(total)}, sum<Lanes>(weighted)};
 }
 

@@ -32,6 +32,7 @@ struct Attention {
 
   __device__ void operator()(int splits) const {
     for (int task = this_block(); task < plan.heads * splits; task += blocks()) {
+      if (task != this_block()) __syncthreads();  // the last task is done with its parts
       const Share split{splits == 1 ? 0 : task / plan.heads, splits};
       attend(task - split.index * plan.heads, split);
     }
@@ -42,7 +43,7 @@ struct Attention {
     return (position + (1 << plan.log2_turn) - 1) >> plan.log2_turn;
   }
 
-  /// Each warp that reads makes a part, and part 0 is this token's own. Ends with a barrier.
+  /// Each warp that reads makes a part, and part 0 is this token's own.
   __device__ void attend(int head, Share split) const {
     const int kv_head = plan.group == 1 ? head : head / plan.group;
     if (warp::index() >= reading_warps) {
@@ -57,7 +58,6 @@ struct Attention {
     __syncthreads();
     merge(head, split, 1 + min(reading_warps, turns_at(plan, position) - split.index * reading_warps));
     if (split.index == 0 && head == kv_head * plan.group) append(kv_head);
-    __syncthreads();
   }
 
   /// The query, then the key, then the value.
