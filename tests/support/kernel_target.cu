@@ -16,7 +16,7 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config) {
   using Odd = Shape<2, 15, 3, 11, 37, 22>;
   std::vector<NamedDriver> drivers{{"naive", programs::driver_named("naive")},
                                    {"graph", programs::driver_named("graph")}};
-  if (beyond_microgpt(config) != nullptr) {
+  if (detail::beyond_microgpt(config) != nullptr) {
     drivers.push_back({"grid", programs::grid_driver_with({{0, 60}})});  // long enough for a sanitizer
     return drivers;
   }

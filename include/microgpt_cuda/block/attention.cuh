@@ -14,7 +14,7 @@ namespace microgpt::block {
 /// barrier that made `qkv` visible. It ends with __syncthreads().
 template <class Heads, class HeadSize, class Threads>
 __device__ void attention(float* out, const float* qkv, warp::KvCache<Heads, HeadSize> cache, int position,
-                          float* scores, Threads threads) {
+                          Threads threads, float* scores) {
   // A head of 16 elements is summed in one pass with two lanes for each, and a smaller one with more.
   constexpr int lanes_per_sum = static_limit<HeadSize> > 8 ? 2 : 4;
   const int width = cache.heads * cache.head_size;

@@ -33,10 +33,10 @@ struct WholeRow {
   template <class Visit>
   __device__ void for_each(Visit visit) const {
     constexpr int run = 4;  // the tokens that share a call of Philox
-    constexpr int runs = block::logits_per_thread / run;
+    constexpr int runs = logits_per_thread / run;
     const int stride = block::threads() * run;
-    const int end = block::share_start(vocabulary, {share.index + 1, share.count});
-    for (int first = block::share_start(vocabulary, share) + block::thread() * run; first < end;
+    const int end = share_start(vocabulary, {share.index + 1, share.count});
+    for (int first = share_start(vocabulary, share) + block::thread() * run; first < end;
          first += runs * stride) {
       float mine[runs][run];
 #pragma unroll

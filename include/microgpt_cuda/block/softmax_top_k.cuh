@@ -9,6 +9,18 @@
 #include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/warp/softmax.cuh"
 
+namespace microgpt::detail {
+
+/// A thread has this many loads in flight. Each takes one logit, and so needs no alignment.
+inline constexpr int logits_per_thread = 16;
+
+/// The first token of a share, or with `index` = `count` the end of the row.
+__device__ inline int share_start(int vocabulary, Share share) {
+  return min(vocabulary, share.index * round_up(pieces(vocabulary, share.count), 4));
+}
+
+}  // namespace microgpt::detail
+
 namespace microgpt::block {
 
 /// What is kept of a row, or of a share of one.
@@ -22,17 +34,9 @@ struct SummaryScratch {
   ReduceScratch reduce;
 };
 
-/// A thread has this many loads in flight. Each takes one logit, and so needs no alignment.
-inline constexpr int logits_per_thread = 16;
-
 /// The most shares that are worth making of a row: with so many, each loads its logits all at once.
 MICROGPT_HOST_DEVICE constexpr int max_shares(int vocabulary, int threads) {
-  return pieces(vocabulary, threads * logits_per_thread);
-}
-
-/// The first token of a share, or with `index` = `count` the end of the row.
-__device__ inline int share_start(int vocabulary, Share share) {
-  return min(vocabulary, share.index * round_up(pieces(vocabulary, share.count), 4));
+  return pieces(vocabulary, threads * detail::logits_per_thread);
 }
 
 /// The threads' parts together.
@@ -46,16 +50,16 @@ __device__ inline warp::SoftmaxSum merge(warp::SoftmaxSum part, float temperatur
 template <class Logits, class Threads>
 __device__ void softmax_top_k(RowSummary& out, Logits logits, int vocabulary, int k, Threads threads,
                               SummaryScratch& scratch, Share share = {}) {
-  const int begin = share_start(vocabulary, share);
-  const int end = share_start(vocabulary, {share.index + 1, share.count});
+  const int begin = detail::share_start(vocabulary, share);
+  const int end = detail::share_start(vocabulary, {share.index + 1, share.count});
   // Masked tokens all tie, but only the first k can be wanted.
   detail::TopK top(k, scratch.top_k, {warp::ordered(-detail::infinity), begin + k - 1});
   warp::SoftmaxSum softmax;
-  for (int first = begin; first < end; first += threads * logits_per_thread) {
+  for (int first = begin; first < end; first += threads * detail::logits_per_thread) {
     const auto token = [&](int i) { return first + thread() + i * threads; };
-    float mine[logits_per_thread];
+    float mine[detail::logits_per_thread];
 #pragma unroll
-    for (int i = 0; i < logits_per_thread; ++i)
+    for (int i = 0; i < detail::logits_per_thread; ++i)
       mine[i] = token(i) < end ? to_float(logits[token(i)]) : -detail::infinity;
     softmax.add(mine, 1);
     top.offer(mine, token);

@@ -23,7 +23,7 @@ struct Shape {
   static constexpr int vocabulary = Vocabulary;
 
   static bool fits(const Config& config) {
-    return beyond_microgpt(config) == nullptr && config.layers == layers && config.width == width &&
+    return detail::beyond_microgpt(config) == nullptr && config.layers == layers && config.width == width &&
            config.heads == heads && config.mlp_width == mlp_width && config.context <= context &&
            config.vocabulary <= vocabulary;
   }

@@ -88,6 +88,8 @@ struct Config {
   std::int64_t cache_size() const { return cache_width() * context; }
 };
 
+namespace detail {
+
 /// What `config` has that microGPT lacks, in words, or null. The small kernels have none of these.
 inline const char* beyond_microgpt(const Config& config) {
   if (config.norm != NormKind::rms) return "LayerNorm";
@@ -103,8 +105,6 @@ inline const char* beyond_microgpt(const Config& config) {
   if (config.end_token < 0 || !config.more_end_tokens.empty()) return "no end token, or several";
   return config.type == ElementType::f32 ? nullptr : "16-bit weights";
 }
-
-namespace detail {
 
 /// Throws an UnsupportedError, in the name of `kernel`, for a config that is `beyond_microgpt`.
 inline void require_microgpt(const Config& config, const std::string& kernel) {

@@ -65,7 +65,7 @@ __device__ void block_forward(const KernelConfig& config, Sizes sizes, const Blo
     const auto down = weights.template matrix<lanes_for_mlp>(start + layout.mlp_down, width, mlp_width);
 
     block::rmsnorm_matmul(qkv, to_qkv, x, config.norm_epsilon, threads);
-    block::attention(attended, qkv, cache, position, state + layout.scores, threads);
+    block::attention(attended, qkv, cache, position, threads, state + layout.scores);
     block::matmul(x, output, attended, threads, warp::Accumulate{});
     block::rmsnorm_matmul(hidden, up, x, config.norm_epsilon, threads, warp::Rectify{config.activation});
     block::matmul(x, down, hidden, threads, warp::Accumulate{});

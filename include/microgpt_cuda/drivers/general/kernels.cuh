@@ -107,10 +107,10 @@ template <class = void>
 __global__ void log_probability_kernel(float* out, MatrixView<const float> logits, const int* targets) {
   const float* row = logits.row(static_cast<int>(blockIdx.x));
   warp::SoftmaxSum softmax;
-  for (int first = block::thread(); first < logits.columns; first += row_threads * block::logits_per_thread) {
-    float mine[block::logits_per_thread];
+  for (int first = block::thread(); first < logits.columns; first += row_threads * logits_per_thread) {
+    float mine[logits_per_thread];
 #pragma unroll
-    for (int i = 0; i < block::logits_per_thread; ++i) {
+    for (int i = 0; i < logits_per_thread; ++i) {
       mine[i] = first + i * row_threads < logits.columns ? row[first + i * row_threads] : -infinity;
     }
     softmax.add(mine, 1);
