@@ -1,4 +1,4 @@
-// A Hugging Face folder as a Model. docs/hugging-face.md has the rules.
+// A Hugging Face folder as a Model. docs/models.md has the rules.
 #pragma once
 
 #include <algorithm>

@@ -9,8 +9,8 @@
 
 namespace microgpt {
 
-/// The model at `path`: one of our files or a microGPT checkpoint (docs/models.md), or a Hugging Face folder
-/// (docs/hugging-face.md), whose files stay mapped and must not change while the model lives.
+/// The model at `path`: one of our files, a microGPT checkpoint, or a Hugging Face folder, whose files stay
+/// mapped and must not change while the model lives. docs/models.md has the rules.
 /// `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the fault,
 /// or an ArgumentError for an option that does not suit the model.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});

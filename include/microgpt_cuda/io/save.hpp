@@ -1,4 +1,4 @@
-// Writing the library's own model file, which docs/model-file.md specifies.
+// Writing the library's own model file, which docs/models.md specifies.
 #pragma once
 
 #include <cstdint>

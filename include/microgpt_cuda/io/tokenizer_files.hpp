@@ -1,4 +1,4 @@
-// The tokenizer of a Hugging Face folder. docs/tokenizers.md says what is read and what is refused.
+// The tokenizer of a Hugging Face folder. docs/models.md says what is read and what is refused.
 #pragma once
 
 #include <filesystem>

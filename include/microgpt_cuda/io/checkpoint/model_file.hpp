@@ -1,4 +1,4 @@
-// Reading the library's own model file, which docs/model-file.md specifies.
+// Reading the library's own model file, which docs/models.md specifies.
 #pragma once
 
 #include <algorithm>
@@ -71,7 +71,7 @@ inline Checkpoint parse_model_file(const Safetensors& file) {
     const auto found = file.metadata.find(key);
     if (found != file.metadata.end()) return found->second;
     throw ModelError("the metadata has no " + quote(key) +
-                     "; docs/model-file.md says what a model file holds");
+                     "; docs/models.md says what a model file holds");
   };
   if (metadata(version_key) != format_version) {
     throw ModelError(message("the format version is ", quote(metadata(version_key)),
