@@ -131,7 +131,7 @@ class Engine {
     return scores;
   }
 
-  /// A sequence with room for `context` tokens, whose KV cache lasts from call to call. It must not outlive
+  /// A sequence with room for `context` tokens, which goes on from call to call. It must not outlive
   /// the engine, and using it counts as using the engine.
   Session session(int context) {
     if (context < 1 || context > model_->config.context) {

@@ -27,6 +27,8 @@ inline int current_architecture() {
 inline std::string remedy_for(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation)
     return "; free some, or use fewer streams, a shorter context or a smaller model";
+  if (status == cudaErrorInsufficientDriver || status == cudaErrorNoDevice)
+    return "; this needs an NVIDIA GPU and a driver as new as the toolkit";
   if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorUnsupportedPtxVersion) return "";
   const int architecture = current_architecture();
   return message("; this program was built for another GPU, so rebuild it with -DCMAKE_CUDA_ARCHITECTURES=",

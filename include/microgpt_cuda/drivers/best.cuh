@@ -62,7 +62,7 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> small_or(const DriverFactory& larg
 MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_or_graph(const Model& model, const Placement& placement) {
   try {
     const DeviceScope scope(find_gpu(placement.device).index);
-    if (!can_overlap(grid::kernel<float, false>))
+    if (!can_overlap(grid::grid_kernel<float, false>))
       throw UnsupportedError("the grid kernel is at its best only from sm_90 on");
     return make_grid_driver<false>(model, placement, general::Stepping::automatic, {});
   } catch (const UnsupportedError& error) {

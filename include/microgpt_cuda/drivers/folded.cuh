@@ -27,7 +27,7 @@ class MICROGPT_LOCAL FoldedDriver final : public GpuDriver {
     const auto weights = folded::fold<Shape>(model);
     lean_fits_model_ = config_.activation == Activation::relu && folded::cannot_overflow(*weights, config_);
     weights_ = upload(weights.get(), 1, stream());
-    capacity_ = {steps_per_job, resident_blocks(folded::kernel<Shape, Build::lean>, grid(1), gpu)};
+    capacity_ = {steps_per_job, resident_blocks(folded::folded_kernel<Shape, Build::lean>, grid(1), gpu)};
     info.driver = "persistent";
     info.kernel = "folded";
   }
@@ -43,7 +43,7 @@ class MICROGPT_LOCAL FoldedDriver final : public GpuDriver {
   void run(const Job& job, const Report& /*report*/) override {
     const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
     const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
-    launch(lean ? folded::kernel<Shape, Build::lean> : folded::kernel<Shape, Build::general>,
+    launch(lean ? folded::folded_kernel<Shape, Build::lean> : folded::folded_kernel<Shape, Build::general>,
            grid(job.streams), config_, weights_.data(), job);
   }
 

@@ -31,7 +31,7 @@ class MICROGPT_LOCAL ThreadDriver final : public GpuDriver {
     products_ = upload(&tables.products, 1, stream());
     starts_ = upload(tables.starts, stream());
     key_values_ = upload(tables.key_values, stream());
-    const int blocks = resident_blocks(threaded::kernel<Shape, Build::lean>, grid(1), gpu);
+    const int blocks = resident_blocks(threaded::thread_kernel<Shape, Build::lean>, grid(1), gpu);
     capacity_ = {steps_per_job, blocks * streams_per_block};
     info.driver = "persistent";
     info.kernel = "thread";
@@ -51,8 +51,9 @@ class MICROGPT_LOCAL ThreadDriver final : public GpuDriver {
     const bool lean = lean_fits_model_ && !job.sampling.filters() && job.logits == nullptr;
     const threaded::TablesView<Shape> tables{products_.data(), starts_.data(), key_values_.data(),
                                              shared_entries_};
-    launch(lean ? threaded::kernel<Shape, Build::lean> : threaded::kernel<Shape, Build::general>,
-           grid(job.streams), projection_, tables, config_, job);
+    launch(
+        lean ? threaded::thread_kernel<Shape, Build::lean> : threaded::thread_kernel<Shape, Build::general>,
+        grid(job.streams), projection_, tables, config_, job);
   }
 
   Config config_;

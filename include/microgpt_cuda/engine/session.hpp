@@ -15,9 +15,10 @@
 
 namespace microgpt {
 
-/// One sequence that keeps its KV cache from call to call, as a conversation needs. `Engine::session` makes
-/// one. Move-only. The model runs when logits are next needed, over all the tokens that are new by then.
-/// A call that throws an ArgumentError changes nothing.
+/// One sequence that goes on from call to call, as a conversation needs. Its KV cache is kept, except by
+/// microGPT's own kernels, which start over. `Engine::session` makes one. Move-only. The model runs when
+/// logits are next needed, over all the tokens that are new by then. A call that throws an ArgumentError
+/// changes nothing.
 class Session {
  public:
   /// Appends text or ids. Only text that comes first gets the model's special tokens.

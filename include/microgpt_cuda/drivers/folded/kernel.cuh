@@ -156,7 +156,7 @@ __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>
 /// memory.
 template <class Shape, Build Kind>
 __global__ void __launch_bounds__(threads<Shape>, 1)
-    kernel(KernelConfig config, const FoldedWeights<Shape>* weights, Job job) {
+    folded_kernel(KernelConfig config, const FoldedWeights<Shape>* weights, Job job) {
   auto& memory = *shared_memory<FoldedMemory<Shape>>();
   load_shared(memory.positions, weights->positions, Shape::context);
   load_shared(memory.tokens, weights->tokens, config.vocabulary);

@@ -141,7 +141,7 @@ class Stepper {
 /// mailboxes.
 template <class T, bool Timed>
 __global__ void __launch_bounds__(block_threads, 1)
-    kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ general::Steps<T> job) {
+    grid_kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ general::Steps<T> job) {
   general::Batch& batch = *job.batch;
   Draw draw{batch.draws[0].sample, batch.positions[0]};
   if (draw.position < 0) return;

@@ -26,7 +26,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
              stream,
              false,
              true};
-    const int most = resident_blocks(kernel<T, Timed>, grid_, gpu);
+    const int most = resident_blocks(grid_kernel<T, Timed>, grid_, gpu);
     if (grid_.blocks > most) {
       throw UnsupportedError(message("the grid kernel's ", grid_.blocks,
                                      " blocks must all run at once, and this GPU holds ", most));
@@ -60,7 +60,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
     for (int left = job.count; left > 0 && signals.cancelled == 0; left -= most) {
       job.count = std::min(left, most);
       fill_bytes(mail_.data(), 0, mail_.size(), grid_.stream);
-      launch(kernel<T, Timed>, grid_, plan_, job);
+      launch(grid_kernel<T, Timed>, grid_, plan_, job);
       attend(go_on, signals);
       if (signals.timed_out != 0) {
         throw DeviceError(

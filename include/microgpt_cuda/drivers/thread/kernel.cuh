@@ -94,8 +94,9 @@ __device__ inline int first_of_block(int count, unsigned block) {
 
 /// Does a whole job. Launch blocks of `threads` that hold its streams, with `ThreadMemory::bytes` each.
 template <class Shape, Build Kind>
-__global__ void __launch_bounds__(threads, 1) kernel(const __grid_constant__ Projection<Shape> projection,
-                                                     TablesView<Shape> model, KernelConfig config, Job job) {
+__global__ void __launch_bounds__(threads, 1)
+    thread_kernel(const __grid_constant__ Projection<Shape> projection, TablesView<Shape> model,
+                  KernelConfig config, Job job) {
   auto& memory = *shared_memory<ThreadMemory<Shape>>();
   const int first = first_of_block(job.samples, blockIdx.x);
   const int streams = first_of_block(job.streams, blockIdx.x + 1) - first_of_block(job.streams, blockIdx.x);
