@@ -5,15 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
 #if !__has_include(<nlohmann/json.hpp>)
-#error \
-    "Loading and saving need nlohmann/json 3.10 or later. On Debian or Ubuntu: apt-get install nlohmann-json3-dev"
+#error "io/ needs nlohmann/json 3.10 or later. On Debian or Ubuntu: apt-get install nlohmann-json3-dev"
 #endif
 #include <nlohmann/json.hpp>
 
