@@ -1,5 +1,6 @@
 // One launch for each operation, against one launch for everything: the same model, the same device functions
-// and the same names. It needs nothing but nvcc:
+// and the same names. As microgpt_sample.cu, which the build writes with the headers in place, it needs
+// nothing but nvcc:
 //
 //   nvcc -O2 -arch=native microgpt_sample.cu -o sample && ./sample [NAMES]
 //

@@ -110,7 +110,7 @@ if(MICROGPT_HAS_CUDA)
   endif()
   catch_discover_tests(gpu_tests TEST_SPEC "~[alone]" TEST_PREFIX gpu. PROPERTIES TIMEOUT 600 ${skip_without_gpu})
   # These fill or count the GPU's memory.
-  catch_discover_tests(gpu_tests TEST_SPEC "[alone]" TEST_PREFIX gpu. PROPERTIES RUN_SERIAL ON ${skip_without_gpu})
+  catch_discover_tests(gpu_tests TEST_SPEC "[alone]" TEST_PREFIX gpu. PROPERTIES RUN_SERIAL ON TIMEOUT 600 ${skip_without_gpu})
 
   # Code for sm_75 alone, which no later GPU runs.
   add_executable(other_architecture drivers/other_architecture.cu)
@@ -119,6 +119,13 @@ if(MICROGPT_HAS_CUDA)
   set_target_properties(other_architecture PROPERTIES CUDA_ARCHITECTURES 75-real)
   add_test(NAME "gpu.a program built for another GPU says how to rebuild it" COMMAND other_architecture)
   set_tests_properties("gpu.a program built for another GPU says how to rebuild it" PROPERTIES TIMEOUT 600 ${skip_without_gpu})
+
+  add_test(NAME "example.stage_times counts every stage" COMMAND microgpt_stage_times)
+  string(REPEAT "[A-Za-z, ]+ [1-9][0-9]+ +[0-9.]+%\n" 13 stages)
+  set_tests_properties("example.stage_times counts every stage" PROPERTIES PASS_REGULAR_EXPRESSION "share\n${stages}$")
+  if(NOT MICROGPT_REQUIRE_GPU)
+    set_tests_properties("example.stage_times counts every stage" PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU is available")
+  endif()
 
   add_test(NAME "example.minimal prints names" COMMAND microgpt_minimal)
   set_tests_properties("example.minimal prints names" PROPERTIES PASS_REGULAR_EXPRESSION "driver.*\n([a-z]+\n)+$")

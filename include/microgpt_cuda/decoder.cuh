@@ -16,7 +16,8 @@ namespace microgpt {
 template <class Shape = MicroShape>
 class Decoder {
  public:
-  /// Any number of warps may share one copy, in global memory or, faster, in shared memory.
+  /// Any number of warps may share one copy, in global memory or, faster, in shared memory. Its members, and
+  /// those of `State`, may change.
   using Weights = detail::WarpWeights<Shape>;
   /// A stream's KV cache and vectors: one for each warp, best in shared memory. It needs no initialising.
   using State = detail::WarpState<Shape>;

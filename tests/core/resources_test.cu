@@ -13,9 +13,9 @@ TEST_CASE("a buffer hands over its memory when it is moved, and grows on request
   Buffer<int> first = upload(std::vector<int>{1, 2, 3});
   Buffer<int> second = std::move(first);
   CHECK(download(second) == std::vector<int>{1, 2, 3});
-  second.reserve(2);
+  second.make_room(2);
   CHECK(download(second) == std::vector<int>{1, 2, 3});
-  second.reserve(100);
+  second.make_room(100);
   CHECK(second.size() == 100);
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/drivers.hpp"
 #include "common/random_large_model.hpp"
+#include "common/random_model.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/engine.hpp"
 #include "support/checks.hpp"
@@ -74,20 +75,31 @@ class Shortage {
 #endif
 };
 
-/// Whether an engine can be made and used during a shortage. One that was made must work once that is over.
-bool runs_with_room_for(int count, const Case& each, const std::vector<int>& expected) {
-  std::optional<Engine> engine;
-  try {
-    const Shortage shortage(count);
-    const std::vector<int> tokens = sample(engine.emplace(each.make()));
-    CHECK(tokens == expected);
-    return true;
-  } catch (const DeviceError& error) {
-    CAPTURE(error.what());
-    CHECK(std::string(error.what()).find("free") != std::string::npos);
-  }
-  if (engine) CHECK(sample(*engine) == expected);
+/// Whether `use` gets by during a shortage. If not, it must have said what to do.
+template <class Use>
+bool gets_by(int count, Use use) try {
+  const Shortage shortage(count);
+  use();
+  return true;
+} catch (const DeviceError& error) {
+  test::check_message(error.what(), {"free"});
   return false;
+}
+
+/// In a shortage, CUDA gives up some memory of its own. The stand-in counts every byte.
+void check_no_leak(std::size_t before) {
+  CHECK((MICROGPT_REAL_GPU ? free_memory() >= before : free_memory() == before));
+}
+
+/// Calls that need more of every buffer than `sample`, and on a small model another driver.
+std::vector<int> ask_for_more(Engine& engine) {
+  const std::vector<int> ids(test::effort(3, 17), 4);
+  std::vector<int> tokens = engine.generate(ids, {2, 0, 2, {0}, 0, 1.5F}).at(1).tokens;
+  tokens.push_back(static_cast<int>(1000 * engine.score(ids).at(0).log_probability));
+  Session session = engine.session(4);
+  session.feed(std::vector<int>{5});
+  tokens.push_back(session.step({0}));
+  return tokens;
 }
 
 }  // namespace
@@ -99,10 +111,42 @@ TEST_CASE("wherever memory runs out, an engine throws, leaks nothing, and works 
     CAPTURE(each.driver.name, describe(each.model.config));
     const std::vector<int> expected = sample(each);  // which loads the kernels too, for good
     const std::size_t before = free_memory();
-    for (int count = 0; !runs_with_room_for(count, each, expected); ++count, ++failures) REQUIRE(count < 200);
-    CHECK(free_memory() >= before);  // in a shortage, CUDA gives up some of its own
+    for (int count = 0; count < 200; ++count, ++failures) {
+      std::optional<Engine> engine;
+      std::vector<int> tokens;
+      const bool enough = gets_by(count, [&] { tokens = sample(engine.emplace(each.make())); });
+      if (engine) CHECK((enough ? tokens : sample(*engine)) == expected);
+      if (enough) break;
+    }
+    check_no_leak(before);
   }
-  CHECK(failures >= 4);
+  CHECK((failures >= 4 && failures < 200));
+}
+
+TEST_CASE("an engine that runs out of memory as its buffers grow gives the same results afterwards",
+          "[alone]") {
+  const Case each = GENERATE(
+      Case{programs::random_model({1, 16, 4, 64, 32}, 1), {"auto", programs::driver_named("auto")}},
+      Case{programs::random_large_model(programs::gpt2_config(1, test::effort(8, 512), 2, 32, 27), 1),
+           {"graph", programs::driver_named("graph")}});
+  const auto warm = [&] {
+    Engine engine = each.make();
+    sample(engine);
+    return engine;
+  };
+  std::optional<Engine> engine = warm();
+  const std::vector<int> expected = ask_for_more(*engine);
+  engine.reset();
+  const std::size_t before = free_memory();
+  int count = 0;
+  for (; !gets_by(count, [&, &fresh = engine.emplace(warm())] { ask_for_more(fresh); });
+       count += test::effort(3, 1)) {
+    REQUIRE(count < 200);
+    CHECK(ask_for_more(*engine) == expected);
+  }
+  engine.reset();
+  check_no_leak(before);
+  CHECK((count > 0 || MICROGPT_REAL_GPU));  // where small buffers fit in the pages that it has
 }
 
 TEST_CASE("a thousand engines leave the GPU's memory as it was", "[alone]") {

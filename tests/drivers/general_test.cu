@@ -15,7 +15,7 @@ namespace {
 
 std::vector<float> read_rows(MatrixView<float> view) {
   std::vector<float> values(static_cast<std::size_t>(view.rows) * view.columns);
-  copy({values.data(), view.rows, view.columns}, view, nullptr);
+  detail::copy_rows(values.data(), view.columns, view, nullptr);
   synchronize(nullptr);
   return values;
 }

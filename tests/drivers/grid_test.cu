@@ -4,6 +4,7 @@
 #include "common/drivers.hpp"
 #include "common/random_large_model.hpp"
 #include "microgpt_cuda/drivers/cpu.hpp"
+#include "microgpt_cuda/drivers/grid/fit.cuh"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/target.hpp"
@@ -103,6 +104,26 @@ TEST_CASE("the grid kernel matches the CPU as attention spreads over more blocks
   config.context = test::effort(60, 1300);
   check_last_steps(config, with_blocks(7), test::effort(2, 1299));
   if (test::effort(0, 1) == 1) check_last_steps(config, with_blocks(0), 1299);
+}
+
+TEST_CASE("the grid kernel's attention on the tensor cores matches the CPU in every element of a head") {
+  const int head_size = GENERATE(40, 64);
+  Config config = programs::llama_config(1, 16, 2, 1, 16, test::effort(19, 700), 20);
+  config.type = head_size == 64 ? ElementType::f16 : ElementType::bf16;
+  config.own_head_size = head_size;
+  check_last_steps(config, with_blocks(7), test::effort(1, 699));
+}
+
+TEST_CASE("the grid kernel matches the CPU with the smallest ring, of two slots") {
+  const auto [type, int4] = GENERATE(std::pair{ElementType::f32, false}, std::pair{ElementType::bf16, false},
+                                     std::pair{ElementType::f16, true});
+  Config config = programs::llama_config(2, 24, 2, 1, test::effort(80, 1104), test::effort(2, 9), 150);
+  config.type = type;
+  config.int4_layers = int4;
+  const detail::grid::SharedLayout roomy = detail::grid::lay_out(config, find_gpu().shared_memory);
+  const std::size_t least = roomy.ring.offset + 2 * 4096;
+  REQUIRE(detail::grid::lay_out(config, least).ring.slots == 2);
+  check_last_steps(config, programs::grid_driver_with({{3, 60}, nullptr, {}, least}), config.context);
 }
 
 TEST_CASE("4-bit layers give the CPU's logits on the graph driver") {

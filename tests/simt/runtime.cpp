@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
-
 #include <vector>
 
 #include "simt/grid.hpp"

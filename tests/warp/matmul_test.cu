@@ -59,7 +59,6 @@ TEST_CASE("matmul matches float64 at compile-time sizes") {
 
 TEST_CASE("matmul adds to a residual, or applies an activation") {
   check_matmul<2>(33, 9, warp::Accumulate{}, [](double old, double product) { return old + product; });
-  check_matmul<2>(33, 9, warp::Rectify{Activation::relu}, [](double, double x) { return x > 0 ? x : 0; });
-  check_matmul<2>(33, 9, warp::Rectify{Activation::relu2},
-                  [](double, double x) { return x > 0 ? x * x : 0; });
+  check_matmul<2>(33, 9, warp::Rectify{}, [](double, double x) { return x > 0 ? x : 0; });
+  check_matmul<2>(33, 9, warp::Rectify{true}, [](double, double x) { return x > 0 ? x * x : 0; });
 }

@@ -4,7 +4,7 @@
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/pack.cuh"
 
-namespace microgpt::block {
+namespace microgpt::detail {
 
 /// Slots of shared memory that are filled from global memory, and then used, in turn. From sm_90 on a fill
 /// goes on by itself, so the memory is busy whatever the block waits for. Elsewhere the block makes the copy
@@ -17,7 +17,7 @@ class Ring {
   static constexpr int max_slots = 8;
 
   struct Barriers {
-    detail::CopyBarrier of_slot[max_slots];
+    CopyBarrier of_slot[max_slots];
   };
 
   /// Where it lies in the block's `shared_memory`. The sizes are multiples of 16.
@@ -29,27 +29,27 @@ class Ring {
 
   /// A barrier must follow.
   __device__ Ring(const Place& place, Barriers& barriers) : place_(place), barriers_(barriers) {
-    if (thread() < place.slots) barriers.of_slot[thread()].initialize();
+    if (block::thread() < place.slots) barriers.of_slot[block::thread()].initialize();
   }
 
   /// Whether this thread has a part in fills, and so must make each of them. From sm_90 on only thread
   /// `filler` has.
-  __device__ static bool fills(int filler) { return !detail::CopyBarrier::available || thread() == filler; }
+  __device__ static bool fills(int filler) { return !CopyBarrier::available || block::thread() == filler; }
 
   /// Fills the next slot with `bytes` in all. `for_each_piece(copy)` calls `copy(offset, from, bytes)` for
   /// each stretch, where all three are multiples of 16.
   template <class ForEachPiece>
   __device__ void fill(int bytes, ForEachPiece for_each_piece) {
     char* slot = shared_memory<char>() + start(to_fill_);
-    detail::CopyBarrier& barrier = barriers_.of_slot[to_fill_];
+    CopyBarrier& barrier = barriers_.of_slot[to_fill_];
     to_fill_ = to_fill_ + 1 < place_.slots ? to_fill_ + 1 : 0;
     barrier.expect(bytes);
     for_each_piece([&](int offset, const char* from, int count) {
-      if constexpr (detail::CopyBarrier::available) {
+      if constexpr (CopyBarrier::available) {
         barrier.copy(slot + offset, from, count);
       } else {
 #pragma unroll 4
-        for (int i = thread() * pack_bytes; i < count; i += threads() * pack_bytes) {
+        for (int i = block::thread() * pack_bytes; i < count; i += block::threads() * pack_bytes) {
           *reinterpret_cast<Pack<float>*>(slot + offset + i) =
               *reinterpret_cast<const Pack<float>*>(from + i);
         }
@@ -78,4 +78,4 @@ class Ring {
   int parity_ = 0;
 };
 
-}  // namespace microgpt::block
+}  // namespace microgpt::detail

@@ -3,8 +3,7 @@
 //  - Its inputs are visible to the whole block, and need only their element's alignment.
 //  - Scratch is shared memory that the caller passes in, not initialised. The function is done with it on
 //    return, so calls can follow one another on the same scratch with no barrier between them.
-//  - Arguments go in one order: outputs, inputs, sizes, the threads, scratch, what stores a result, the
-//  share.
+//  - Arguments go in one order: outputs, inputs, sizes, threads, scratch, store, share.
 #pragma once
 
 #include "microgpt_cuda/warp/lanes.cuh"

@@ -49,13 +49,13 @@ class Buffer {
 
  public:
   Buffer() = default;
-  explicit Buffer(std::size_t size) { reserve(size); }
+  explicit Buffer(std::size_t size) { make_room(size); }
 
   T* data() const { return static_cast<T*>(data_.get()); }
   std::size_t size() const { return data_ ? size_ : 0; }
 
-  /// Makes room for `count` elements. A buffer that has to grow loses its contents.
-  void reserve(std::size_t count) {
+  /// Grows to `count` elements if it has fewer, and then loses its contents. It never shrinks.
+  void make_room(std::size_t count) {
     if (count <= size()) return;
     data_.reset();
     data_.reset(detail::allocate(Where, count, sizeof(T)));
@@ -114,15 +114,18 @@ void copy(T* to, const T* from, std::size_t count, cudaStream_t stream) {
   check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream), "copy to or from the GPU");
 }
 
-/// The same for the rows of a matrix. `to` has its shape.
+namespace detail {
+
+/// The same for the rows of a matrix, to rows that are `stride` apart.
 template <class T>
-void copy(MatrixView<T> to, MatrixView<T> from, cudaStream_t stream) {
-  const std::size_t row_bytes = from.columns * sizeof(T);
+void copy_rows(T* to, int stride, MatrixView<T> from, cudaStream_t stream) {
   if (from.rows == 0) return;
-  check(cudaMemcpy2DAsync(to.data, to.stride * sizeof(T), from.data, from.stride * sizeof(T), row_bytes,
-                          from.rows, cudaMemcpyDefault, stream),
+  check(cudaMemcpy2DAsync(to, stride * sizeof(T), from.data, from.stride * sizeof(T),
+                          from.columns * sizeof(T), from.rows, cudaMemcpyDefault, stream),
         "copy to or from the GPU");
 }
+
+}  // namespace detail
 
 /// Enqueues setting every byte of `count` elements in GPU memory.
 template <class T>

@@ -8,7 +8,6 @@
 #include "microgpt_cuda/drivers/block.cuh"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "microgpt_cuda/drivers/folded.cuh"
-
 #include "microgpt_cuda/drivers/grid.cuh"
 #include "microgpt_cuda/drivers/thread.cuh"
 

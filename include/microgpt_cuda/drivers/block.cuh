@@ -36,7 +36,7 @@ class MICROGPT_LOCAL BlockDriver final : public GpuDriver {
 
   void run(const Job& job, const Report& /*report*/) override {
     if (layout_.shared_state == 0)
-      spare_state_.reserve(static_cast<std::size_t>(job.streams) * layout_.state_size);
+      spare_state_.make_room(static_cast<std::size_t>(job.streams) * layout_.state_size);
     launch(block_kernel<Sizes>, grid(job.streams), config_, sizes_, layout_, weights_.data(),
            spare_state_.data(), job);
   }

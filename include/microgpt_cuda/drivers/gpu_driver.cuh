@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-
 #include <memory>
 #include <utility>
 
@@ -44,7 +43,7 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   Matrix logits(const Request& request) final {
     const DeviceScope scope(device());
     Matrix result(static_cast<int>(request.prompt_ids.size()), vocabulary_);
-    copy({result.values.data(), result.rows, result.columns}, make_logits(request), stream());
+    copy_rows(result.values.data(), result.columns, make_logits(request), stream());
     synchronize(stream());
     return result;
   }
@@ -52,7 +51,7 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   void logits_into(const Request& request, MatrixView<float> out) final {
     const DeviceScope scope(device());
     accept_buffer(out.data, "the logits' buffer");
-    copy(out, make_logits(request), stream());
+    copy_rows(out.data, out.stride, make_logits(request), stream());
     synchronize(stream());
   }
 
@@ -123,7 +122,7 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
     const DeviceScope scope(device());
     for (const auto& [to, from] :
          {std::pair{&prompt_ids_, &request.prompt_ids}, {&prompt_starts_, &request.prompt_starts}}) {
-      to->reserve(from->size());
+      to->make_room(from->size());
       if (!from->empty()) copy(to->data(), from->data(), from->size(), stream());
     }
   }
@@ -161,8 +160,8 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
 
   /// Enqueues the logits, into memory that lasts until the next call.
   MatrixView<float> make_logits(const Request& request) {
-    logits_.reserve(request.prompt_ids.size() * vocabulary_);
-    tokens_.reserve(request.samples);
+    logits_.make_room(request.prompt_ids.size() * vocabulary_);
+    tokens_.make_room(request.samples);
     run_all(request, tokens_.data(), logits_.data());
     return {logits_.data(), static_cast<int>(request.prompt_ids.size()), vocabulary_};
   }
@@ -170,8 +169,8 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
   void start(Transfer& transfer, std::uint64_t done) {
     const DeviceScope scope(device());
     const auto count = static_cast<std::size_t>(transfer.job.samples) * transfer.job.max_tokens;
-    tokens_.reserve(count);
-    transfer.tokens.reserve(count);
+    tokens_.make_room(count);
+    transfer.tokens.make_room(count);
     transfer.job.tokens = transfer.tokens.data();
     run_on_device(transfer.job, done, tokens_.data(), nullptr);
     copy(transfer.tokens.data(), tokens_.data(), count, stream());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "microgpt_cuda/drivers/general/driver.cuh"
@@ -20,7 +21,8 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_grid_driver(const Model& model, cons
   const Gpu gpu = find_gpu(placement.device);
   general::require_operators_fit(model.config);
   grid::require_fit(model.config, gpu);
-  const grid::SharedLayout layout = grid::lay_out(model.config, gpu.shared_memory);
+  const grid::SharedLayout layout =
+      grid::lay_out(model.config, std::min(gpu.shared_memory, setup.shared_memory));
   return with_element(model.config.type, [&](auto element) {
     using T = decltype(element);
     const general::MakeLoop<T> make_loop = [&](const general::Forward<T>& forward, cudaStream_t stream) {
@@ -51,9 +53,10 @@ MICROGPT_LOCAL inline DriverFactory grid_driver_with(const GridOptions& options)
 
 /// The same with a timer on each stage, which adds to `times` for as long as the driver lives. Only a program
 /// that calls this compiles the timers.
-template <bool Timed = true>
+template <class Unused = void>
 MICROGPT_LOCAL DriverFactory timed_grid_driver(StageTimes& times, const GridOptions& options = {}) {
-  return detail::grid_factory<Timed>({options, &times});
+  constexpr bool timed = sizeof(Unused*) > 0;  // true, but not known until a call
+  return detail::grid_factory<timed>({options, &times});
 }
 
 }  // namespace microgpt

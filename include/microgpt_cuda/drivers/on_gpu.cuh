@@ -47,16 +47,21 @@ class MICROGPT_LOCAL OnGpu : public Driver {
   void generate_in_place(const Request& request, const Sink& sink,
                          const std::function<Job(std::uint64_t)>& next_job,
                          const std::function<void(const Job&, std::uint64_t, const Report&)>& run) {
+    int callers_device = 0;
+    check(cudaGetDevice(&callers_device), "find the current GPU");
     const DeviceScope scope(device_);
     synchronize(stream_);  // work that an exception left behind may still be writing there
     Next next = Next::tokens;
     for (std::uint64_t done = 0; next != Next::nothing && done < request.samples;) {
       Job job = next_job(done);
       const auto count = static_cast<std::size_t>(job.samples) * job.max_tokens;
-      watched_tokens_.reserve(count);
+      watched_tokens_.make_room(count);
       std::fill_n(job.tokens = watched_tokens_.data(), count, not_drawn_yet);
       next = Next::tokens;
-      const Report report = [&] { return next == Next::tokens && (next = sink(job)) == Next::tokens; };
+      const Report report = [&] {
+        const DeviceScope for_callbacks(callers_device);
+        return next == Next::tokens && (next = sink(job)) == Next::tokens;
+      };
       run(job, done, request.eager ? report : Report());
       while (request.eager && cudaStreamQuery(stream_) == cudaErrorNotReady && report()) continue;
       synchronize(stream_);

@@ -57,8 +57,9 @@ class SwitchingDriver final : public Driver {
     const bool other = other_wanted_(request);
     if (other && !other_) other_ = make_other_(model_, placement_);
     Driver& driver = other ? *other_ : *usual_;
+    info = driver.info;
     use(driver);
-    info = driver.info;  // afterwards, since that driver may switch too
+    info = driver.info;  // again, since that driver may switch too
   }
 
   std::unique_ptr<Driver> usual_;

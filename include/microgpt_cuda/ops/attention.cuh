@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(attention_threads)
   block::attend<Lanes>(op.queries.row(token) + head * head_size, cached_head(op, token, head, heads), begin,
                        end, op.scale, shared_memory<float>(), [&](int i, warp::Attended attended) {
                          if (spans > 1)
-                           return warp::store_attention(
+                           return store_attention(
                                parts + std::size_t{blockIdx.x} * warp::attention_part_size(head_size), i,
                                attended);
                          op.out.row(token)[head * head_size + i] = from_float<T>(attended.value());

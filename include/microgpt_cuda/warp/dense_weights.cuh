@@ -1,6 +1,6 @@
 // Readers of a dense matrix in global memory, for block::project. A reader takes a tile of 8 x `rows`
 // outputs, in steps of `step` inputs, `depth` steps at a time. Its registers leave room for `resident_warps`
-// on a multiprocessor. It has these functions:
+// on a multiprocessor. Only `matrix` is promised of its members. It has these functions:
 //
 //   output     which of the tile's outputs is one of this quad's rows
 //   load       this lane's weights of one step, with zeros past the last input

@@ -37,10 +37,12 @@ struct Accumulate {
   __device__ void operator()(float& out, float product) const { out += product; }
 };
 
-/// For relu and relu2 alone, which take no branch. For another, pass a callable that calls `activate`.
+/// ReLU or its square, with no branch. For another activation, pass a callable that calls `activate`.
 struct Rectify {
-  Activation activation;
-  __device__ void operator()(float& out, float product) const { out = detail::rectify(activation, product); }
+  bool squared = false;
+  __device__ void operator()(float& out, float product) const {
+    out = detail::rectify(squared ? Activation::relu2 : Activation::relu, product);
+  }
 };
 
 /// `out` = `matrix` times the vector `x`, written through `store`. `out` must not overlap the inputs.

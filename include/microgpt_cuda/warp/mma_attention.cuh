@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "microgpt_cuda/warp/head_attention.cuh"
+#include "microgpt_cuda/warp/attention_parts.cuh"
 #include "microgpt_cuda/warp/mma.cuh"
 
 namespace microgpt::detail {
@@ -100,7 +100,7 @@ class MmaAttention {
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const float* halves = sums_[i / 2] + i % 2 * 2;
-      warp::store_attention(part, 8 * warp::quad() + i, {softmax, halves[0] + halves[1]});
+      store_attention(part, 8 * warp::quad() + i, {softmax, halves[0] + halves[1]});
     }
   }
 

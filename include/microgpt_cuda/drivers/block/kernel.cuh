@@ -67,7 +67,8 @@ __device__ void block_forward(const KernelConfig& config, Sizes sizes, const Blo
     block::rmsnorm_matmul(qkv, to_qkv, x, config.norm_epsilon, threads);
     block::attention(attended, qkv, cache, position, threads, state + layout.scores);
     block::matmul(x, output, attended, threads, warp::Accumulate{});
-    block::rmsnorm_matmul(hidden, up, x, config.norm_epsilon, threads, warp::Rectify{config.activation});
+    block::rmsnorm_matmul(hidden, up, x, config.norm_epsilon, threads,
+                          warp::Rectify{config.activation == Activation::relu2});
     block::matmul(x, down, hidden, threads, warp::Accumulate{});
   }
   block::matmul(state + layout.logits,

@@ -38,7 +38,7 @@ class MICROGPT_LOCAL Blas {
     if (library_ == nullptr) library_ = load_library();
     missing_ = library_ == nullptr;
     if (missing_) return false;
-    workspace_.reserve(workspace_bytes);
+    workspace_.make_room(workspace_bytes);
     handle_ = create(MICROGPT_BLAS(cublasLtCreate), MICROGPT_BLAS(cublasLtDestroy));
     return true;
   }

@@ -29,7 +29,7 @@ class MICROGPT_LOCAL Cache {
       for (int i = 0; i < pieces(lengths[sequence], page_size); ++i) table[sequence * columns_ + i] = pages++;
     }
     if (pages > pages_) grow(pages, stream);
-    table_.reserve(table.size());
+    table_.make_room(table.size());
     copy(table_.data(), table.data(), table.size(), stream);
   }
 
@@ -58,7 +58,7 @@ class MICROGPT_LOCAL Cache {
     pages_ = 0;
     require_memory(size * sizeof(T), "the KV cache needs",
                    "ask for fewer tokens, a shorter context or fewer streams");
-    pool_.reserve(size);
+    pool_.make_room(size);
     pages_ = pages;
     fill_bytes(pool_.data(), 0xff, size, stream);  // NaN, so that reading a slot too soon cannot go unseen
   }

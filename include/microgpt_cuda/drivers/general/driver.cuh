@@ -47,7 +47,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   Matrix logits(const Request& request) override {
     Matrix result(static_cast<int>(request.prompt_ids.size()), config_.vocabulary);
     for_each_logits(request, [&](int first, MatrixView<float> some) {
-      copy({result.row(first), some.rows, some.columns}, some, stream());
+      copy_rows(result.row(first), result.columns, some, stream());
     });
     return result;
   }
@@ -176,7 +176,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
     constexpr int most_rows = 256;
     const DeviceScope scope(device());
     const int stride = padded(config_.vocabulary);
-    logits_.reserve(std::min<std::size_t>(most_rows, request.prompt_ids.size()) * stride);
+    logits_.make_room(std::min<std::size_t>(most_rows, request.prompt_ids.size()) * stride);
     feed_prompts(request, [&](int done, int count) {
       for (int first = 0; first < count; first += most_rows) {
         const MatrixView<float> some{logits_.data(), std::min(most_rows, count - first), config_.vocabulary,

@@ -56,8 +56,8 @@ class MICROGPT_LOCAL Forward {
   /// graph.
   void reserve(int tokens, int context, std::size_t other_workspace, cudaStream_t stream) {
     if (uses_blas(tokens) && blas_.open() && config_.int4_layers) {
-      widened_.reserve(static_cast<std::size_t>(padded(config_.width)) *
-                       padded(std::max(config_.qkv_width(), config_.up_width())));
+      widened_.make_room(static_cast<std::size_t>(padded(config_.width)) *
+                         padded(std::max(config_.qkv_width(), config_.up_width())));
     }
     // A split projection has no more blocks than the GPU has multiprocessors.
     const std::size_t projections = std::size_t{block::tile_outputs<Reader>} * multiprocessors();
@@ -67,7 +67,7 @@ class MICROGPT_LOCAL Forward {
         other_workspace, sizeof(float) * ops::max_projection_rows * std::max(projections, attention));
     if (tokens <= capacity_ && workspace <= workspace_.size()) return;
     ++moves_;
-    workspace_.reserve(workspace);
+    workspace_.make_room(workspace);
     if (tokens > capacity_) grow(round_up(tokens, ops::max_projection_rows), stream);
   }
 
@@ -157,8 +157,8 @@ class MICROGPT_LOCAL Forward {
     std::size_t size = 0;
     for (const auto& [view, columns] : parts) size += static_cast<std::size_t>(tokens) * padded(columns);
     capacity_ = 0;
-    activations_.reserve(size);
-    residual_storage_.reserve(static_cast<std::size_t>(tokens) * padded(config_.width));
+    activations_.make_room(size);
+    residual_storage_.make_room(static_cast<std::size_t>(tokens) * padded(config_.width));
     fill_bytes(activations_.data(), 0, size, stream);
     T* next = activations_.data();
     for (const auto& [view, columns] : parts) {

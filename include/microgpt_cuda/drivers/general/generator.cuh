@@ -109,7 +109,7 @@ class MICROGPT_LOCAL Generator {
   void prepare(const Job& job, float repetition_penalty) {
     const int stride = padded(config_.vocabulary);
     const std::size_t size = static_cast<std::size_t>(job.samples) * stride;
-    logits_.reserve(size);
+    logits_.make_room(size);
     sample_ = {batch_.data()->drawn,
                {logits_.data(), job.samples, config_.vocabulary, stride},
                job.sampling,
@@ -117,7 +117,7 @@ class MICROGPT_LOCAL Generator {
     if (job.sampling.temperature == 0) sample_.sampling = {0};  // so that a new seed needs no new graph
     penalty_ = {};
     if (repetition_penalty == 1) return;
-    seen_.reserve(size);
+    seen_.make_room(size);
     fill_bytes(seen_.data(), 0, size, stream_);
     penalty_ = {{seen_.data(), job.samples, config_.vocabulary, stride}, repetition_penalty};
   }
@@ -132,7 +132,7 @@ class MICROGPT_LOCAL Generator {
     Penalty own = penalty_;
     if (own.seen.data != nullptr) {
       own.seen.data = penalty_.seen.row(prompt.sequence);
-      prompt_.reserve(prompt.count);
+      prompt_.make_room(prompt.count);
       copy(prompt_.data(), prompt.ids, prompt.count, stream_);
       launch(mark_seen_kernel<>, {1, row_threads, 0, stream_}, own.seen.data, prompt_.data(), prompt.count);
     }

@@ -120,9 +120,9 @@ class MICROGPT_LOCAL DeviceWeights {
     require_memory(total + staged_bytes + sizeof(T) * largest_rounded, "the model's weights need",
                    config_.int4_layers ? "use a larger GPU or the cpu driver"
                                        : "use a narrower type, a larger GPU or the cpu driver");
-    storage_.reserve(total);
-    staging_.reserve(staged_bytes);
-    unrounded_.reserve(largest_rounded);
+    storage_.make_room(total);
+    staging_.make_room(staged_bytes);
+    unrounded_.make_room(largest_rounded);
     fill_bytes(storage_.data(), 0, total, stream_);
   }
 

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/drivers/grid/plan.cuh"
+#include "microgpt_cuda/warp/head_attention.cuh"
 #include "microgpt_cuda/warp/mma_attention.cuh"
 #include "microgpt_cuda/warp/rope.cuh"
 

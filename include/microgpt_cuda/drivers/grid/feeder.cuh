@@ -43,7 +43,7 @@ class Feeder {
 
   /// Moves on by a chunk. After the head it starts over, for the next step.
   __device__ Fill next() {
-    if (!block::Ring::fills(filling_thread)) return {};
+    if (!Ring::fills(filling_thread)) return {};
     while (output_ >= plan_.cuts[which()].end_output(this_block())) {
       // A block with no row of any layer must not walk through them all while the others wait for it.
       stage_ = this_block() >= plan_.layer_blocks ? 4 * plan_.layers : which() == head ? 0 : stage_ + 1;
@@ -73,7 +73,7 @@ class Feeder {
 
   /// A barrier comes between the last use of the slot and this.
   __device__ void start(const Fill& fill) {
-    if (!block::Ring::fills(filling_thread)) return;
+    if (!Ring::fills(filling_thread)) return;
     const Cut& cut = plan_.cuts[fill.which];
     ring_.fill(cut.halves * (fill.weights.bytes + fill.groups.bytes), [&](auto copy) {
       const auto both_halves = [&](Stretch stretch, int offset, int band_bytes, std::ptrdiff_t half_bytes) {
@@ -98,7 +98,7 @@ class Feeder {
   }
 
   const Plan<T>& plan_;
-  block::Ring ring_;
+  Ring ring_;
   // Where the next chunk starts.
   int stage_ = 0;  // four for each layer, and then the head
   int output_;

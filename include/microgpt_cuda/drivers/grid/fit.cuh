@@ -45,7 +45,7 @@ inline SharedLayout lay_out(const Config& config, std::size_t available) {
   constexpr int good_slot = 34 * 1024;
   require_shared_memory(layout.ring.offset + 2 * least_slot, available, "grid");
   const int room = static_cast<int>(available) - layout.ring.offset;
-  layout.ring.slots = std::clamp(room / good_slot, 2, block::Ring::max_slots);
+  layout.ring.slots = std::clamp(room / good_slot, 2, Ring::max_slots);
   layout.ring.slot_bytes = room / layout.ring.slots / 128 * 128;
   return layout;
 }

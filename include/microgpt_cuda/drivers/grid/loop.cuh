@@ -38,7 +38,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
     plan_.patience = static_cast<long long>(std::min(options.timeout_seconds, 1e9) * cycles_per_second);
     plan_.delay = setup.delay;
     plan_.signals = signals_.data();
-    surveys_.reserve(grid_.blocks);
+    surveys_.make_room(grid_.blocks);
     plan_.surveys = surveys_.data();
     plan_.cycles = cycles_.data();
     weight_bytes_ = static_cast<double>(config.parameters()) * sizeof(T) + 2e6 * config.layers;
@@ -147,7 +147,7 @@ class MICROGPT_LOCAL GridLoop final : public general::Loop<T> {
       open(mail.parts, config.heads * most_splits * warp::attention_part_size(config.head_size()));
       open(mail.attended, config.query_width());
       for (auto& end : mail.ends) open(end, 2 * grid_.blocks + 2);
-      mail_.reserve(used);
+      mail_.make_room(used);
     }
     plan_.alarm = reinterpret_cast<microgpt::grid::Alarm*>(mail_.data());
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -35,6 +36,7 @@ struct Setup {
   GridOptions options = {};
   StageTimes* times = nullptr;  ///< gets what the timers count, if they are compiled in
   Delay delay = {};
+  std::size_t shared_memory = SIZE_MAX;  ///< for tests: the most that a block takes
 };
 
 }  // namespace detail::grid

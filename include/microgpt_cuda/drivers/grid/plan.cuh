@@ -48,7 +48,7 @@ struct alignas(16) Assignment {
 
 /// The start of a block's shared memory.
 struct Header {
-  block::Ring::Barriers ring;
+  Ring::Barriers ring;
   alignas(16) float partial_sums[2][2 * most_chunk_outputs];  // in turn, since a chunk is finished while the
                                                               // next is multiplied
   block::SamplerScratch sampler;
@@ -61,7 +61,7 @@ struct Header {
 /// Where the rest lies, in bytes.
 struct SharedLayout {
   int residual, gain, bias, input, head, frequencies, parts;
-  block::Ring::Place ring;
+  Ring::Place ring;
 
   int total() const { return ring.offset + ring.slots * ring.slot_bytes; }
 };

@@ -86,7 +86,7 @@ class MICROGPT_LOCAL Step {
       launch(attention_kernel<>, one_warp, attended_, qkv_, layer.cache, scores_, cursor);
       matmul(x_, layer.attention_output, attended_, warp::Accumulate{});
       rmsnorm(normed_, x_);
-      matmul(hidden_, layer.mlp_up, normed_, warp::Rectify{config_.activation});
+      matmul(hidden_, layer.mlp_up, normed_, warp::Rectify{config_.activation == Activation::relu2});
       matmul(x_, layer.mlp_down, hidden_, warp::Accumulate{});
     }
     matmul(logits_, head_, x_, warp::Assign{});

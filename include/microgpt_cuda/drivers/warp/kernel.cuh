@@ -50,7 +50,7 @@ __device__ void warp_forward(const KernelConfig& config, const WarpWeights<Shape
     warp::attention(attended, qkv, cache, AtMost<Shape::context>{position + 1}, scores);
     warp::matmul(x, layer.attention_output.view(), attended, warp::Accumulate{});
     warp::rmsnorm(normed, x, width, config.norm_epsilon);
-    warp::matmul(hidden, layer.mlp_up.view(), normed, warp::Rectify{config.activation});
+    warp::matmul(hidden, layer.mlp_up.view(), normed, warp::Rectify{config.activation == Activation::relu2});
     warp::matmul<lanes_per_long_row>(x, layer.mlp_down.view(), hidden, warp::Accumulate{});
   }
   warp::matmul(logits, weights.head.view(), x);
