@@ -169,17 +169,17 @@ TEST_CASE("a GPU that does not exist is an error for every driver") {
 
 TEST_CASE("threads can share a model and a GPU, each with an engine of its own") {
   const std::vector<Case> cases = every_case();
-  std::vector<std::vector<int>> expected;
-  for (const Case& each : cases) expected.push_back(sample(each));
+  std::vector<std::vector<int>> expected(cases.size());
+  for (std::size_t i = 0; i < cases.size(); ++i) expected[i] = sample(cases[i]);
   const auto run_all = [&](std::size_t first) {
     int wrong = 0;
     for (std::size_t i = first; i < first + cases.size() * test::effort(1, 5); ++i)
       wrong += sample(cases[i % cases.size()]) == expected[i % cases.size()] ? 0 : 1;
     return wrong;
   };
-  std::vector<std::future<int>> threads;
-  for (int thread = 0; thread < test::effort(2, 4); ++thread)
-    threads.push_back(std::async(std::launch::async, run_all, 3 * thread));
+  std::vector<std::future<int>> threads(test::effort(2, 4));
+  for (std::size_t i = 0; i < threads.size(); ++i)
+    threads[i] = std::async(std::launch::async, run_all, 3 * i);
   for (auto& thread : threads) CHECK(thread.get() == 0);
 }
 

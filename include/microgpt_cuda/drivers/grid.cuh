@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <type_traits>
 
 #include "microgpt_cuda/drivers/general/driver.cuh"
 #include "microgpt_cuda/drivers/grid/fit.cuh"
@@ -55,7 +56,7 @@ MICROGPT_LOCAL inline DriverFactory grid_driver_with(const GridOptions& options)
 /// that calls this compiles the timers.
 template <class Unused = void>
 MICROGPT_LOCAL DriverFactory timed_grid_driver(StageTimes& times, const GridOptions& options = {}) {
-  constexpr bool timed = sizeof(Unused*) > 0;  // true, but not known until a call
+  constexpr bool timed = std::is_pointer_v<Unused*>;  // true, but not known until a call
   return detail::grid_factory<timed>({options, &times});
 }
 
