@@ -85,7 +85,7 @@ inline Seeds tokenizer_seeds() {
   Seeds seeds;
   for (const char* kind : {"byte_level", "sentencepiece"}) {
     const std::string whole = contents(folder / kind / "tokenizer.json");
-    seeds.push_back(text + separator + whole);
+    seeds.emplace_back(text + separator).append(whole);
     kinds[kind]["tokenizer.json"] = Json::parse(whole);
   }
   for (const Json& variant : Json::parse(contents(folder / "cases.json"))) {
