@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <future>
 #include <iomanip>
 #include <random>
 
@@ -24,8 +25,10 @@ using Ids = std::vector<int>;
 /// A workload's engine and prompts, and the CPU's logits to hold it to.
 struct ModelRun {
   explicit ModelRun(const ModelWorkload& workload)
-      : engine{programs::random_large_model(workload.config, generator()),
-               programs::driver_named(workload.driver)} {
+      : model(programs::random_large_model(workload.config, generator())),
+        reference(
+            std::async(std::launch::async, [this] { return Engine{model, programs::driver_named("cpu")}; })),
+        engine{model, programs::driver_named(workload.driver)} {
     for (int i = 0; i < workload.prompts; ++i)
       prompts.emplace_back(last_prompt = random_ids(workload.prompt_length));
   }
@@ -39,15 +42,16 @@ struct ModelRun {
   /// The most tokens that the CPU gets through in about a second.
   int affordable() const { return static_cast<int>(25'000'000'000 / engine.model().config.parameters()); }
 
-  Matrix expected(const Ids& ids) const {
-    return Engine{engine.model(), programs::driver_named("cpu")}.logits(ids);
-  }
+  /// For one call, after which the CPU's engine is gone and cannot disturb the timing.
+  Matrix expected(const Ids& ids) { return reference.get().logits(ids); }
 
   /// What rounding to 16 bits may do to a logit. Theirs have a deviation of about 1, and so has a wrong one's
   /// error.
   float tolerance() const { return engine.model().config.type == ElementType::bf16 ? 0.25F : 0.03F; }
 
   std::mt19937_64 generator{std::random_device{}()};
+  Model model;
+  std::future<Engine> reference;  // made while the GPU's is, since each takes seconds
   Engine engine;
   std::vector<Prompt> prompts;
   Ids last_prompt;
