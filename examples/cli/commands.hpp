@@ -49,7 +49,11 @@ microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
 
 // A file's text is kept exactly, except for microGPT, which gets no line ends or space around a text.
 
-microgpt::Prompt read_prompt(const Arguments& arguments, const microgpt::Model& model);
+using IdsOf = std::vector<int> (microgpt::Prompt::*)(const microgpt::Model&) const;
+
+/// The prompt's ids. What the model refuses is a wrong call if it was typed, and a failure if a file held it.
+std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& model,
+                             IdsOf ids_of = &microgpt::Prompt::ids);
 
 /// The file as one text to score, in windows of the context.
 std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model);

@@ -83,7 +83,7 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
 
 /// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
 microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model& model) {
-  if (!arguments.lines) return read_prompt(arguments, model).ids(model);
+  if (!arguments.lines) return read_prompt(arguments, model);
   std::vector<microgpt::Prompt> each;
   read_lines(*arguments.lines, model,
              [&](const microgpt::Prompt& line) { each.emplace_back(line.ids(model)); });

@@ -88,9 +88,16 @@ void report_assumptions(const microgpt::Model& model) {
   if (!model.assumptions.empty()) std::cerr << "assumed " << assumptions(model) << '\n';
 }
 
-microgpt::Prompt read_prompt(const Arguments& arguments, const microgpt::Model& model) {
-  if (arguments.prompt_ids) return *arguments.prompt_ids;
-  return arguments.prompt_file ? read_whole(*arguments.prompt_file, model) : arguments.prompt.value_or("");
+std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& model, IdsOf ids_of) {
+  const auto ids = [&](const microgpt::Prompt& prompt) { return (prompt.*ids_of)(model); };
+  if (arguments.prompt_ids) return ids(*arguments.prompt_ids);
+  if (!arguments.prompt_file) return ids(arguments.prompt.value_or(""));
+  const std::string& path = *arguments.prompt_file;
+  try {
+    return ids(read_whole(path, model));
+  } catch (const microgpt::ArgumentError& error) {
+    throw microgpt::Error(detail::message("cannot use ", name_of(path), " as a prompt: ", error.what()));
+  }
 }
 
 std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model) try {

@@ -95,22 +95,19 @@ std::vector<int> ids_of_prompt(const Arguments& arguments) {
   std::error_code unknown;
   if (arguments.model && !arguments.prompt_ids && std::filesystem::is_directory(*arguments.model, unknown))
     model.tokenizer = programs::load_tokenizer(*arguments.model);
-  if (model.tokenizer.size() == 0) {
-    model = read_model(arguments);
-    return read_prompt(arguments, model).opening_ids(model);
-  }
+  if (model.tokenizer.size() == 0)
+    return read_prompt(arguments, read_model(arguments), &microgpt::Prompt::opening_ids);
   model.config.vocabulary = model.tokenizer.size();
   model.config.start_token = -1;  // which only config.json knows, and only an empty prompt needs
-  const microgpt::Prompt prompt = read_prompt(arguments, model);
-  const std::vector<int> ids = prompt.opening_ids(model);
-  return ids.empty() ? prompt.opening_ids(read_model(arguments)) : ids;
+  const std::vector<int> ids = read_prompt(arguments, model, &microgpt::Prompt::opening_ids);
+  return ids.empty() ? microgpt::Prompt().opening_ids(read_model(arguments)) : ids;
 }
 
 }  // namespace
 
 void logits(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
-  const std::vector<int> ids = read_prompt(arguments, model).ids(model);
+  const std::vector<int> ids = read_prompt(arguments, model);
   microgpt::Engine engine = make_engine(arguments, std::move(model));
   const microgpt::Matrix logits = engine.logits(ids);
   for (int position = 0; position < logits.rows; ++position) {

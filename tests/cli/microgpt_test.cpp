@@ -186,6 +186,18 @@ TEST_CASE("a failure ends with status 1 and one line") {
   check_failed(run({"microgpt", "generate"}, "", "/dev/full"), 1, {"cannot write", "No space"});
 }
 
+TEST_CASE("text that the model refuses is a failure that names its file, whichever option gave the file") {
+  const test::Scratch scratch;
+  const std::string odd = scratch.write("odd", "an7\n");
+  for (const char* command : {"generate", "logits", "tokenize"})
+    check_failed(run({"microgpt", command, "--prompt-file", odd}), 1, {odd, "'7'"});
+  check_failed(run({"microgpt", "generate", "--prompts-file", odd}), 1, {odd, "'7'"});
+  check_failed(run({"microgpt", "score", "--file", odd}), 1, {odd, "'7'"});
+  check_failed(run({"microgpt", "score", "--file", odd, "--whole"}), 1, {odd, "'7'"});
+  check_failed(run({"microgpt", "logits", "--prompt-file", "-"}, std::string(16, 'a')), 1,
+               {"standard input", "17 tokens"});
+}
+
 TEST_CASE("a GPU that is asked for and missing is an error, not a switch to the CPU") {
   for (const char* driver : {"naive", "graph", "persistent"}) {
     check_failed(run({"microgpt", "generate", "--driver", driver}), 1, {"no GPU", "cpu driver"});
