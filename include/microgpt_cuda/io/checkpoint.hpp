@@ -66,11 +66,12 @@ struct CheckpointKind {
   Format format;
   std::size_t max_bytes;
 
-  Model read(std::string bytes, const LoadOptions& options) const {
-    return resolve(format == json          ? parse_json_checkpoint(decode_text(std::move(bytes)), options)
-                   : format == safetensors ? parse_safetensors_checkpoint(bytes)
-                                           : parse_raw_floats(bytes, options),
-                   options);
+  /// `bytes` is a string or a view. Only JSON needs a string, so only a view of JSON is copied.
+  template <class Bytes>
+  Model read(Bytes bytes, const LoadOptions& options) const {
+    if (format == safetensors) return resolve(parse_safetensors_checkpoint(bytes), options);
+    if (format == raw_floats) return resolve(parse_raw_floats(bytes, options), options);
+    return resolve(parse_json_checkpoint(decode_text(std::string(std::move(bytes))), options), options);
   }
 };
 

@@ -69,7 +69,7 @@ inline Model load_from_memory(std::string_view bytes, const LoadOptions& options
   return detail::load_named("model", options, [&] {
     const detail::CheckpointKind kind = detail::checkpoint_kind(bytes, "model", options);
     detail::require_at_most(bytes.size(), kind.max_bytes, "it");
-    return kind.read(std::string(bytes), options);
+    return kind.read(bytes, options);
   });
 }
 
