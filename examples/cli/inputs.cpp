@@ -33,12 +33,8 @@ std::string name_of(const std::string& path) { return path == "-" ? "standard in
 std::string read_text(const std::string& path, const microgpt::Model& model) {
   detail::InputFile file = path == "-" ? detail::InputFile(stdin, name_of(path)) : detail::InputFile(path);
   std::string bytes = std::move(file).read(max_text_file_bytes);
-  std::string exact;
-  try {
-    exact = detail::decode_text(std::move(bytes));
-  } catch (const microgpt::Error& error) {
-    throw microgpt::Error("cannot read " + name_of(path) + ": " + error.what());
-  }
+  std::string exact =
+      detail::naming("cannot read " + name_of(path), [&] { return detail::decode_text(std::move(bytes)); });
   if (!model.tokenizer.is_characters()) return exact;
   std::string text;
   char last = 0;
@@ -53,7 +49,7 @@ void trim(std::string& text, const char* characters) {
   text.erase(text.find_last_not_of(characters) + 1).erase(0, text.find_first_not_of(characters));
 }
 
-std::string read_whole(const std::string& path, const microgpt::Model& model) {
+microgpt::Prompt read_whole(const std::string& path, const microgpt::Model& model) {
   std::string text = read_text(path, model);
   if (model.tokenizer.is_characters()) trim(text, "\n");
   return text;
@@ -93,17 +89,13 @@ std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& 
   if (arguments.prompt_ids) return ids(*arguments.prompt_ids);
   if (!arguments.prompt_file) return ids(arguments.prompt.value_or(""));
   const std::string& path = *arguments.prompt_file;
-  try {
-    return ids(read_whole(path, model));
-  } catch (const microgpt::ArgumentError& error) {
-    throw microgpt::Error(detail::message("cannot use ", name_of(path), " as a prompt: ", error.what()));
-  }
+  const microgpt::Prompt prompt = read_whole(path, model);
+  return detail::naming("cannot use " + name_of(path) + " as a prompt", [&] { return ids(prompt); });
 }
 
-std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model) try {
-  return microgpt::Prompt(read_whole(path, model)).windows(model);
-} catch (const microgpt::ArgumentError& error) {
-  throw microgpt::Error(detail::message("cannot score ", name_of(path), ": ", error.what()));
+std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model) {
+  const microgpt::Prompt text = read_whole(path, model);
+  return detail::naming("cannot score " + name_of(path), [&] { return text.windows(model); });
 }
 
 void read_lines(const std::string& path, const microgpt::Model& model,
