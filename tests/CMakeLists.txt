@@ -95,6 +95,7 @@ set(kernel_tests
     drivers/failure_test.cu
     drivers/general_test.cu
     drivers/grid_test.cu
+    drivers/thread_test.cu
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 add_subdirectory(simt)

@@ -5,7 +5,6 @@
 #include "microgpt_cuda/drivers/folded/bounds.hpp"
 #include "microgpt_cuda/drivers/folded/kernel.cuh"
 #include "microgpt_cuda/drivers/shape.hpp"
-#include "microgpt_cuda/drivers/thread.cuh"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/target.hpp"
@@ -79,16 +78,6 @@ TEST_CASE("tokens can stay in GPU memory, and host memory is refused") {
     test::check_throws<ArgumentError>([&] { engine.generate_into("a", options, expected.data()); },
                                       {"not GPU memory"});
   }
-}
-
-TEST_CASE("the thread kernel works where its table does not fit in shared memory") {
-  const test::Fixture fixture = test::fixture("names");
-  Gpu small = find_gpu();
-  small.shared_memory = std::size_t{64} * 1024;
-  Engine engine{fixture.model, [&](const Model& model, const Placement& /*placement*/) {
-                  return std::make_unique<detail::ThreadDriver<MicroShape>>(model, small, nullptr);
-                }};
-  test::check_close(engine.logits(fixture.tokens).values, fixture.tensor("logits").flat(), 1e-4);
 }
 
 TEST_CASE("a kernel that is asked for by name and does not fit is an error") {

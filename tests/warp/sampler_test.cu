@@ -1,8 +1,9 @@
 // core/sampling_rule_test.cpp holds the rule itself. The statistics run on the CPU's sampler, and this file
-// holds the warp's equal to that, and ops::sample equal to the warp's.
+// holds the warp's equal to that, and ops::sample and the thread kernel's equal to the warp's.
 #include "microgpt_cuda/warp/sampler.cuh"
 
 #include "microgpt_cuda/drivers/cpu/sampler.hpp"
+#include "microgpt_cuda/drivers/thread/sampler.cuh"
 #include "support/operators.cuh"
 #include "support/samplers.hpp"
 #include "support/target.hpp"
@@ -15,6 +16,20 @@ namespace {
 __global__ void sample_kernel(int* out, const float* logits, int vocabulary, Sampling sampling) {
   const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
   out[thread] = warp::sample(logits, vocabulary, sampling, {thread / warp::size, 0});
+}
+
+constexpr int longest_thread_row = 72;  // covers both of the sizes in sampling_rule_test.cpp
+
+/// Each block has one thread, which makes one draw.
+__global__ void thread_sample_kernel(int* out, const float* logits, int vocabulary, Sampling sampling) {
+  float row[longest_thread_row];
+  for (int token = 0; token < longest_thread_row; ++token)
+    row[token] = token < vocabulary ? logits[token] : -HUGE_VALF;
+  if (sampling.filters()) detail::threaded::filter<longest_thread_row>(row, vocabulary, sampling);
+  detail::threaded::Best best;
+  for (int token = 0; token < vocabulary; ++token)
+    best.offer(token, row[token], sampling.temperature, {sampling.seed, {blockIdx.x, 0}, token / 4});
+  out[blockIdx.x] = best.token();
 }
 
 }  // namespace
@@ -38,6 +53,13 @@ std::vector<int> test::draw_many(const std::vector<float>& logits, const Samplin
   const int fewer = std::min(count, test::effort(3, (1 << 22) / static_cast<int>(logits.size())));
   CHECK(draw_with_operator(logits, sampling, fewer) ==
         std::vector<int>(tokens.begin(), tokens.begin() + fewer));
+
+  if (logits.size() <= longest_thread_row) {
+    const Buffer<int> by_thread(count);
+    launch(thread_sample_kernel, {count, 1}, by_thread.data(), input.data(), static_cast<int>(logits.size()),
+           sampling);
+    CHECK(download(by_thread) == tokens);
+  }
   return tokens;
 }
 

@@ -18,10 +18,10 @@ enum class Activation {
 
 namespace detail {
 
-/// `activate` for relu and relu2 alone, with no branch.
-MICROGPT_HOST_DEVICE inline float rectify(Activation activation, float x) {
-  const float positive = positive_part(x);
-  return positive * (activation == Activation::relu2 ? positive : 1);
+/// ReLU or its square, with no branch.
+MICROGPT_HOST_DEVICE inline float rectify(float x, bool squared) {
+  const float positive = max_or_nan(x, 0);
+  return positive * (squared ? positive : 1);
 }
 
 }  // namespace detail
@@ -29,7 +29,7 @@ MICROGPT_HOST_DEVICE inline float rectify(Activation activation, float x) {
 /// Applies `activation` to `x`. NaN stays NaN, so that an overflow reaches the sampler and is reported.
 MICROGPT_HOST_DEVICE inline float activate(Activation activation, float x) {
   if (activation == Activation::relu || activation == Activation::relu2)
-    return detail::rectify(activation, x);
+    return detail::rectify(x, activation == Activation::relu2);
   if (activation == Activation::gelu) return x * (0.5F + 0.5F * erff(x * 0.70710678F));
   // (1 + tanh(y)) / 2 is the logistic function of 2y.
   const float argument = activation == Activation::silu ? x : 1.59576912F * (x + 0.044715F * x * x * x);

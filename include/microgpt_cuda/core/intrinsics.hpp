@@ -60,13 +60,13 @@ MICROGPT_HOST_DEVICE inline float fast_rsqrt(float x) {
 #endif
 }
 
-/// The larger of `x` and 0, where NaN stays NaN.
-MICROGPT_HOST_DEVICE inline float positive_part(float x) {
+/// The larger of `x` and `y`, or NaN if either is.
+MICROGPT_HOST_DEVICE inline float max_or_nan(float x, float y) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 #else
-  return x < 0 ? 0 : x;
+  return x < y || y != y ? y : x;
 #endif
 }
 

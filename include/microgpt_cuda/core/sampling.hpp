@@ -44,7 +44,7 @@ inline constexpr float lowest_gumbel = -3;
 
 /// Standard Gumbel noise from 32 random bits: -log(-log(1 - u)), which is finite for any bits.
 MICROGPT_HOST_DEVICE inline float gumbel(std::uint32_t bits) {
-  const float u = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
+  const float u = fminf(static_cast<float>(bits) * 0x1p-32F + 0x1p-33F, 1 - 0x1p-24F);
   // Large noise comes from small u, which 1 - u would round away; a series keeps all its bits.
   const float series = u * (1 + u * (1.F / 2 + u * (1.F / 3 + u * (1.F / 4))));
   const float logarithm = -ln_2 * fast_log2(1 - u);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 
 #include "microgpt_cuda/drivers/folded/bounds.hpp"
@@ -14,23 +15,25 @@ template <class Shape>
 class MICROGPT_LOCAL ThreadDriver final : public GpuDriver {
   static_assert(Shape::layers == 1, "the tables hold one layer's keys and values");
   static_assert(Shape::width <= 32, "a thread's vectors must fit in registers");
-  using Memory = threaded::ThreadMemory<Shape>;
+  static_assert(sizeof(threaded::Constants<Shape>) <= 32'000, "the head must fit in a kernel's parameters");
+  static_assert(Shape::context * Shape::vocabulary <= 1 << 16, "a table's entries have 16-bit numbers");
 
  public:
   ThreadDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
       : GpuDriver(model, gpu, callers_stream), config_(model.config) {
     Shape::require_fit(config_, "thread");
-    require_shared_memory(Memory::bytes(0), gpu.shared_memory, "thread");
+    require_shared_memory(shared_bytes_, gpu.shared_memory, "thread");
     const auto folded = folded::fold<Shape>(model);
     const threaded::Tables<Shape> tables(model, *folded);
-    const int entries = config_.context * config_.vocabulary;
-    shared_entries_ = Memory::bytes(entries) <= gpu.shared_memory ? entries : 0;
-    lean_fits_model_ = shared_entries_ > 0 && config_.activation == Activation::relu &&
-                       folded::softmax_is_bounded(*folded, config_);
-    projection_ = tables.projection;
-    products_ = upload(&tables.products, 1, stream());
-    starts_ = upload(tables.starts, stream());
+    constants_ = tables.constants;
+    mlp_ = upload(&tables.mlp, 1, stream());
     key_values_ = upload(tables.key_values, stream());
+    starts_ = upload(tables.starts, stream());
+    view_.mlp = mlp_.data();
+    view_.key_values = share_if_it_fits(key_values_, gpu);  // first, since each step reads several
+    view_.starts = share_if_it_fits(starts_, gpu);
+    lean_fits_model_ = view_.key_values.shared_entries > 0 && config_.activation == Activation::relu &&
+                       folded::softmax_is_bounded(*folded, config_);
     const int blocks = resident_blocks(threaded::thread_kernel<Shape, Build::lean>, grid(1), gpu);
     capacity_ = {steps_per_job, blocks * streams_per_block};
     info.driver = "persistent";
@@ -38,29 +41,36 @@ class MICROGPT_LOCAL ThreadDriver final : public GpuDriver {
   }
 
  private:
-  static constexpr int streams_per_block = threaded::threads * threaded::streams_per_thread;
+  static constexpr int streams_per_block = threaded::threads * threaded::streams_per_thread<Shape>;
 
   /// Some tens of milliseconds, in which the idle lanes at the end of a job are lost.
   static constexpr int steps_per_job = 1 << 12;
 
+  template <class Entry>
+  threaded::TableView<Entry> share_if_it_fits(const Buffer<Entry>& table, const Gpu& gpu) {
+    const std::size_t bytes = table.size() * sizeof(Entry);
+    if (shared_bytes_ + bytes > gpu.shared_memory) return {table.data(), 0};
+    shared_bytes_ += bytes;
+    return {table.data(), static_cast<int>(table.size())};
+  }
+
   Grid grid(int streams) const {
-    return {pieces(streams, streams_per_block), threaded::threads, Memory::bytes(shared_entries_), stream()};
+    return {pieces(streams, streams_per_block), threaded::threads, shared_bytes_, stream()};
   }
 
   void run(const Job& job, const Report& /*report*/) override {
     const bool lean = lean_fits_model_ && !job.sampling.filters() && job.logits == nullptr;
-    const threaded::TablesView<Shape> tables{products_.data(), starts_.data(), key_values_.data(),
-                                             shared_entries_};
     launch(
         lean ? threaded::thread_kernel<Shape, Build::lean> : threaded::thread_kernel<Shape, Build::general>,
-        grid(job.streams), projection_, tables, config_, job);
+        grid(job.streams), constants_, view_, config_, job);
   }
 
   Config config_;
   bool lean_fits_model_ = false;
-  int shared_entries_ = 0;
-  threaded::Projection<Shape> projection_{};
-  Buffer<threaded::Products<Shape>> products_;
+  std::size_t shared_bytes_ = sizeof(threaded::ThreadMemory<Shape>);
+  threaded::ModelView<Shape> view_{};
+  threaded::Constants<Shape> constants_{};
+  Buffer<threaded::Mlp<Shape>> mlp_;
   Buffer<threaded::Start<Shape>> starts_;
   Buffer<threaded::KeyValue<Shape>> key_values_;
 };

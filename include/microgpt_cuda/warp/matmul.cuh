@@ -40,9 +40,7 @@ struct Accumulate {
 /// ReLU or its square, with no branch. For another activation, pass a callable that calls `activate`.
 struct Rectify {
   bool squared = false;
-  __device__ void operator()(float& out, float product) const {
-    out = detail::rectify(squared ? Activation::relu2 : Activation::relu, product);
-  }
+  __device__ void operator()(float& out, float product) const { out = detail::rectify(product, squared); }
 };
 
 /// `out` = `matrix` times the vector `x`, written through `store`. `out` must not overlap the inputs.

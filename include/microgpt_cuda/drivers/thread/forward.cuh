@@ -25,20 +25,39 @@ __device__ __forceinline__ void add_scaled(float* sums, float scale, const float
   for (int i = 0; i < Count; ++i) sums[i] = fmaf(scale, values[i], sums[i]);
 }
 
+/// Each stream's `sums` += its `inputs` x `weights`.
+/// The registers cannot deliver three new operands a cycle. Going back and forth over the streams leaves each
+/// fmaf an operand of the last one, which the GPU still holds.
+template <int Streams, int In, int Out>
+__device__ __forceinline__ void add_products(float (&sums)[Streams][Out], const float (&inputs)[Streams][In],
+                                             const float (&weights)[In][Out]) {
+#pragma unroll
+  for (int in = 0; in < In; ++in) {
+#pragma unroll
+    for (int out = 0; out < Out; ++out) {
+#pragma unroll
+      for (int turn = 0; turn < Streams; ++turn) {
+        const int s = out % 2 == 0 ? turn : Streams - 1 - turn;
+        sums[s][out] = fmaf(inputs[s][in], weights[in][out], sums[s][out]);
+      }
+    }
+  }
+}
+
 /// Attention of the token whose table entry is `own`, over itself and the `count` entries in `earlier`.
 /// The lean build counts scores from the token's own, and the general build from the highest.
 template <Build Kind, class Shape>
-__device__ __forceinline__ void attend(float* out, const float* query, const KeyValue<Shape>* table, int own,
-                                       const std::uint16_t* earlier, int count) {
+__device__ __forceinline__ void attend(float* out, const Start<Shape>& start, const KeyValue<Shape>* table,
+                                       int own, const std::uint16_t* earlier, int count) {
   constexpr int size = Shape::head_size;
   const auto score = [&](int entry, int head, float offset) {
-    return dot<size>(query + head * size, table[entry].key + head * size, offset);
+    return dot<size>(start.query + head * size, table[entry].key + head * size, offset);
   };
   float reference[Shape::heads];
   float total[Shape::heads];
 #pragma unroll
   for (int head = 0; head < Shape::heads; ++head) {
-    const float own_score = reference[head] = score(own, head, 0);
+    const float own_score = reference[head] = start.own_score[head];
     if (Kind == Build::general) {
       for (int seen = 0; seen < count; ++seen)
         reference[head] = fmaxf(reference[head], score(earlier[seen], head, 0));
@@ -65,14 +84,10 @@ __device__ __forceinline__ void attend(float* out, const float* query, const Key
 template <int Streams, class Shape>
 __device__ __forceinline__ void project(float (&x)[Streams][Shape::width],
                                         const float (&attended)[Streams][Shape::width],
-                                        const Projection<Shape>& projection, const Products<Shape>& weights,
-                                        Activation activation, float epsilon) {
+                                        const Constants<Shape>& constants, const Mlp<Shape>& mlp,
+                                        bool squared, float epsilon) {
   constexpr int width = Shape::width;
-#pragma unroll
-  for (int in = 0; in < width; ++in) {
-#pragma unroll
-    for (int s = 0; s < Streams; ++s) add_scaled<width>(x[s], attended[s][in], projection.rows[in]);
-  }
+  add_products(x, attended, constants.attention_output);
   float normed[Streams][width];
 #pragma unroll
   for (int s = 0; s < Streams; ++s) {
@@ -80,13 +95,16 @@ __device__ __forceinline__ void project(float (&x)[Streams][Shape::width],
 #pragma unroll
     for (int i = 0; i < width; ++i) normed[s][i] = scale * x[s][i];
   }
-#pragma unroll 4  // enough to hide the loop, and few enough to stay in the instruction cache
-  for (int unit = 0; unit < Shape::mlp_width; ++unit) {
+#pragma unroll 1  // stays in the instruction cache
+  for (const auto& group : mlp.groups) {
+    float hidden[Streams][group_size] = {};
+    add_products(hidden, normed, group.up);
 #pragma unroll
     for (int s = 0; s < Streams; ++s) {
-      const float hidden = rectify(activation, dot<width>(normed[s], weights.hidden[unit].up));
-      add_scaled<width>(x[s], hidden, weights.hidden[unit].down);
+#pragma unroll
+      for (float& value : hidden[s]) value = rectify(value, squared);
     }
+    add_products(x, hidden, group.down);
   }
 }
 

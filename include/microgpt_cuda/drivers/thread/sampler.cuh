@@ -12,17 +12,15 @@ class Best {
  public:
   __device__ void offer(int token, float logit, float temperature, const NoiseBits& bits) {
     const float score = fmaf(temperature, gumbel(bits.of(token)), logit);
-    saw_nan_ = saw_nan_ || score != score;
     token_ = score > score_ ? token : token_;
-    score_ = fmaxf(score_, score);
+    score_ = max_or_nan(score_, score);
   }
 
-  __device__ int token() const { return saw_nan_ ? no_token : token_; }
+  __device__ int token() const { return score_ != score_ ? no_token : token_; }
 
  private:
-  float score_ = -infinity;
+  float score_ = -infinity;  // NaN once any was
   int token_ = no_token;
-  bool saw_nan_ = false;
 };
 
 /// Masks each token for which those ahead of it already weigh `target`. The first always stays.

@@ -9,31 +9,39 @@
 
 namespace microgpt::detail::threaded {
 
-/// Attention's output projection. It is a kernel parameter, and so comes through the constant cache, which is
-/// too small for the rest.
-template <class Shape>
-struct Projection {
-  float rows[Shape::width][Shape::width];  ///< [in, out]
-};
+/// Hidden units and logits are made this many at a time: a 16-byte load's weights, and a Philox run's noise.
+inline constexpr int group_size = 4;
 
-/// The weights after that, for shared memory. All lanes read the same row at once, in pieces of 16 bytes.
+// The matrices are [in, out], and all lanes read the same weights at once.
+
+/// A kernel parameter, and so read through the constant cache, which spares shared memory some of its load.
 template <class Shape>
-struct alignas(16) Products {
+struct Constants {
+  float attention_output[Shape::width][Shape::width];
   struct {
-    float up[Shape::width];
-    float down[Shape::width];
-  } hidden[Shape::mlp_width];
-  float head[round_up(Shape::vocabulary, 4)][Shape::width];
+    float mask[group_size];  ///< 0 for a token, and minus infinity past the vocabulary
+    float weights[Shape::width][group_size];
+  } head[pieces(Shape::vocabulary, group_size)];
 };
 
-/// What a step reads once, from global memory.
+/// For shared memory: with these too, the constant cache would overflow.
+template <class Shape>
+struct alignas(16) Mlp {
+  struct {
+    float up[Shape::width][group_size];
+    float down[group_size][Shape::width];
+  } groups[pieces(Shape::mlp_width, group_size)];
+};
+
+/// What a step reads once.
 template <class Shape>
 struct alignas(16) Start {
   float query[Shape::width];  ///< scaled so that scores are in base 2
   float residual[Shape::width];
+  float own_score[Shape::heads];  ///< the query times the same token's key
 };
 
-/// What every later step reads again, from shared memory. A stream's KV cache is only a list of these.
+/// What every later step reads again. A stream's KV cache is only a list of these.
 template <class Shape>
 struct alignas(16) KeyValue {
   float key[Shape::width];
@@ -43,22 +51,28 @@ struct alignas(16) KeyValue {
 
 template <class Shape>
 struct Tables {
-  Projection<Shape> projection{};
-  Products<Shape> products{};
+  Constants<Shape> constants{};
+  Mlp<Shape> mlp{};
   std::vector<Start<Shape>> starts;         ///< [context, vocabulary]
   std::vector<KeyValue<Shape>> key_values;  ///< the same
 
   Tables(const Model& model, const folded::FoldedWeights<Shape>& folded) {
     const LayerWeights& layer = model.weights.layers[0];
     for (int i = 0; i < Shape::width; ++i) {
-      for (int in = 0; in < Shape::width; ++in) projection.rows[in][i] = layer.attention_output.at(i, in);
+      for (int in = 0; in < Shape::width; ++in)
+        constants.attention_output[in][i] = layer.attention_output.at(i, in);
       for (int unit = 0; unit < Shape::mlp_width; ++unit) {
-        products.hidden[unit].up[i] = layer.mlp_up.at(unit, i);
-        products.hidden[unit].down[i] = layer.mlp_down.at(i, unit);
+        auto& group = mlp.groups[unit / group_size];
+        group.up[i][unit % group_size] = layer.mlp_up.at(unit, i);
+        group.down[unit % group_size][i] = layer.mlp_down.at(i, unit);
       }
     }
+    for (auto& group : constants.head) std::fill_n(group.mask, group_size, -infinity);
     for (int token = 0; token < model.config.vocabulary; ++token) {
-      for (int i = 0; i < Shape::width; ++i) products.head[token][i] = model.weights.head().at(token, i);
+      auto& group = constants.head[token / group_size];
+      group.mask[token % group_size] = 0;
+      for (int i = 0; i < Shape::width; ++i)
+        group.weights[i][token % group_size] = model.weights.head().at(token, i);
     }
     for (int position = 0; position < model.config.context; ++position) {
       for (int token = 0; token < model.config.vocabulary; ++token) {
@@ -71,6 +85,7 @@ struct Tables {
   void add_entry(const folded::TokenTable<Shape>& token, const folded::Images<Shape>& place, int position) {
     Start<Shape>& start = starts.emplace_back();
     KeyValue<Shape>& entry = key_values.emplace_back();
+    std::copy_n(token.own_score[position], Shape::heads, start.own_score);
     const folded::Scales scales = token.scales[position];
     for (int i = 0; i < Shape::width; ++i) {
       const int unit = folded::first_residual_unit<Shape> + i;
