@@ -106,7 +106,8 @@ def test_a_signal_during_convert_leaves_a_whole_file(folder, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_a_script_s_write_takes_effect_after_it(folder, number):
     program = (
-        "import os, pathlib, sys, output_file;"
+        "import os, pathlib, signal, sys, output_file;"
+        f"signal.signal({number:d}, signal.SIG_DFL);"  # under nohup or in the background, it starts ignored
         f"os.fsync = lambda _: os.kill(os.getpid(), {number:d});"
         "output_file.write(pathlib.Path(sys.argv[1]), b'new')"
     )
