@@ -117,8 +117,9 @@ inline const Json::object_t& as_object(const Json& value, std::string_view what)
   return *value.get_ptr<const Json::object_t*>();
 }
 
-/// The entry `key` of `object`, which `what` names.
-inline const Json& entry(const Json& object, const std::string& key, std::string_view what) {
+/// The entry `key` of `object`, which `what` names. With a `const std::string&` key, GCC 13 would warn that
+/// the result may refer to a temporary.
+inline const Json& entry(const Json& object, std::string_view key, std::string_view what) {
   const Json::object_t& entries = as_object(object, what);
   const auto found = entries.find(key);
   if (found == entries.end()) throw ModelError(message(what, " has no ", quote(key)));
@@ -126,9 +127,9 @@ inline const Json& entry(const Json& object, const std::string& key, std::string
 }
 
 /// The same for one that may be absent, which is then null. So is any entry of what is no object.
-inline const Json& field(const Json& object, const std::string& key) {
+inline const Json& field(const Json& object, std::string_view key) {
   static const Json null;
-  return object.contains(key) ? entry(object, key, {}) : null;
+  return object.is_object() && as_object(object, {}).count(key) > 0 ? entry(object, key, {}) : null;
 }
 
 /// The id that a key spells, where a map goes from ids to tokens.
