@@ -149,3 +149,4 @@ endif()
 
 add_subdirectory(fuzz)
 add_subdirectory(package)
+add_subdirectory(released)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = ROOT / "build/bin/microgpt"
 
 
 def run(*words):
@@ -17,7 +18,7 @@ def script(path, *words):
 
 def microgpt(*words):
     """Standard output of a call that must succeed."""
-    result = run(ROOT / "build/bin/microgpt", *words)
+    result = run(PROGRAM, *words)
     assert result.returncode == 0, result.stderr
     return result.stdout
 

@@ -11,9 +11,8 @@ import subprocess
 import sys
 
 import model_file
-from programs import ROOT, microgpt, run
+from programs import PROGRAM, ROOT, microgpt, run
 
-PROGRAM = ROOT / "build/bin/microgpt"
 ENDLESS = [PROGRAM, "generate", "-n", str(10**15)]
 
 

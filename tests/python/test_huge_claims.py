@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from programs import ROOT, assert_failed
+from programs import PROGRAM, ROOT, assert_failed
 
 FIXTURES = ROOT / "tests/fixtures"
 NAMES = (ROOT / "weights/names.safetensors").read_bytes()
@@ -21,7 +21,7 @@ def assert_refused(cause, *words):
         resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
-    command = [ROOT / "build/bin/microgpt", "info", "--driver=cpu", *words]
+    command = [PROGRAM, "info", "--driver=cpu", *words]
     result = subprocess.run(command, capture_output=True, text=True, check=False, preexec_fn=limit)
     assert_failed(result, cause)
 

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from programs import ROOT, assert_failed
+from programs import PROGRAM, ROOT, assert_failed
 
 NAMES = ROOT / "weights/names.safetensors"
 OLD = (ROOT / "tests/fixtures/squared.safetensors").read_bytes()
@@ -25,7 +25,7 @@ def command(request, tmp_path):
     source = tmp_path / "in"
     if request.param == "microgpt convert":
         shutil.copy(NAMES, source)
-        return [ROOT / "build/bin/microgpt", "convert", source]
+        return [PROGRAM, "convert", source]
     if request.param == "convert.py":
         source.write_bytes(pickle.dumps({"wte": [[0.5] * 1000]}))
         return [sys.executable, ROOT / "weights/convert.py", source]
@@ -92,7 +92,7 @@ def test_a_link_to_the_input_does_not_harm_it(command, tmp_path):
 def test_a_signal_during_convert_leaves_a_whole_file(folder, tmp_path):
     floats = 256 * (2 * 27 + 16 + 12 * 8 * 256)
     (tmp_path / "raw").write_bytes(bytes(4 * floats))  # 25 MB, so that the write lasts
-    words = [ROOT / "build/bin/microgpt", "convert", tmp_path / "raw", folder / "out"]
+    words = [PROGRAM, "convert", tmp_path / "raw", folder / "out"]
     with subprocess.Popen([*words, "--raw-order=head-last", "--raw-width=256", "--raw-layers=8"]) as process:
         while os.listdir(folder) == ["out"] and process.poll() is None:
             pass
