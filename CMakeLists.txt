@@ -20,7 +20,8 @@ add_library(microgpt_cuda INTERFACE)
 add_library(microgpt_cuda::microgpt_cuda ALIAS microgpt_cuda)
 target_include_directories(microgpt_cuda INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_features(microgpt_cuda INTERFACE cxx_std_17 cuda_std_17)
+# CMake fails on a CUDA feature in a folder that has not enabled CUDA, if any other folder has.
+target_compile_features(microgpt_cuda INTERFACE cxx_std_17 "$<$<BOOL:$<CUDA_COMPILER_ID>>:cuda_std_17>")
 microgpt_find_json()
 find_package(Threads REQUIRED)
 # The installed package looks for nlohmann/json itself, and does without it.
@@ -31,6 +32,7 @@ set(microgpt_cuda_WEIGHTS_DIR "${PROJECT_SOURCE_DIR}/weights" CACHE INTERNAL "Wh
 if(MICROGPT_BUILD_PROGRAMS)
   include(cmake/toolchain.cmake)
   microgpt_find_cli11()
+  microgpt_find_utf8proc()
   add_subdirectory(examples)
   add_subdirectory(bench)
   if(MICROGPT_BUILD_TESTS)

@@ -65,6 +65,10 @@ int fail(const std::string& cause, int status) {
   return status;
 }
 
+int finish_output() {
+  return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? 0 : fail("cannot write the output", 1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -79,7 +83,8 @@ int main(int argc, char** argv) try {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
-    return app.exit(help);
+    app.exit(help);
+    return finish_output();
   }
 
   std::vector<bench::Row> rows;
@@ -99,7 +104,7 @@ int main(int argc, char** argv) try {
 
   const Json results = run_all(rows);
   if (!path.empty()) write_file(path, results.dump(2) + '\n', std::ios::trunc);
-  return 0;
+  return finish_output();
 } catch (const CLI::ParseError& error) {
   return fail(std::string(error.what()) + "; see microgpt_bench --help", 2);
 } catch (const std::exception& error) {

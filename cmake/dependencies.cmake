@@ -27,6 +27,22 @@ macro(microgpt_find_cli11)
   endif()
 endmacro()
 
+# Debian's has no CMake package. The static library comes first, so that the command runs wherever it is copied.
+macro(microgpt_find_utf8proc)
+  find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
+  find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc)
+  if(TARGET utf8proc)
+    # The project that includes this one has brought its own.
+  elseif(UTF8PROC_INCLUDE_DIR AND UTF8PROC_LIBRARY)
+    add_library(utf8proc UNKNOWN IMPORTED)
+    set_target_properties(utf8proc PROPERTIES IMPORTED_LOCATION "${UTF8PROC_LIBRARY}"
+                                              INTERFACE_INCLUDE_DIRECTORIES "${UTF8PROC_INCLUDE_DIR}")
+  else()
+    set(UTF8PROC_INSTALL OFF CACHE BOOL "Install utf8proc")
+    microgpt_download(utf8proc JuliaStrings/utf8proc v2.9.0)
+  endif()
+endmacro()
+
 # Version 2.13 and version 3 both work.
 macro(microgpt_find_catch2)
   find_package(Catch2 QUIET)

@@ -8,7 +8,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-# The GPUs present that `compiler` supports. With none: code for sm_75, sm_8x and sm_90, and PTX for later GPUs.
+# The GPUs present that `compiler` supports. With none: code for sm_75, sm_8x and sm_90, and PTX for
+# the rest. Jetson Orin, sm_87, runs no code of sm_80 and needs its PTX.
 function(microgpt_choose_architectures result compiler)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE output ERROR_QUIET)
   execute_process(COMMAND "${compiler}" --list-gpu-code OUTPUT_VARIABLE supported ERROR_QUIET)
@@ -22,7 +23,7 @@ function(microgpt_choose_architectures result compiler)
     endif()
   endforeach()
   if(NOT chosen)
-    set(chosen 75-real 80-real 90)
+    set(chosen 75-real 80 90)
   endif()
   set(${result} "${chosen}" CACHE STRING "CUDA architectures")
 endfunction()
@@ -57,7 +58,9 @@ else()
   message(STATUS "Building without CUDA: the programs will have the CPU driver alone")
 endif()
 
+# A switch that lacks a case is always an error, so that a new value of an enum finds the code that must handle it.
+set(host_warnings -Wall -Wextra -Wpedantic -Werror=switch)
 add_compile_options(
-  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic;$<$<BOOL:${MICROGPT_WERROR}>:-Werror>>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:${host_warnings};$<$<BOOL:${MICROGPT_WERROR}>:-Werror>>"
   # Always errors: a host function called from a kernel is only a warning, and yields an empty kernel.
-  "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror=switch>")

@@ -40,8 +40,9 @@ else()
   target_sources(microgpt_drivers PRIVATE common/no_gpu_drivers.cpp)
 endif()
 
-add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/convert.cpp cli/inputs.cpp)
-target_link_libraries(microgpt PRIVATE microgpt_models microgpt_drivers CLI11::CLI11)
+add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/convert.cpp cli/inputs.cpp
+                        cli/texts.cpp cli/notices.cpp cli/output.cpp cli/signals.cpp)
+target_link_libraries(microgpt PRIVATE microgpt_models microgpt_drivers CLI11::CLI11 utf8proc)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
 target_compile_definitions(
   microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}" MICROGPT_INSTALLED_WEIGHTS="${installed_weights}"

@@ -1,4 +1,4 @@
-# What scripts/demo and scripts/test share. They source it.
+# What the scripts share. They source it.
 # shellcheck shell=bash disable=SC2034,SC2119,SC2120
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -32,11 +32,28 @@ install_build_packages() {
   for tool in g++ cmake make git; do
     command -v "$tool" >/dev/null || tools+=("$tool")
   done
-  install_packages "${tools[@]}" nlohmann-json3-dev libcli11-dev catch2 "$@"
+  install_packages "${tools[@]}" nlohmann-json3-dev libcli11-dev libutf8proc-dev catch2 "$@"
 }
 
-# Sets up build/, with any further CMake arguments.
+# Sets up build/, with any further CMake arguments. It turns CUDA on again if scripts/demo has turned it off.
 configure() {
   install_build_packages
-  cmake -S . -B build "$@"
+  cmake -S . -B build -DMICROGPT_USE_CUDA=ON "$@"
+}
+
+# The project's files that match the patterns, with a NUL after each.
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+# Writes the file $1, which includes all the sources that match the patterns after it.
+combine() {
+  cmake -DOUTPUT="$1" -DSOURCES="$(files "${@:2}" | xargs -0 realpath | paste -sd ';')" -P cmake/combine.cmake
+}
+
+# Sets `source_flags` to what CMake would give the tests and the programs, for a compiler that only reads them.
+set_source_flags() {
+  [[ -f build/examples/bundled_model.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON
+  local catch2=2
+  [[ -f /usr/include/catch2/catch.hpp ]] || catch2=3
+  source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/examples "-DMICROGPT_CATCH2_MAJOR=$catch2"
+    '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
 }

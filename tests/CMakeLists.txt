@@ -58,12 +58,15 @@ add_batched_sources(
   io/checkpoint_test.cpp
   io/folder_test.cpp
   io/bad_folder_test.cpp
+  io/saved_folder_test.cpp
   io/any_input_test.cpp
   drivers/cpu_test.cpp
   drivers/cut_test.cpp
   engine_test.cpp
+  engine_misuse_test.cpp
   cli/hugging_face_test.cpp
-  cli/microgpt_test.cpp)
+  cli/microgpt_test.cpp
+  cli/options_test.cpp)
 target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
 add_dependencies(host_tests microgpt microgpt_bench)
@@ -82,6 +85,7 @@ set(kernel_tests
     warp/sampler_test.cu
     warp/softmax_test.cu
     block/matmul_test.cu
+    block/ring_test.cu
     grid/mailbox_test.cu
     ops/attention_test.cu
     ops/large_test.cu

@@ -28,7 +28,10 @@ class InputError(Exception):
 
 
 def read_items(path: Path) -> list[str]:
-    """The file's lines, composed (NFC), without surrounding space and without the blank ones."""
+    """The file's lines, composed (NFC), without byte-order marks, surrounding space or the blank ones.
+
+    The command reads a file alike, in examples/cli/texts.cpp.
+    """
     content = path.read_bytes()
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
@@ -38,7 +41,7 @@ def read_items(path: Path) -> list[str]:
         raise InputError(f"line {line} of {path} is not UTF-8; save the file as UTF-8") from error
     if "\0" in text:
         raise InputError(f"{path} holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
-    lines = unicodedata.normalize("NFC", text).replace("\r", "\n").split("\n")
+    lines = unicodedata.normalize("NFC", text.replace("\ufeff", "")).replace("\r", "\n").split("\n")
     items = [line.strip() for line in lines if line.strip()]
     if not items:
         raise InputError(f"{path} holds no text; give one item a line")

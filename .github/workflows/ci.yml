@@ -25,13 +25,18 @@ jobs:
       - name: Install git and pip
         run: |
           apt-get update -qq
-          apt-get install -qq -y --no-install-recommends ca-certificates git python3-pip
+          apt-get install -qq -y --no-install-recommends bzip2 ca-certificates git python3-pip
 
       # Ubuntu 24.04 does not package it. .ci/run installs all the rest.
       - name: Install PyTorch
         run: >-
           /usr/bin/python3 -m pip install --quiet --no-cache-dir --break-system-packages --ignore-installed
           --index-url https://download.pytorch.org/whl/cpu torch==2.16.0
+
+      # scripts/toolkits gets CUDA 12.4 with it.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
 
       - uses: actions/checkout@v5
         with:

@@ -82,8 +82,8 @@ OperatorTimes measure_as(const LinearShape& shape, bool with_peers) {
 }  // namespace
 
 OperatorTimes measure(const LinearShape& shape, bool with_peers) {
-  return with_type(shape.type,
-                   [&](auto element) { return measure_as<decltype(element)>(shape, with_peers); });
+  return with_element(shape.type,
+                      [&](auto element) { return measure_as<decltype(element)>(shape, with_peers); });
 }
 
 }  // namespace bench

@@ -98,7 +98,7 @@ OperatorTimes measure_as(const NormShape& shape) {
 }  // namespace
 
 OperatorTimes measure(const NormShape& shape) {
-  return with_type(shape.type, [&](auto element) {
+  return with_element(shape.type, [&](auto element) {
     using T = decltype(element);
     return shape.f32_residual ? measure_as<T, float>(shape) : measure_as<T, T>(shape);
   });

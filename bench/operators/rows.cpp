@@ -81,24 +81,25 @@ constexpr Named<SampleShape> samplers[] = {
 
 #ifdef MICROGPT_HAS_CUDA
 
-const char* name_of(Type type) { return type == Type::f32 ? "f32" : type == Type::f16 ? "f16" : "bf16"; }
-
 // The shapes, as operator_peers.py reads them.
 
 Json describe(const NormShape& shape) {
-  return {{"operator", "residual_norm"}, {"kind", shape.kind == NormKind::rms ? "rms" : "layer"},
-          {"type", name_of(shape.type)}, {"residual", name_of(shape.f32_residual ? Type::f32 : shape.type)},
-          {"rows", shape.rows},          {"width", shape.width}};
+  return {{"operator", "residual_norm"},
+          {"kind", shape.kind == NormKind::rms ? "rms" : "layer"},
+          {"type", microgpt::name(shape.type)},
+          {"residual", microgpt::name(shape.f32_residual ? Type::f32 : shape.type)},
+          {"rows", shape.rows},
+          {"width", shape.width}};
 }
 
 Json describe(const LinearShape& shape) {
-  return {{"operator", "linear"}, {"type", name_of(shape.type)},     {"m", shape.m}, {"n", shape.n},
+  return {{"operator", "linear"}, {"type", microgpt::name(shape.type)}, {"m", shape.m}, {"n", shape.n},
           {"k", shape.k},         {"layout", shape.kn ? "kn" : "nk"}};
 }
 
 Json describe(const W4Shape& shape) {
   return {{"operator", "linear_w4"},
-          {"type", name_of(shape.type)},
+          {"type", microgpt::name(shape.type)},
           {"m", shape.m},
           {"n", shape.n},
           {"k", shape.k},
@@ -120,7 +121,7 @@ Json describe(const RopeShape& shape) {
 
 Json describe(const TopKShape& shape) {
   return {{"operator", "softmax_top_k"},
-          {"type", name_of(shape.type)},
+          {"type", microgpt::name(shape.type)},
           {"rows", shape.rows},
           {"vocabulary", shape.vocabulary},
           {"k", shape.k}};

@@ -27,12 +27,6 @@ inline int sets_for(std::size_t input_bytes) {
   return static_cast<int>(std::clamp<std::size_t>(rotation_bytes / input_bytes + 1, checked_set + 1, 1024));
 }
 
-/// Returns `use(T{})` for the element that `type` names.
-template <class Use>
-OperatorTimes with_type(Type type, Use use) {
-  return type == Type::f32 ? use(float{}) : type == Type::f16 ? use(Half{}) : use(BFloat16{});
-}
-
 /// This thread's place in a grid that has a thread for each element.
 __device__ inline std::size_t grid_thread() { return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 

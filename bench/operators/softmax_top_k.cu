@@ -94,7 +94,7 @@ OperatorTimes measure_as(const TopKShape& shape) {
 }  // namespace
 
 OperatorTimes measure(const TopKShape& shape) {
-  return with_type(shape.type, [&](auto element) { return measure_as<decltype(element)>(shape); });
+  return with_element(shape.type, [&](auto element) { return measure_as<decltype(element)>(shape); });
 }
 
 }  // namespace bench

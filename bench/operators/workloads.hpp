@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/core/norm.hpp"
 #include "microgpt_cuda/core/paged_cache.hpp"
 #include "microgpt_cuda/core/sampling.hpp"
 
 namespace bench {
 
-enum class Type { f32, f16, bf16 };
+using Type = microgpt::ElementType;
 
 /// Both outputs are written. LayerNorm has a bias.
 struct NormShape {

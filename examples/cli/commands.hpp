@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,9 @@ struct Arguments {
   std::string kernel = "auto";
   int streams = 0;
   microgpt::Placement placement;
+
+  std::string command;
+  std::set<std::string> given;  ///< the options, by their long names
 };
 
 // inputs.cpp
@@ -47,13 +51,13 @@ struct Arguments {
 microgpt::Model read_model(const Arguments& arguments);
 microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
 
-// A file's text is kept exactly, except for microGPT, which gets no line ends or space around a text.
+// texts.cpp. A file's text is kept exactly, except for microGPT, which reads it as its trainer does.
 
-using IdsOf = std::vector<int> (microgpt::Prompt::*)(const microgpt::Model&) const;
+enum class Length { within_context, any };
 
 /// The prompt's ids. What the model refuses is a wrong call if it was typed, and a failure if a file held it.
 std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& model,
-                             IdsOf ids_of = &microgpt::Prompt::ids);
+                             Length length = Length::within_context);
 
 /// The file as one text to score, in windows of the context.
 std::vector<microgpt::Prompt> read_windows(const std::string& path, const microgpt::Model& model);
@@ -62,9 +66,22 @@ std::vector<microgpt::Prompt> read_windows(const std::string& path, const microg
 void read_lines(const std::string& path, const microgpt::Model& model,
                 const std::function<void(const std::string&)>& use);
 
+// notices.cpp
+
+/// One of the library's messages, with the command's flags where it names the library's options.
+std::string with_flags(std::string text);
+
 /// What the loader guessed, in one line.
 std::string assumptions(const microgpt::Model& model);
-void report_assumptions(const microgpt::Model& model);
+
+/// Tells standard error of the options that have no effect.
+void report_unused(const Arguments& arguments);
+
+/// The same, and what the loader guessed.
+void report_notices(const Arguments& arguments, const microgpt::Model& model);
+
+/// Returns a text's `ids`. The first time that they start with the tokenizer's start token twice, it says so.
+std::vector<int> noting_doubled_start(std::vector<int> ids, const microgpt::Model& model);
 
 // The commands.
 

@@ -41,7 +41,7 @@ void convert(const Arguments& arguments) {
     const HeldSignals held;
     programs::save_model(model, path);
   }
-  report_assumptions(model);
+  report_notices(arguments, model);
 }
 
 }  // namespace cli

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include <csignal>
+#include <algorithm>
 #include <cstdio>
 #include <iomanip>
 #include <iostream>
@@ -9,20 +9,11 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/signals.hpp"
 #include "common/timing.hpp"
 
 namespace cli {
 namespace {
-
-volatile std::sig_atomic_t interrupted = 0;
-
-/// The first Ctrl-C ends the output after a whole line. A second ends the program at once.
-void catch_interrupts() {
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
-  sigaction(SIGINT, &action, nullptr);
-}
 
 /// A count on standard error, where that is a terminal and the samples are going elsewhere.
 class Progress {
@@ -46,7 +37,7 @@ class Progress {
   }
 
  private:
-  bool wanted_ = isatty(STDERR_FILENO) != 0 && isatty(STDOUT_FILENO) == 0;
+  bool wanted_ = isatty(STDERR_FILENO) != 0 && !output_is_terminal();
   programs::Stopwatch stopwatch_;
   std::uint64_t total_;
   std::uint64_t done_ = 0;
@@ -85,8 +76,9 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
 microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model& model) {
   if (!arguments.lines) return read_prompt(arguments, model);
   std::vector<microgpt::Prompt> each;
-  read_lines(*arguments.lines, model,
-             [&](const microgpt::Prompt& line) { each.emplace_back(line.ids(model)); });
+  read_lines(*arguments.lines, model, [&](const std::string& line) {
+    each.emplace_back(noting_doubled_start(microgpt::Prompt(line).ids(model), model));
+  });
   return each;
 }
 
@@ -95,7 +87,12 @@ struct Report {
   programs::Stopwatch stopwatch;
   std::uint64_t tokens = 0;
   std::string of_one_sample;
+  bool broke_a_line = false;
 };
+
+bool has_line_end(const std::string& text) {
+  return std::any_of(text.begin(), text.end(), [](char byte) { return byte == '\n' || byte == '\r'; });
+}
 
 const char* explain(microgpt::Finish finish) {
   switch (finish) {
@@ -107,9 +104,10 @@ const char* explain(microgpt::Finish finish) {
       return "stopped at the token limit (--max-tokens)";
     case microgpt::Finish::context:
       return "stopped at the end of the context";
-    default:
-      return "cancelled";
+    case microgpt::Finish::cancelled:
+      break;
   }
+  return "cancelled";
 }
 
 /// Writes the text of one sample as it is made.
@@ -120,9 +118,10 @@ void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const
     if (report.tokens++ == 0) first_token = report.stopwatch.seconds();
     if (!json) print(token.text);
     flush();
-    return interrupted == 0;
+    return !interrupted();
   });
   print(json ? to_json(samples.at(0)) + "\n" : "\n");
+  report.broke_a_line = !json && !output_is_terminal() && has_line_end(samples.at(0).text);
   report.of_one_sample =
       microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
                                 " ms, ", explain(samples.at(0).finish));
@@ -131,12 +130,16 @@ void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const
 void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
                 bool json, Report& report) {
   Progress progress(options.samples);
+  const bool samples_are_slow = !engine.model().tokenizer.is_characters();
+  std::string line;
   engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
     report.tokens += sample.drawn();
-    json ? print(to_json(sample)) : print(sample.text);
-    print("\n");
+    json ? line = to_json(sample) : line = sample.text;
+    report.broke_a_line = report.broke_a_line || (!json && has_line_end(line));
+    print(line += '\n');
+    if (samples_are_slow) flush();
     progress.count_one();
-    return interrupted == 0;
+    return !interrupted();
   });
 }
 
@@ -148,11 +151,11 @@ void generate(const Arguments& arguments) {
   const microgpt::Prompts prompts = read_prompts(arguments, model);
   if (prompts.one_each) options.samples = prompts.list.size();
   microgpt::Engine engine = make_engine(arguments, std::move(model));
-  report_assumptions(engine.model());
+  report_notices(arguments, engine.model());
   if (engine.model().tokenizer.size() == 0 && !arguments.json)
     std::cerr << "the model has no tokenizer, so its samples have no text; --json gives their ids\n";
 
-  catch_interrupts();
+  set_last_words(microgpt::detail::message("seed ", options.sampling.seed, ", interrupted\n"));
   Report report;
   try {
     (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json, report);
@@ -162,10 +165,12 @@ void generate(const Arguments& arguments) {
   }
   const double rate = programs::Timing{report.tokens, report.stopwatch.seconds()}.rate();
 
+  if (report.broke_a_line)
+    std::cerr
+        << "a sample holds a newline, so it takes several lines; --json gives one line for each sample\n";
   std::cerr << describe(engine.info()) << "\nseed " << options.sampling.seed << ", " << report.tokens
             << " tokens, " << std::fixed << std::setprecision(rate < 100 ? 1 : 0) << rate << " tok/s"
             << report.of_one_sample << '\n';
-  if (interrupted != 0) std::raise(SIGINT);  // so that a calling shell stops too
 }
 
 }  // namespace cli

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
+#include <iterator>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -19,23 +20,21 @@ using microgpt::detail::message;
 
 /// A JSON array, with each number as the shortest text that reads back the same.
 template <class Number>
-void print_array(const Number* numbers, std::size_t count) {
-  constexpr std::size_t most_characters = 24;  // of a number and its comma
-  std::string text(count * most_characters + 2, '[');
-  char* end = text.data() + 1;
+std::string json_array(const Number* numbers, std::size_t count) {
+  std::string text = "[";
   for (std::size_t i = 0; i < count; ++i) {
-    if (i > 0) end = std::copy_n(", ", 2, end);
-    end = std::to_chars(end, end + most_characters - 2, numbers[i]).ptr;
+    char digits[24];
+    text.append(i > 0 ? ", " : "").append(digits, std::to_chars(digits, std::end(digits), numbers[i]).ptr);
   }
-  *end++ = ']';
-  print({text.data(), static_cast<std::size_t>(end - text.data())});
+  text += ']';
+  return text;
 }
 
 std::string describe_options(const microgpt::Config& config) {
   std::string text = name(config.activation);
   const auto add = [&](bool present, const std::string& option) { text += present ? ", " + option : ""; };
   add(config.gated_mlp, "a gated MLP");
-  add(true, config.norm == microgpt::NormKind::layer ? "LayerNorm" : "RMSNorm");
+  add(true, microgpt::detail::centres(config.norm) ? "LayerNorm" : "RMSNorm");
   add(config.embedding_norm, "a norm after the embedding");
   add(config.final_norm, "a final norm");
   add(true, config.rotary ? message("RoPE with theta ", config.rotary->theta) : "learned positions");
@@ -90,17 +89,18 @@ std::int64_t weight_bytes(const microgpt::Model& model) {
 }
 
 /// Text needs only a folder's tokenizer, so the folder need have no weights, nor a model that we can run.
-std::vector<int> ids_of_prompt(const Arguments& arguments) {
-  microgpt::Model model;
+/// This is a model with nothing else, where that will do.
+std::optional<microgpt::Model> tokenizer_alone(const Arguments& arguments) {
   std::error_code unknown;
-  if (arguments.model && !arguments.prompt_ids && std::filesystem::is_directory(*arguments.model, unknown))
-    model.tokenizer = programs::load_tokenizer(*arguments.model);
-  if (model.tokenizer.size() == 0)
-    return read_prompt(arguments, read_model(arguments), &microgpt::Prompt::opening_ids);
+  if (!arguments.model || arguments.prompt_ids || !std::filesystem::is_directory(*arguments.model, unknown))
+    return std::nullopt;
+  microgpt::Model model;
+  model.tokenizer = programs::load_tokenizer(*arguments.model);
+  if (model.tokenizer.size() == 0) return std::nullopt;
+  model.assumptions = model.tokenizer.assumptions();
   model.config.vocabulary = model.tokenizer.size();
   model.config.start_token = -1;  // which only config.json knows, and only an empty prompt needs
-  const std::vector<int> ids = read_prompt(arguments, model, &microgpt::Prompt::opening_ids);
-  return ids.empty() ? microgpt::Prompt().opening_ids(read_model(arguments)) : ids;
+  return model;
 }
 
 }  // namespace
@@ -109,29 +109,29 @@ void logits(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
   const std::vector<int> ids = read_prompt(arguments, model);
   microgpt::Engine engine = make_engine(arguments, std::move(model));
-  const microgpt::Matrix logits = engine.logits(ids);
-  for (int position = 0; position < logits.rows; ++position) {
-    if (std::all_of(logits.row(position), logits.row(position + 1), [](float x) { return std::isfinite(x); }))
-      continue;
-    throw microgpt::NumericError(message("the logits at position ", position, " are not finite; ",
-                                         microgpt::detail::overflow_remedy(engine.model().config)));
-  }
-
-  for (int position = 0; position < logits.rows; ++position) {
-    print(position == 0 ? "[" : ",\n ");
-    print_array(logits.row(position), logits.columns);
-  }
-  print("]\n");
+  const microgpt::Config& config = engine.model().config;
+  engine.logits(ids, [&](int position, const float* row) {
+    if (!std::all_of(row, row + config.vocabulary, [](float x) { return std::isfinite(x); })) {
+      throw microgpt::NumericError(message("the logits at position ", position, " are not finite; ",
+                                           microgpt::detail::overflow_remedy(config)));
+    }
+    const bool last = position + 1 == static_cast<int>(ids.size());
+    print((position == 0 ? "[" : " ") + json_array(row, config.vocabulary) + (last ? "]\n" : ",\n"));
+    return true;
+  });
   flush();
-  report_assumptions(engine.model());
+  report_notices(arguments, engine.model());
   std::cerr << describe(engine.info()) << '\n';
 }
 
 void tokenize(const Arguments& arguments) {
-  const std::vector<int> ids = ids_of_prompt(arguments);
-  print_array(ids.data(), ids.size());
-  print("\n");
+  std::optional<microgpt::Model> partial = tokenizer_alone(arguments);
+  const microgpt::Model model = partial ? std::move(*partial) : read_model(arguments);
+  std::vector<int> ids = read_prompt(arguments, model, Length::any);
+  if (ids.empty() && partial) ids = microgpt::Prompt().opening_ids(read_model(arguments));
+  print(json_array(ids.data(), ids.size()) + '\n');
   flush();
+  report_notices(arguments, model);
 }
 
 void info(const Arguments& arguments) {
@@ -169,6 +169,7 @@ void info(const Arguments& arguments) {
   line("GPU:         ", engine.info().gpu.empty() ? unused : engine.info().gpu);
   line("runs on:     ", describe(engine.info()));
   flush();
+  report_unused(arguments);
 }
 
 }  // namespace cli

@@ -4,10 +4,12 @@
 #include <csignal>
 #include <iostream>
 #include <limits>
+#include <sstream>
 #include <type_traits>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/signals.hpp"
 
 namespace {
 
@@ -163,8 +165,39 @@ void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   command.add_flag("--json", arguments.json, "Write each sample as a line of JSON");
 }
 
+/// The words after the program's name, last first, as CLI11 takes them. It would give `--prompt=` the next
+/// word as its value, so an empty value becomes a word of its own.
+std::vector<std::string> words_for(const CLI::App& app, int argc, char** argv) {
+  const auto takes_value = [&](const std::string& name) {
+    const auto commands = app.get_subcommands([&](const CLI::App* command) {
+      const CLI::Option* option = name[0] == '-' ? command->get_option_no_throw(name) : nullptr;
+      return option != nullptr && option->get_items_expected_min() > 0;
+    });
+    return !commands.empty();
+  };
+  std::vector<std::string> words;
+  bool is_value = false;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    const std::string name = word.substr(0, word.find('='));
+    const bool is_option = !is_value && takes_value(name);
+    is_value = is_option && word == name;
+    const bool has_empty_value = is_option && word == name + "=";
+    words.push_back(has_empty_value ? name : word);
+    if (has_empty_value) words.emplace_back();
+  }
+  return {words.rbegin(), words.rend()};
+}
+
+void run_command(const CLI::App& command, void (*run)(const cli::Arguments&), cli::Arguments& arguments) {
+  arguments.command = command.get_name();
+  for (const CLI::Option* option : command.parse_order()) arguments.given.insert(option->get_name());
+  if (run != cli::convert) cli::watch_signals();  // that one holds them back while it writes
+  run(arguments);
+}
+
 int fail(const std::string& cause, int status) {
-  std::cerr << "microgpt: " << microgpt::detail::printable(cause) << '\n';
+  std::cerr << "microgpt: " << microgpt::detail::printable(cli::with_flags(cause)) << '\n';
   return status;
 }
 
@@ -178,7 +211,8 @@ int main(int argc, char** argv) try {
   app.require_subcommand(0, 1);
   const auto add_command = [&](const char* name, const char* help,
                                void (*run)(const cli::Arguments&)) -> CLI::App& {
-    CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
+    CLI::App& command = *app.add_subcommand(name, help);
+    command.callback([&command, run, &arguments] { run_command(command, run, arguments); });
     add_model_options(command, arguments);
     if (run != cli::convert && run != cli::tokenize) add_execution_options(command, arguments);
     return command;
@@ -206,9 +240,14 @@ int main(int argc, char** argv) try {
   convert.add_option("OUT", arguments.output, "The .safetensors file to write")->required();
 
   try {
-    app.parse(argc, argv);
+    app.parse(words_for(app, argc, argv));
+    cli::end_if_interrupted();
   } catch (const CLI::Success& help) {
-    return app.exit(help);
+    std::ostringstream text;
+    app.exit(help, text);
+    cli::print(text.str());
+    cli::flush();
+    return 0;
   } catch (const CLI::ParseError& error) {
     const auto named = app.get_subcommands();
     const std::string command = named.empty() ? "" : named[0]->get_name() + " ";
@@ -218,6 +257,7 @@ int main(int argc, char** argv) try {
              ? fail("name a command, such as generate; see microgpt --help", wrong_call)
              : 0;
 } catch (const cli::OutputClosed&) {
+  cli::end_if_interrupted();
   return 0;
 } catch (const microgpt::ArgumentError& error) {
   return fail(error.what(), wrong_call);

@@ -1,26 +1,23 @@
-// Standard output, where a failed write, such as to a full disk, is an error.
+// Standard output. A failed write, such as to a full disk, is an error, and a signal cuts no line.
 #pragma once
 
-#include <cerrno>
-#include <cstdio>
 #include <string_view>
-
-#include "microgpt_cuda/io/file.hpp"
 
 namespace cli {
 
 /// The reader has gone, as `head` does once it has enough. That ends a command, and is no failure.
 struct OutputClosed {};
 
-inline void require_written(bool written) {
-  if (!written && errno == EPIPE) throw OutputClosed{};
-  if (!written) throw microgpt::Error("cannot write the output: " + microgpt::detail::system_reason());
-}
+bool output_is_terminal();
 
-inline void print(std::string_view text) {
-  require_written(std::fwrite(text.data(), 1, text.size(), stdout) == text.size());
-}
+/// Writes all of `text` or none. A terminal gets its control characters spelled out, but for newlines and
+/// tabs.
+void print(std::string_view text);
 
-inline void flush() { require_written(std::fflush(stdout) == 0); }
+void flush();
+
+/// From any thread, before the program ends: ends the line, writes what waits, and holds up every later
+/// `print`. It gives up on a reader that takes nothing.
+void close_output();
 
 }  // namespace cli

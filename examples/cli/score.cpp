@@ -22,7 +22,7 @@ Texts read_texts(const Arguments& arguments, const microgpt::Model& model) {
   if (arguments.whole) return {{}, read_windows(path, model)};
   Texts texts;
   read_lines(path, model, [&](const std::string& line) {
-    texts.ids.emplace_back(microgpt::Prompt(line).scored_ids(model));
+    texts.ids.emplace_back(noting_doubled_start(microgpt::Prompt(line).scored_ids(model), model));
     texts.lines.push_back(line);
   });
   return texts;
@@ -62,13 +62,14 @@ void score(const Arguments& arguments) {
               .dump() +
           "\n");
   } else {
-    print(count_of(scores.size(), arguments.whole ? "window" : "line") + ", " + count_of(tokens, "token"));
-    print(tokens == 0 ? ", since a text's first token is not scored\n"
-                      : message(", ", std::fixed, std::setprecision(4), nll, " nats a token, perplexity ",
-                                std::exp(nll), '\n'));
+    const std::string outcome = tokens == 0 ? "since a text's first token is not scored"
+                                            : message(std::fixed, std::setprecision(4), nll,
+                                                      " nats a token, perplexity ", std::exp(nll));
+    print(message(count_of(scores.size(), arguments.whole ? "window" : "line"), ", ",
+                  count_of(tokens, "token"), ", ", outcome, '\n'));
   }
   flush();
-  report_assumptions(engine.model());
+  report_notices(arguments, engine.model());
   std::cerr << describe(engine.info()) << '\n';
 }
 

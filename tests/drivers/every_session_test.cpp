@@ -70,3 +70,33 @@ TEST_CASE("a session draws the tokens that generate does") {
       CHECK(session.step(options.sampling, options.first_sample, options.repetition_penalty) == token);
   });
 }
+
+TEST_CASE("a session outlives its engine, on every driver") {
+  for (const Model& model : {test::fixture("names").model, test::folder_fixture("llama").model}) {
+    test::on_every_driver(model, [](Engine& engine) {
+      const std::vector<int> prompt{1, 5};
+      const int expected = engine.generate(prompt, {1, 0, 1, {0}}).at(0).tokens.at(0);
+      Session session = Engine(std::move(engine)).session(4);
+      session.feed(prompt);
+      CHECK(session.step({0}) == expected);
+    });
+  }
+}
+
+TEST_CASE("streamed logits are the rows of the whole, until the callback has had enough") {
+  for (const Model& model : {test::fixture("names").model, test::folder_fixture("llama").model}) {
+    test::on_every_driver(model, [&](Engine& engine) {
+      const std::vector<int> ids(std::min(model.config.context, test::effort(4, 40)), 5);
+      std::vector<float> rows;
+      engine.logits(ids, [&](int position, const float* row) {
+        CHECK(rows.size() == static_cast<std::size_t>(position) * model.config.vocabulary);
+        rows.insert(rows.end(), row, row + model.config.vocabulary);
+        return true;
+      });
+      CHECK(rows == engine.logits(ids).values);
+      int calls = 0;
+      engine.logits(ids, [&](int /*position*/, const float* /*row*/) { return ++calls < 2; });
+      CHECK(calls == 2);
+    });
+  }
+}

@@ -183,7 +183,18 @@ TEST_CASE("threads can share a model and a GPU, each with an engine of its own")
   for (auto& thread : threads) CHECK(thread.get() == 0);
 }
 
-#if !MICROGPT_REAL_GPU  // where other_architecture.cu does this
+#if !MICROGPT_REAL_GPU
+TEST_CASE("memory that CUDA does not call free is used if it can be allocated") {
+  for (const Case& each : every_case()) {
+    CAPTURE(each.driver.name);
+    const std::vector<int> expected = sample(each);
+    simt::faults.none_free = true;
+    CHECK(sample(each) == expected);
+    simt::faults = {};
+  }
+}
+
+// On a GPU, other_architecture.cu does this.
 TEST_CASE("no driver can be made without code for the GPU, and each says how to rebuild") {
   const std::vector<Case> cases = every_case();
   const std::size_t before = free_memory();

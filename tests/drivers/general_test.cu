@@ -27,17 +27,22 @@ std::vector<int> random_ids(int count, int vocabulary) {
   return ids;
 }
 
+/// The input and the weights start `offset` elements into their allocations.
 template <class T>
-void check_blas(general::Blas& blas, general::Fused fused) {
+void check_blas(general::Blas& blas, general::Fused fused, int offset) {
   constexpr int tokens = 24, inputs = 64, outputs = 40;
   const auto x = test::random_elements<T>(tokens * inputs, 1);
   const auto weights = test::random_elements<T>(outputs * inputs, 2, 0.125F);
   const auto bias = test::random_elements<T>(outputs, 3);
-  const Buffer<T> input = upload(x), matrix = upload(weights), offsets = upload(bias);
+  const auto upload_at_offset = [&](std::vector<T> values) {
+    values.insert(values.begin(), offset, from_float<T>(NAN));
+    return upload(values);
+  };
+  const Buffer<T> input = upload_at_offset(x), matrix = upload_at_offset(weights), offsets = upload(bias);
   const Buffer<T> out = upload(std::vector<T>(tokens * outputs, from_float<T>(NAN)));
   REQUIRE(blas.multiply(
-      MatrixView<T>{out.data(), tokens, outputs}, MatrixView<const T>{input.data(), tokens, inputs},
-      general::Product<T>{{matrix.data(), outputs, inputs}, offsets.data()}, fused, nullptr));
+      MatrixView<T>{out.data(), tokens, outputs}, MatrixView<const T>{input.data() + offset, tokens, inputs},
+      general::Product<T>{{matrix.data() + offset, outputs, inputs}, offsets.data()}, fused, nullptr));
 
   auto expected = test::projected(test::widened(x), test::widened(weights), inputs, test::widened(bias));
   for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -96,10 +101,32 @@ TEST_CASE("a long prompt and the steps after it match the CPU, in each type") {
 
   const Matrix expected = Engine{model, cpu_driver}.logits(ids);
   test::check_close(engine.logits(ids).values, expected.values, tolerance);
+  std::vector<float> streamed;
+  engine.logits(ids, [&](int /*position*/, const float* row) {
+    streamed.insert(streamed.end(), row, row + config.vocabulary);
+    return true;
+  });
+  test::check_close(streamed, expected.values, tolerance);
   for (int step = 0; step < steps; ++step) {
     const float* row = expected.row(length - 1 + step);
     CHECK(row[drawn[step]] >= *std::max_element(row, row + config.vocabulary) - 2 * tolerance);
   }
+}
+
+TEST_CASE("a batch hands over a sample that is complete while the others go on") {
+  const Model model = programs::random_large_model(programs::gpt2_config(1, 16, 1, 8, 27), 1);
+  detail::Request request;
+  request.prompt_ids = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+  request.prompt_starts = {0, 8, 9};  // the first fills the context, and so gets one token
+  request.max_tokens = request.context = 8;
+  request.end_token = -1;
+  request.samples = 2;
+  bool early = false;
+  programs::driver_named("graph")(model, {})->generate(request, [&](const detail::Job& job) {
+    early = early || (job.row(0)[0] >= 0 && job.row(1)[7] == Driver::not_drawn_yet);
+    return Driver::Next::tokens;
+  });
+  CHECK(early);
 }
 
 TEST_CASE("logits can go to rows of any stride and alignment") {
@@ -117,7 +144,7 @@ TEST_CASE("logits can go to rows of any stride and alignment") {
 }
 
 TEST_CASE("weights or a cache that the GPU has no room for are refused, with the remedy") {
-  // No weight is read before the room is checked, so these need hold nothing. An Engine would read them all.
+  // No weight is read before all have room, so these need hold nothing. An Engine would read them all.
   Model huge;
   huge.config = programs::llama_config(2000, 8192, 64, 8, 8192, 16, 16);
   huge.weights.layers.resize(2000);
@@ -136,21 +163,32 @@ TEST_CASE("weights or a cache that the GPU has no room for are refused, with the
 
 TEST_CASE("cuBLASLt opens on a GPU, even after a failure, and multiplies in each type") {
   general::Blas blas;
-  CHECK_FALSE(blas.missing());
+  CHECK(std::string(blas.notice()).empty());
   if (!MICROGPT_REAL_GPU) {
     CHECK_FALSE(blas.open());
-    CHECK(blas.missing());
+    test::check_message(blas.notice(), {"slow", "without cuBLASLt"});
     return;
   }
   // A capture forbids allocation, as a full GPU does for a time.
   CHECK_THROWS_AS(capture([&](cudaStream_t /*stream*/) { blas.open(); }), DeviceError);
   cudaGetLastError();  // that the capture was spoiled
   REQUIRE(blas.open());
-  CHECK_FALSE(blas.missing());
+  CHECK(std::string(blas.notice()).empty());
   for (const general::Fused fused : {general::Fused::nothing, general::Fused::gelu_tanh}) {
-    CAPTURE(fused);
-    check_blas<float>(blas, fused);
-    check_blas<Half>(blas, fused);
-    check_blas<BFloat16>(blas, fused);
+    for (const int offset : {0, 64, 8, 2}) {
+      CAPTURE(fused, offset);
+      check_blas<float>(blas, fused, offset);
+      check_blas<Half>(blas, fused, offset);
+      check_blas<BFloat16>(blas, fused, offset);
+    }
   }
+  CHECK(std::string(blas.notice()).empty());
+
+  // It has no kernel from one 16-bit type to the other.
+  const Buffer<Half> in(64 * 64);
+  const Buffer<BFloat16> out(64 * 64);
+  const MatrixView<const Half> square{in.data(), 64, 64};
+  CHECK_FALSE(blas.multiply(MatrixView<BFloat16>{out.data(), 64, 64}, square, general::Product<Half>{square},
+                            general::Fused::nothing, nullptr));
+  test::check_message(blas.notice(), {"slow", "cuBLASLt has no kernel"});
 }

@@ -19,6 +19,7 @@ struct Relay {
   int slow_block = -1;
   int silent_block = -1;
   long long patience = 100'000'000'000;
+  long long delay = 20'000;  // of the slow block
 };
 
 struct Tally {
@@ -55,10 +56,6 @@ __device__ int collect_round(const grid::Mailbox<T>& mailbox, int size, unsigned
   return seen;
 }
 
-__device__ void spin(long long cycles) {
-  for (const long long start = clock64(); clock64() - start < cycles;) continue;
-}
-
 /// In each round every block posts to one of two mailboxes in turn, and collects what all have posted. With a
 /// release and an acquire, it also hands over an ordinary store.
 template <class T>
@@ -72,7 +69,7 @@ __global__ void relay_kernel(grid::Mailbox<T> even, grid::Mailbox<T> odd, unsign
   for (unsigned round = 1; round <= static_cast<unsigned>(relay.rounds); ++round) {
     const grid::Mailbox<T>& mailbox = round % 2 == 0 ? even : odd;
     const bool ordered = round % 8 < 2;
-    if (me == relay.slow_block && round % 7 == 0) spin(20'000);
+    if (me == relay.slow_block && round % 7 == 0) detail::spin(relay.delay);
     if (ordered && block::thread() == threads - 1) plain[round % 2 * blocks + me] = round;
     __syncthreads();
     if (ordered) __threadfence();
@@ -119,3 +116,14 @@ TEMPLATE_TEST_CASE("every block gets every value of every round, whichever block
 TEST_CASE("a wait for a block that never posts gives up, and so do all later waits") {
   CHECK(run_relay<int>(3, {test::effort(20, 100'000), -1, 1, 200'000}).failed >= 3);
 }
+
+#if !MICROGPT_REAL_GPU  // which cannot be made to preempt a thread
+TEST_CASE("a clock that jumps neither ends a wait early nor keeps one from ending") {
+  simt::faults.clock_jump = GENERATE(1LL << 40, -(1LL << 40), 3'000'000'000, -1'000'000);
+  const Tally late = run_relay<int>(3, {7, 1, -1, 1'000'000, 300'000});
+  const Tally silent = run_relay<int>(3, {1, -1, 1, 200'000});
+  simt::faults = {};
+  CHECK((late.failed == 0 && late.wrong == 0));
+  CHECK(silent.failed >= 3);
+}
+#endif

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "microgpt_cuda/io/load.hpp"
@@ -48,10 +50,45 @@ TEST_CASE("a folder that lacks a file says which") {
   check_refused(folder, {"snapshots/"});
 }
 
+TEST_CASE("a folder with only an adapter or a GGUF file says so, with or without a config.json") {
+  const Folder folder("gpt2");
+  std::filesystem::remove(folder.path("model.safetensors"));
+  if (GENERATE(false, true)) std::filesystem::remove(folder.path("config.json"));
+  folder.write("tiny-Q8_0.gguf", "GGUF");
+  check_refused(folder, {"'tiny-Q8_0.gguf' is a GGUF file"});
+  folder.write("adapter_config.json", "{}");
+  folder.write("adapter_model.safetensors", "");
+  check_refused(folder, {"an adapter (adapter_config.json, adapter_model.safetensors)", "merge_and_unload"});
+}
+
+TEST_CASE("a folder that may not be read says so, and not that it lacks a file") {
+  const Folder folder("gpt2");
+  const auto message_of = [](auto action) -> std::string {
+    try {
+      return action(), "nothing was thrown";
+    } catch (const ModelError& error) {
+      return error.what();
+    }
+  };
+  std::filesystem::permissions(folder.path(), std::filesystem::perms::none);
+  const uid_t user = geteuid();
+  constexpr uid_t nobody = 65534;
+  REQUIRE(seteuid(user == 0 ? nobody : user) == 0);  // root may read anything
+  const std::string messages[] = {message_of([&] { folder.load(); }),
+                                  message_of([&] { load(folder.path("model.safetensors")); }),
+                                  message_of([&] { load_tokenizer(folder.path()); }),
+                                  message_of([&] { load_tokenizer(folder.path("inner")); })};
+  REQUIRE(seteuid(user) == 0);
+  std::filesystem::permissions(folder.path(), std::filesystem::perms::owner_all);
+  for (const std::string& text : messages) test::check_message(text, {"Permission denied"});
+}
+
 TEST_CASE("a path that is not there gets the command that downloads it, if it could be a hub's name") {
   for (const std::string name : {"openai-community/gpt2", "meta-llama/Llama-3.2-1B"})
-    test::check_throws<ModelError>([&] { load(name); },
-                                   {"No such file", "hf download " + name, "--local-dir " + name});
+    test::check_throws<ModelError>(
+        [&] { load(name); },
+        {"No such file",
+         "hf download " + name + " '*.json' merges.txt 'model*.safetensors' --local-dir " + name});
   for (const char* name : {"", "absent", "./absent", "/absent", "a/b/c", "out/names.json", "my models/gpt2"})
     CHECK_THROWS_WITH(load(name),
                       detail::message("cannot open '", name, "': No such file or directory; check the path"));
@@ -134,6 +171,16 @@ TEST_CASE("a setting that no model can have is refused by name") {
 TEST_CASE("a folder's tensor that is wrong, missing or extra is named") {
   const std::string norm = "model.norm.weight";
   check_setting("gpt2_erf", {{"n_layer", 1000000}}, {"'h.2.ln_1.weight' is missing"});
+  check_tensors(
+      [&](auto& tensors) {
+        tensors["model.tok.weight"] = tensors.extract("model.embed_tokens.weight").mapped();
+      },
+      {"'embed_tokens.weight' is missing", "the weights have 'model.layers.0.", " more"});
+  check_tensors([&](auto& tensors) { tensors["final.weight"] = tensors.extract(norm).mapped(); },
+                {"'norm.weight' is missing", "the weights have 'final.weight';"});
+  const Folder one_layer_short("gpt2_erf");
+  one_layer_short.edit_tensors([](auto& tensors) { tensors.erase("transformer.h.0.ln_2.bias"); });
+  check_refused(one_layer_short, {"'h.0.ln_2.bias' is missing"});
   check_setting("gpt2_erf", {{"n_layer", 1}}, {"'transformer.h.1.attn.c_attn.bias' has no place"});
   check_setting("gpt2_erf", {{"n_inner", nullptr}},
                 {"'transformer.h.0.mlp.c_fc.weight'", "[15, 22]", "[15, 60]"});

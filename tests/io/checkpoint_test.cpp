@@ -80,6 +80,78 @@ TEST_CASE("the tensors and the vocabulary are found in any wrapper") {
   }
 }
 
+TEST_CASE("tensors load under the prefixes of training wrappers, in any order") {
+  const Names names;
+  for (const std::string prefix : {"module.", "_orig_mod.module.", "module._orig_mod.", "model.module."}) {
+    CAPTURE(prefix);
+    detail::NamedMatrices matrices;
+    for (const auto& [name, matrix] : detail::name_weights(names.model.config, names.model.weights))
+      matrices[prefix + name] = matrix;
+    names.check_loads(detail::write_safetensors({}, matrices));
+  }
+}
+
+TEST_CASE("tensors that are grouped by part load where only one reading is possible") {
+  const Names names;
+  const Json& all = names.tensors;
+  const auto group = [&](const std::string& from, const std::vector<std::string>& parts,
+                         const std::string& to) {
+    Json object;
+    for (const std::string& part : parts) object[to + part] = all.at(from + part);
+    return object;
+  };
+  const Json embeddings = group("", {"wte", "wpe"}, "");
+  const Json head = group("", {"lm_head"}, "");
+  const auto attention = [&](const char* to) { return group("layer0.attn_w", {"q", "k", "v", "o"}, to); };
+  const auto mlp = [&](const char* to) { return group("layer0.mlp_fc", {"1", "2"}, to); };
+  const Json siblings{{"embeddings", embeddings},
+                      {"attention", attention("attn_w")},
+                      {"mlp", mlp("mlp_fc")},
+                      {"output", head}};
+  const Json layer{{"attn", attention("W")}, {"mlp", mlp("fc")}};
+  const auto with = [](Json file, const Json& more) {
+    file.update(more);
+    return file;
+  };
+  for (const Json& file : std::vector<Json>{
+           siblings,
+           {{"weights", siblings}, {"config", {{"n_head", 4}}}, {"optimizer", {{"m", siblings}}}},
+           with(siblings,
+                {{"attention", attention("")}, {"mlp", mlp("fc")}, {"losses", {1, 2}}, {"adam", siblings}}),
+           {{"embeddings", embeddings}, {"block", layer}, {"lm_head", {{"weight", all.at("lm_head")}}}},
+           {{"model", with(with(embeddings, head), {{"layers", Json::array({layer})}})}},
+           with(with(embeddings, head), with(attention("attn_w"), mlp("mlp_fc")))}) {
+    CAPTURE(file.begin().key(), file.size());
+    names.check_loads(file.dump());
+  }
+  CHECK(load_from_memory(with(embeddings, {{"layers", {layer, layer}}}).dump()).config.layers == 2);
+  check_refused(with(siblings, {{"second_mlp", mlp("fc")}}).dump(), {"'layer0.mlp_fc1' is given twice"});
+  check_refused(with(siblings, {{"norm", {{"gain", std::vector<double>(16)}}}}).dump(),
+                {"'norm/gain' has no place"});
+  check_refused(Json{{"model", embeddings}, {"other", with(embeddings, layer)}}.dump(),
+                {"'layer0.mlp_fc1' is missing"});
+}
+
+TEST_CASE("an option that does not suit the file is an ArgumentError that names it") {
+  const std::string file = Json{{"model", Names().tensors}}.dump();
+  const auto check_wrong = [&](auto member, auto value, const std::string& name) {
+    LoadOptions options;
+    if (detail::starts_with(name, "raw")) options.raw_order = RawOrder::head_last;
+    options.*member = value;
+    test::check_throws<ArgumentError>([&] { load_from_memory(file, options); }, {"LoadOptions::" + name});
+  };
+  for (const int heads : {3, 0, -4, 32}) check_wrong(&LoadOptions::heads, heads, "heads is");
+  check_wrong(&LoadOptions::start_token, 27, "start_token is 27");
+  check_wrong(&LoadOptions::end_token, -2, "end_token is -2");
+  for (const std::string& characters : {letters.substr(3), "b" + letters.substr(1), "\xFF" + letters})
+    check_wrong(&LoadOptions::vocabulary, characters, "vocabulary");
+  check_wrong(&LoadOptions::tensors, "best", "tensors is 'best'");
+  check_wrong(&LoadOptions::context, 17, "context is 17");
+  check_wrong(&LoadOptions::raw_layers, 0, "raw_layers is 0");
+  check_wrong(&LoadOptions::raw_width, -1, "raw_width is -1");
+  check_wrong(&LoadOptions::raw_context, 1 << 21, "raw_context is");
+}
+
 TEST_CASE("a special token is known under any name, and keeps its place when the characters are given") {
   const Names names;
   Json tokens = names.list;
@@ -99,14 +171,14 @@ TEST_CASE("of several models in a file, the chosen one gets its own settings") {
   names.check_loads(Json{{"best", other}, {"last", {{"state_dict", names.tensors}}}}.dump(), options);
   const Model model = load_from_memory(
       Json{{"model", names.tensors}, {"ema", names.tensors}, {"opt", {{"n_head", 2}}}}.dump());
-  CHECK(model.assumptions.at(0) == "the tensors at 'model' (--tensors)");
+  CHECK(model.assumptions.at(0) == "the tensors at 'model' (LoadOptions::tensors)");
   CHECK(model.config.heads == 2);
 }
 
 TEST_CASE("the error for a file of many models names only the first few") {
   Json file;
   for (int run = 0; run < 1000; ++run) file["run" + std::to_string(run)]["wte"] = {{1}};
-  check_refused(file.dump(), {"'run0', 'run1', 'run10', ", " and 992 more", "--tensors"});
+  check_refused(file.dump(), {"'run0', 'run1', 'run10', ", " and 992 more", "LoadOptions::tensors"});
 }
 
 TEST_CASE("JSON loads however it was saved") {
@@ -123,6 +195,9 @@ TEST_CASE("JSON loads however it was saved") {
   names.check_loads(little);
   names.check_loads(big);
   check_refused(little.substr(2), {"UTF-16"});
+  check_refused(little + "x", {"UTF-16", "truncated"});
+  check_refused(little.substr(0, 8) + "\x3D\xD8" + little.substr(8), {"UTF-16", "at byte 9"});
+  CHECK(detail::decode_text("\xFE\xFF\xC1\x1C\xC6\xB8") == "서울");
   CHECK(detail::decode_text(std::string("\xFF\xFE\x3D\xD8\x00\xDE", 6)) == "😀");
 }
 
@@ -152,9 +227,9 @@ TEST_CASE("each revision of microgpt.py gets its own maths, and the guesses are 
   CHECK(load_json(names.beside({{"activation", "Squared_ReLU"}, {"eos", -1}})).config.activation ==
         Activation::relu2);
   CHECK(load_json(current).assumptions ==
-        std::vector<std::string>{"start token 26, the last (--start-token)",
-                                 "the activation relu (--activation)",
-                                 "a norm after the embedding (--embedding-norm)"});
+        std::vector<std::string>{"start token 26, the last (LoadOptions::start_token)",
+                                 "the activation relu (LoadOptions::activation)",
+                                 "a norm after the embedding (LoadOptions::embedding_norm)"});
   LoadOptions options;
   options.heads = 8;
   options.activation = Activation::relu2;
@@ -186,8 +261,9 @@ TEST_CASE("raw floats load in the order that is named") {
   names.check_loads(dump({"wte", "wpe"}) + layer + dump({"lm_head"}), options);
   options.raw_order = RawOrder::head_third;
   names.check_loads(dump({"wte", "wpe", "lm_head"}) + layer, options);
-  check_refused(dump({"wte", "wpe", "lm_head"}) + layer.substr(4), {"16764 bytes", "--raw-layers"}, options);
-  check_refused(layer, {"--raw-order head-last"});
+  check_refused(dump({"wte", "wpe", "lm_head"}) + layer.substr(4), {"16764 bytes", "LoadOptions::raw_layers"},
+                options);
+  check_refused(layer, {"LoadOptions::raw_order = RawOrder::head_last"});
 }
 
 TEST_CASE("a checkpoint that would run wrongly is refused, with the cause") {
@@ -209,12 +285,13 @@ TEST_CASE("a checkpoint that would run wrongly is refused, with the cause") {
   check_beside({{"lm_head", "later"}}, {"'lm_head'", "rows"});
   check_beside({{"wpe", {{1, 2}, {3}}}}, {"'wpe'", "different lengths"});
   check_beside({{"n_embd", 32}}, {"width as 32", "16"});
-  check_beside({{"n_head", 3}}, {"3 heads", "--heads"});
+  check_beside({{"n_head", 3}}, {"3 heads", "LoadOptions::heads"});
   check_beside({{"uchars", "abc"}}, {"3 entries", "27 rows"});
-  check_beside({{"uchars", letters + "."}}, {"no <BOS>", "--start-token"});
+  check_beside({{"uchars", letters + "."}}, {"no <BOS>", "LoadOptions::start_token"});
   check_beside({{"activation", "gelu"}}, {"'gelu'"});
   check_beside({{"wte", Json::array({Json::array({"N/A"})})}}, {"'wte' holds string at [0, 0]"});
-  check_refused(tensors_of(test::fixture("sharp").model).dump(), {"no vocabulary", "--vocab"});
+  check_refused(tensors_of(test::fixture("sharp").model).dump(),
+                {"no vocabulary", "LoadOptions::vocabulary"});
 
   std::string text = names.tensors.dump();
   check_refused(text.substr(0, text.size() / 2), {"truncated"});
@@ -222,7 +299,7 @@ TEST_CASE("a checkpoint that would run wrongly is refused, with the cause") {
   check_refused(text.replace(number, text.find(',', number) - number, "NaN"), {"NaN", "at [0, 0]"});
 
   const std::string two = Json{{"best", names.tensors}, {"last", names.beside({{"wpe", {{1}}}})}}.dump();
-  check_refused(two, {"'best', 'last'", "--tensors"});
+  check_refused(two, {"'best', 'last'", "LoadOptions::tensors"});
   LoadOptions options;
   options.tensors = "best";
   names.check_loads(two, options);
@@ -233,6 +310,21 @@ TEST_CASE("files of other kinds are known by their content") {
     check_refused(start + std::string(20, 'x'), {"python3 'weights/convert.py' 'model' 'model.json'"});
   }
   check_refused("version https://git-lfs.github.com/spec/v1\n", {"git lfs pull"});
+  const std::string binary(20, '\1');
+  LoadOptions raw;
+  raw.raw_order = RawOrder::head_last;
+  for (const LoadOptions& options : {LoadOptions{}, raw})
+    check_refused("GGUF" + binary, {"a GGUF file", "model.safetensors"}, options);
+  check_refused("\x1F\x8B\x08" + binary, {"compressed", "unpack"});
+  check_refused("\x89HDF" + binary, {"Keras"});
+  for (const char* text : {"emma\nolivia\n", "<!DOCTYPE html><title>404</title>"})
+    check_refused(text, {"this is text"});
+  check_refused(detail::write_safetensors({}, {{"base_model.h.0.c_attn.lora_A.weight", Matrix(1, 1)}}),
+                {"an adapter", "merge_and_unload"});
+  check_refused(detail::write_safetensors({}, {{"module.transformer.ln_f.weight", Matrix(1, 1)}}),
+                {"give a folder"});
+  check_refused(detail::write_safetensors({}, {{"tok_emb", Matrix(1, 1)}}),
+                {"'wte' is missing", "has 'tok_emb'"});
   check_refused("{\"name\": 1}", {"no tensor 'wte'"});
   check_refused(std::string(100, '['), {"nested more than 64"});
   check_refused("", {"empty"});

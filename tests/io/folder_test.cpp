@@ -197,7 +197,7 @@ TEST_CASE("any model takes a type and a shorter context") {
   for (const int context : {0, whole.config.context + 1}) {
     options.context = context;
     test::check_throws<ArgumentError>([&] { load(path, options); },
-                                      {"--context", std::to_string(whole.config.context)});
+                                      {"LoadOptions::context", std::to_string(whole.config.context)});
   }
 }
 
@@ -205,7 +205,7 @@ TEST_CASE("a folder takes no checkpoint's option, and cannot be saved as a model
   LoadOptions options;
   options.heads = 4;
   test::check_throws<ArgumentError>([&] { load(test::folder_path("gpt2"), options); },
-                                    {"--heads", "leave it out"});
+                                    {"LoadOptions::heads", "leave it out"});
   const test::Scratch scratch;
   test::check_throws<ModelError>([&] { save(load(test::folder_path("gpt2")), scratch.path("out")); },
                                  {"only microGPT", "LayerNorm"});

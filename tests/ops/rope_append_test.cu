@@ -104,8 +104,8 @@ RopeCase each_layout_and_pairing() {
 TEMPLATE_TEST_CASE("rope_append matches float64 for whole, partial and odd rotations", "", float, Half,
                    BFloat16) {
   RopeCase c = each_layout_and_pairing();
-  for (const auto& [head_size, pairs] :
-       {std::pair{128, 64}, {64, 16}, {80, 10}, {4, 2}, {2, 1}, {27, 13}, {37, 5}, {24, 0}, {1, 0}}) {
+  for (const auto& [head_size, pairs] : std::vector<std::pair<int, int>>{
+           {128, 64}, {64, 16}, {80, 10}, {4, 2}, {2, 1}, {27, 13}, {37, 5}, {24, 0}, {1, 0}}) {
     c.head_size = head_size;
     c.pairs = pairs;
     check_rope_append<TestType>(c);
@@ -138,7 +138,7 @@ TEST_CASE("rope_append fills a prompt's pages, for any grouping of heads") {
     c.token_pages.push_back(6 - token / 16);
   }
   for (const auto& [query_heads, heads] :
-       {std::pair{test::effort(12, 32), test::effort(4, 8)}, {3, 3}, {5, 1}, {0, 1}}) {
+       std::vector<std::pair<int, int>>{{test::effort(12, 32), test::effort(4, 8)}, {3, 3}, {5, 1}, {0, 1}}) {
     c.query_heads = query_heads;
     c.heads = heads;
     check_rope_append<Half>(c);

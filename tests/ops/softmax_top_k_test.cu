@@ -80,7 +80,7 @@ LogitRow with_logit(LogitRow row, const std::vector<int>& ids, float logit) {
 
 TEMPLATE_TEST_CASE("softmax_top_k matches float64 on short rows, up to k = V", "", float, Half, BFloat16) {
   for (const auto& [vocabulary, k] :
-       {std::pair{1, 1}, {27, 1}, {27, 27}, {256, 256}, {257, 256}, {1000, 65}}) {
+       std::vector<std::pair<int, int>>{{1, 1}, {27, 1}, {27, 27}, {256, 256}, {257, 256}, {1000, 65}}) {
     check_top_k<TestType>({test::random_values(vocabulary, 1, 3), test::random_values(vocabulary, 2)}, k,
                           k % 2 == 0 ? test::aligned_gaps : test::unaligned);
   }

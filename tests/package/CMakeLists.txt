@@ -63,6 +63,12 @@ endfunction()
 add_script_test("includes follow the layers" check_layers.cmake "-DROOT=${PROJECT_SOURCE_DIR}/include/microgpt_cuda")
 add_script_test("the check of the layers reports each broken rule" check_layers_test.cmake)
 add_script_test("a mistake in a code sample is reported at its line of the page" extract_samples_test.cmake)
+string(REPLACE ";" "$<SEMICOLON>" flags "${host_warnings}")
+add_script_test("a new value of an enum, or __shared__ on the stand-in, fails to compile" compile_errors_test.cmake
+                "-DFLAGS=${flags}")
+if(MICROGPT_HAS_CUDA)
+  add_script_test("a project can enable CUDA in one subfolder alone" mixed_test.cmake "-DNVCC=${CMAKE_CUDA_COMPILER}")
+endif()
 
 # A consumer, built the way `route` says, must print what our own program does.
 function(add_consumer_test name route)

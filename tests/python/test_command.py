@@ -1,30 +1,20 @@
-"""What the command does with signals, pipes, terminals, pickles and memory."""
+"""What the command does with pipes, terminals, pickles and memory."""
 
 import json
-import math
 import os
 import pickle
 import pty
 import shlex
-import signal
 import subprocess
 import sys
 
+import pytest
+
 import model_file
-from programs import PROGRAM, ROOT, microgpt, run
+from large_gpt2 import write_large_gpt2
+from programs import PROGRAM, ROOT, assert_failed, microgpt, run
 
 ENDLESS = [PROGRAM, "generate", "-n", str(10**15)]
-
-
-def test_ctrl_c_ends_the_output_after_a_whole_line():
-    with subprocess.Popen([*ENDLESS, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        output = process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        output += process.stdout.read()
-        assert b"seed" in process.stderr.read()
-    assert process.returncode == -signal.SIGINT
-    assert output.endswith(b"\n")
-    assert all("text" in json.loads(line) for line in output.splitlines())
 
 
 def test_a_closed_pipe_ends_the_command_with_no_error():
@@ -55,28 +45,55 @@ def test_the_command_in_the_error_for_a_pickle_works(tmp_path):
     assert microgpt("generate", words[-1], "--seed", 1) == microgpt("generate", "--seed", 1)
 
 
-def test_loading_a_folder_touches_little_memory(tmp_path):
-    source = ROOT / "tests/fixtures/folders/gpt2"
-    config = json.loads((source / "config.json").read_text()) | {"vocab_size": 2**20, "n_positions": 2**20}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    with (source / "model.safetensors").open("rb") as file:
-        tensors = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-    del tensors["__metadata__"]
-    size = 0
-    for name, tensor in tensors.items():
-        if name.endswith(("wte.weight", "wpe.weight")):
-            tensor["shape"][0] = 2**20
-        tensor["data_offsets"] = [size, size := size + 4 * math.prod(tensor["shape"])]
-    header = json.dumps(tensors).encode()
-    with (tmp_path / "model.safetensors").open("wb") as file:
-        file.write(len(header).to_bytes(8, "little") + header)
-        file.truncate(file.tell() + size)  # 268 MB of zeros, which take no room on a disk
+def test_a_terminal_gets_control_characters_spelled_out():
+    gpt2 = ROOT / "tests/fixtures/folders/gpt2"
+    text = "a\x1b[2J\x9b\x07\tb"
+    generate = ["generate", gpt2, "--prompt", text, "--max-tokens", "1"]
+    for words in (generate, [*generate, "-n2"], [*generate, "--json"], ["score", gpt2, "--file", "-"]):
+        screen, terminal = pty.openpty()
+        subprocess.run([PROGRAM, *words], input=text.encode(), stdout=terminal, check=True)
+        shown = os.read(screen, 4096).decode()
+        os.close(screen)
+        os.close(terminal)
+        if "--json" in words:
+            assert "\x9b" not in shown
+            assert json.loads(shown)["text"].startswith(text)
+        else:
+            assert "a\\x1b[2J\\u009b\\x07\tb" in shown
+    assert microgpt(*generate).startswith(text)
 
-    # A child's peak starts from its parent's, so a small parent measures it.
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+
+def peak_bytes(*words):
+    """The most memory that a call takes, and its result. A child's peak starts from its parent's."""
+    small_parent = (
+        "import resource, subprocess, sys;"
+        "status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status)"
     )
-    result = run(sys.executable, "-c", measure, PROGRAM, "tokenize", tmp_path, "--prompt-ids", 2**20 - 1)
+    result = run(sys.executable, "-c", small_parent, PROGRAM, *words)
+    return int(result.stdout) * 1024, result
+
+
+def test_loading_a_folder_touches_little_memory(tmp_path):
+    size = write_large_gpt2(tmp_path, vocabulary=2**20, context=2**20)
+    peak, result = peak_bytes("tokenize", tmp_path, "--prompt-ids", 2**20 - 1)
     assert result.returncode == 0, result.stderr
-    assert int(result.stdout.split()[-1]) * 1024 < size / 4
+    assert peak < size / 4
+
+
+def test_logits_holds_only_some_rows(tmp_path):
+    vocabulary, rows = 2**15, 1024
+    write_large_gpt2(tmp_path, vocabulary, context=rows)
+    peak, result = peak_bytes("logits", tmp_path, "--driver=cpu", "--prompt-ids", ",".join(["1"] * rows))
+    assert result.returncode == 0, result.stderr
+    assert peak < 4 * vocabulary * rows / 2
+
+
+@pytest.mark.parametrize("model", ["weights/names.safetensors", "tests/fixtures/folders/llama"])
+@pytest.mark.parametrize("words", ["generate --prompt-file", "generate --prompts-file", "score --file"])
+def test_a_huge_prompt_is_refused_untokenized(tmp_path, model, words):
+    (tmp_path / "huge").write_text("é" * 10**7, encoding="utf-8")
+    command, option = words.split()
+    peak, result = peak_bytes(command, ROOT / model, option, tmp_path / "huge")
+    assert_failed(result, "20000000 bytes")
+    assert peak < 10**8

@@ -54,3 +54,41 @@ def test_bad_input_gets_one_line_and_harms_nothing(tmp_path, content, output, ca
     (tmp_path / "items").write_bytes(content)
     assert_failed(script("weights/train.py", tmp_path / "items", tmp_path / output), cause)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+
+
+MESSY = (
+    "\ufeffan\u0303il\u00a0\r\n\u3000\r\n\u2003bo\u00a0b\x0c\x1f\n"
+    "\ufeff\u212bse \r\u1109\u1165\u110b\u116e\u11af\u0085"
+)
+CLEAN = ["añil", "bo\u00a0b", "\u00c5se", "서울"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_command_reads_a_file_as_the_trainer_did(tmp_path, encoding):
+    text, model = tmp_path / "words.txt", tmp_path / "words.safetensors"
+    text.write_bytes(MESSY.encode(encoding))
+    assert train.read_items(text) == CLEAN
+    write_zeros(model, "".join(CLEAN))
+    assert [
+        line["text"] for line in json.loads(microgpt("score", model, "--file", text, "--json"))["lines"]
+    ] == CLEAN
+    expected = microgpt("tokenize", model, "--prompt", "añi")
+    assert microgpt("tokenize", model, "--prompt", "an\u0303i") == expected
+    text.write_bytes("\n\u3000an\u0303\ufeffi \r\n".encode(encoding))
+    assert microgpt("tokenize", model, "--prompt-file", text) == expected
+
+
+def test_a_model_that_has_only_decomposed_letters_takes_either_form(tmp_path):
+    write_zeros(tmp_path / "model", "n\u0303")
+    for prompt in ("ñ", "n\u0303"):
+        assert microgpt("tokenize", tmp_path / "model", "--prompt", prompt) == "[2, 0, 1]\n"
+
+
+def write_zeros(path, text):
+    """A model with the characters of `text`."""
+    tokens = [*sorted(set(text)), ""]
+    last = len(tokens) - 1
+    config = model_file.Config(1, 4, 1, 4, 8, len(tokens), last, last)
+    model_file.save(
+        path, config, tokens, {name: np.zeros(shape) for name, shape in config.tensor_shapes().items()}
+    )

@@ -9,11 +9,14 @@
 #define __host__
 #define __device__
 #define __global__
-#define __shared__
 #define __noinline__
 #define __forceinline__ inline
 #define __grid_constant__
 #define __launch_bounds__(...)
+
+// No storage class of C++ gives each block a variable of its own.
+#define __shared__ \
+  _Pragma("GCC error \"the stand-in has no __shared__ variables; use microgpt::shared_memory\"")
 
 struct dim3 {
   unsigned x, y, z;

@@ -23,8 +23,8 @@ bool run_together(unsigned first, int count, std::size_t shared_bytes, const std
   SharedMemory shared(count, shared_bytes);
   blocks.resize(std::max<std::size_t>(blocks.size(), count));
   for (int i = 0; i < count; ++i) blocks[i].start(kernel);
-  bool backwards = false;
-  for (int unfinished = count; unfinished > 0; backwards = !backwards) {
+  for (int unfinished = count, round = 1; unfinished > 0; ++round) {
+    const bool backwards = round % 2 == 0;
     bool busy = false;
     for (int i = 0; i < count; ++i) {
       const int index = backwards ? count - 1 - i : i;
@@ -37,6 +37,7 @@ bool run_together(unsigned first, int count, std::size_t shared_bytes, const std
       if (block.finished()) --unfinished;
     }
     cycles += busy ? cycles_of_busy_round : cycles_of_idle_round;
+    if (round % 100 == 0) cycles += faults.clock_jump;
   }
   return true;
 }

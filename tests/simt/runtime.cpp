@@ -134,6 +134,7 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   const std::lock_guard lock(the_gpu);
   *free = *total = max_allocation;
   for (const auto& [memory, bytes] : allocations) *free -= bytes;
+  if (simt::faults.none_free) *free = 0;
   return cudaSuccess;
 }
 

@@ -125,6 +125,8 @@ inline constexpr int blocks_per_multiprocessor = 3;  // whatever their size
 struct Faults {
   int allocations_left = -1;  ///< before every one fails; negative for no limit
   bool no_code = false;       ///< as in a program that was built for another GPU
+  bool none_free = false;     ///< `cudaMemGetInfo` says so, as on a Jetson whose page cache is full
+  long long clock_jump = 0;   ///< in every hundredth round, as where threads wake on other multiprocessors
 };
 inline Faults faults;
 

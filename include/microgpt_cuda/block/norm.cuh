@@ -46,7 +46,7 @@ class Row {
     Pack<T, run> bias[Packs];
     load(gain, norm.gain);
     load(bias, norm.bias);
-    if (norm.kind == NormKind::layer) {
+    if (detail::centres(norm.kind)) {
       // Taking the mean out first keeps the variance exact for a row far from zero.
       const float centre = mean(scratch, [](float x) { return x; });
       for_each([&](int pack, int i) { values_[pack][i] -= start(pack) + i < width_ ? centre : 0; });

@@ -10,8 +10,8 @@ namespace microgpt::detail {
 /// goes on by itself, so the memory is busy whatever the block waits for. Elsewhere the block makes the copy
 /// there and then.
 ///
-/// Every thread has its own Ring. There is a barrier between the use of a slot and its next fill, and another
-/// between that fill and its use. Each fill is taken before the block ends.
+/// Every thread has its own Ring. Between the use of a slot and its next fill come a barrier and then
+/// `reclaim`. Another barrier comes between that fill and its use. Each fill is taken before the block ends.
 class Ring {
  public:
   static constexpr int max_slots = 8;
@@ -35,6 +35,9 @@ class Ring {
   /// Whether this thread has a part in fills, and so must make each of them. From sm_90 on only thread
   /// `filler` has.
   __device__ static bool fills(int filler) { return !CopyBarrier::available || block::thread() == filler; }
+
+  /// Makes the slots that the block has finished reading safe for this thread to fill.
+  __device__ static void reclaim() { CopyBarrier::fence(); }
 
   /// Fills the next slot with `bytes` in all. `for_each_piece(copy)` calls `copy(offset, from, bytes)` for
   /// each stretch, where all three are multiples of 16.

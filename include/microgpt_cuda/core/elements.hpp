@@ -27,16 +27,39 @@ struct BFloat16 {
 enum class ElementType { f32, f16, bf16 };
 
 constexpr const char* name(ElementType type) {
-  return type == ElementType::f32 ? "f32" : type == ElementType::f16 ? "f16" : "bf16";
+  switch (type) {
+    case ElementType::f32:
+      return "f32";
+    case ElementType::f16:
+      return "f16";
+    case ElementType::bf16:
+      return "bf16";
+  }
+  return "unknown";
 }
 
-constexpr int size_of(ElementType type) { return type == ElementType::f32 ? 4 : 2; }
+constexpr int size_of(ElementType type) {
+  switch (type) {
+    case ElementType::f16:
+    case ElementType::bf16:
+      return 2;
+    case ElementType::f32:
+      break;
+  }
+  return 4;
+}
 
 /// Returns `use(T{})` for the `T` that `type` stands for.
 template <class Use>
 decltype(auto) with_element(ElementType type, Use use) {
-  if (type == ElementType::f16) return use(Half{});
-  if (type == ElementType::bf16) return use(BFloat16{});
+  switch (type) {
+    case ElementType::f16:
+      return use(Half{});
+    case ElementType::bf16:
+      return use(BFloat16{});
+    case ElementType::f32:
+      break;
+  }
   return use(float{});
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -61,16 +62,19 @@ void require_setting(bool holds, const char* name, Value value, const char* rang
   if (!holds) throw ArgumentError(message(name, " is ", value, ", but must be ", range));
 }
 
-/// `text` with its control characters spelled out, so that it stays on one line.
-inline std::string printable(std::string_view text) {
+/// `text` with its control characters spelled out, so that it stays on one line and cannot command a
+/// terminal. Those that are `kept` stay. Those that JSON leaves bare get JSON's spelling.
+inline std::string printable(std::string_view text, std::string_view kept = "") {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string result;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    if (byte < 0x20 || byte == 0x7f) {
-      result += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    // U+0080 to U+009F, which a terminal may take for ESC and a letter.
+    const bool is_c1 = text[at] == '\xC2' && at + 1 < text.size() && (text[at + 1] & 0xE0) == 0x80;
+    const auto byte = static_cast<unsigned char>(text[is_c1 ? ++at : at]);
+    if (is_c1 || byte == 0x7f || (byte < 0x20 && kept.find(text[at]) == std::string_view::npos)) {
+      result.append(byte < 0x20 ? "\\x" : "\\u00").append({digits[byte / 16], digits[byte % 16]});
     } else {
-      result += character;
+      result += text[at];
     }
   }
   return result;

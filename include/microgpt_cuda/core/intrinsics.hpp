@@ -216,6 +216,14 @@ MICROGPT_HOST_DEVICE void store_relaxed(Word* to, Word word) {
 #endif
 }
 
+// On sm_120 and sm_121 a copy to the cluster's shared memory becomes a call into the driver, for which it
+// reserves gigabytes of stack. A copy to the block's own does not, and can be written from CUDA 12.8 on.
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 8
+#define MICROGPT_COPY_TARGET "shared::cluster"
+#else
+#define MICROGPT_COPY_TARGET "shared::cta"
+#endif
+
 /// From sm_90 on, one thread can start a copy from global to shared memory that goes on by itself.
 /// A CopyBarrier, in shared memory, counts the bytes of one round of such copies.
 /// Elsewhere its functions do nothing.
@@ -227,14 +235,19 @@ struct CopyBarrier {
     asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.proxy.async;" ::"r"(in_shared(this)) : "memory");
   }
 
+  /// Orders the accesses to shared memory that came before it, in this thread or through a barrier, before
+  /// the thread's later copies. A barrier alone does not, since copies reach memory by another proxy.
+  __device__ static void fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
   /// All three are multiples of 16.
   /// The bytes are wanted only once, so they are the first to leave the L2 cache.
   __device__ void copy(void* to, const void* from, int bytes) {
     asm volatile(
         "{ .reg .b64 policy;\n"
         "createpolicy.fractional.L2::evict_first.b64 policy;\n"
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
-        "[%3], policy; }" ::"r"(in_shared(to)),
+        "cp.async.bulk." MICROGPT_COPY_TARGET
+        ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
+        "[%0], [%1], %2, [%3], policy; }" ::"r"(in_shared(to)),
         "l"(from), "r"(bytes), "r"(in_shared(this))
         : "memory");
   }
@@ -263,6 +276,7 @@ struct CopyBarrier {
   static constexpr bool available = false;
 
   MICROGPT_HOST_DEVICE void initialize() {}
+  MICROGPT_HOST_DEVICE static void fence() {}
   MICROGPT_HOST_DEVICE void copy(void* /*to*/, const void* /*from*/, int /*bytes*/) {}
   MICROGPT_HOST_DEVICE void expect(int /*bytes*/) {}
   MICROGPT_HOST_DEVICE void wait(int /*parity*/) const {}
@@ -270,6 +284,8 @@ struct CopyBarrier {
 
   std::uint64_t state;
 };
+
+#undef MICROGPT_COPY_TARGET
 
 // 16-bit arithmetic on pairs, which is f16 or else bf16. Each function returns false, having done nothing,
 // where the GPU lacks the instruction: the portable path is then its caller's.

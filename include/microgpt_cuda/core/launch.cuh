@@ -119,8 +119,12 @@ MICROGPT_LOCAL void launch(void (*kernel)(Parameters...), const Grid& grid, Argu
 }
 
 namespace detail {
+#ifdef __CUDACC__
 extern __shared__ float4 dynamic_shared_memory[];
-}
+#else
+extern float4 dynamic_shared_memory[];  // whatever runs the kernels in place of a GPU defines it
+#endif
+}  // namespace detail
 
 /// The block's `Grid::shared_bytes` of shared memory, aligned to 16 bytes and not initialised.
 template <class T>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "microgpt_cuda/core/macros.hpp"
+
 namespace microgpt {
 
 enum class NormKind {
@@ -7,6 +9,22 @@ enum class NormKind {
   layer,  ///< the same, after the mean is taken out of x
   none,   ///< x as it is, with no gain or bias
 };
+
+namespace detail {
+
+/// Whether the norm takes the mean out first.
+MICROGPT_HOST_DEVICE constexpr bool centres(NormKind kind) {
+  switch (kind) {
+    case NormKind::layer:
+      return true;
+    case NormKind::rms:
+    case NormKind::none:
+      break;
+  }
+  return false;
+}
+
+}  // namespace detail
 
 /// A norm whose result is multiplied by `gain` and then has `bias` added. Each is a row, or null for none.
 template <class T>

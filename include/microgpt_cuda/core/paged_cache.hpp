@@ -10,6 +10,21 @@ enum class PageLayout {
   hnd,  ///< [heads, page_size, head_size]
 };
 
+namespace detail {
+
+/// Whether a position's heads lie together, and not a head's positions.
+MICROGPT_HOST_DEVICE constexpr bool keeps_heads_together(PageLayout layout) {
+  switch (layout) {
+    case PageLayout::nhd:
+      return true;
+    case PageLayout::hnd:
+      break;
+  }
+  return false;
+}
+
+}  // namespace detail
+
 /// A view of one layer's keys and values, in pages that a table hands out to sequences.
 template <class T>
 struct PagedCache {
@@ -32,7 +47,7 @@ struct PagedCache {
   /// Where a head starts in that page.
   MICROGPT_HOST_DEVICE int offset(int position, int head) const {
     const int slot = position % page_size;
-    return (layout == PageLayout::nhd ? slot * heads + head : head * page_size + slot) * head_size;
+    return (detail::keeps_heads_together(layout) ? slot * heads + head : head * page_size + slot) * head_size;
   }
 };
 
@@ -57,7 +72,7 @@ struct CachedHead {
 
   /// Elements from one position to the next, inside a page.
   MICROGPT_HOST_DEVICE int stride() const {
-    return (cache.layout == PageLayout::nhd ? cache.heads : 1) * cache.head_size;
+    return (detail::keeps_heads_together(cache.layout) ? cache.heads : 1) * cache.head_size;
   }
 };
 

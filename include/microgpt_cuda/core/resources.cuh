@@ -32,11 +32,16 @@ using Owner = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, D
 
 inline void* allocate(Memory where, std::size_t count, std::size_t element_bytes) {
   void* memory = nullptr;
+  const bool fits = count <= SIZE_MAX / element_bytes;
   const std::size_t bytes = count * element_bytes;
-  const cudaError_t status = count > SIZE_MAX / element_bytes ? cudaErrorMemoryAllocation
-                             : where == Memory::device        ? cudaMalloc(&memory, bytes)
-                                                              : cudaMallocHost(&memory, bytes);
-  check(status, where == Memory::device ? "allocate GPU memory" : "allocate pinned host memory");
+  switch (where) {
+    case Memory::device:
+      check(fits ? cudaMalloc(&memory, bytes) : cudaErrorMemoryAllocation, "allocate GPU memory");
+      break;
+    case Memory::pinned:
+      check(fits ? cudaMallocHost(&memory, bytes) : cudaErrorMemoryAllocation, "allocate pinned host memory");
+      break;
+  }
   return memory;
 }
 

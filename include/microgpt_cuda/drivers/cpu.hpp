@@ -41,6 +41,17 @@ class CpuDriver final : public Driver {
                     [&](int row, const float* logits) { std::copy_n(logits, out.columns, out.row(row)); });
   }
 
+  void stream_logits(const Request& request, const LogitsSink& sink) override {
+    for (std::uint64_t done = 0; done < request.samples; ++done) {
+      const Cursor cursor = Cursor::at_start(request.job(done, 1));
+      for (int position = 0; position < cursor.prompt_length; position += most_tokens_at_once) {
+        const int count = std::min(most_tokens_at_once, cursor.prompt_length - position);
+        decoder_.feed(&request.prompt_ids[cursor.prompt_start + position], count, position);
+        if (!sink(decoder_.logits(count))) return;
+      }
+    }
+  }
+
   std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) override {
     std::vector<double> result(targets.size());
     for_each_logits(request, [&](int row, const float* logits) {
@@ -102,18 +113,14 @@ class CpuDriver final : public Driver {
   /// Calls `use(row, logits)` for each of the prompts' ids, from any of the threads.
   template <class Use>
   void for_each_logits(const Request& request, Use use) {
-    for (std::uint64_t done = 0; done < request.samples; ++done) {
-      const Cursor cursor = Cursor::at_start(request.job(done, 1));
-      for (int position = 0; position < cursor.prompt_length; position += most_tokens_at_once) {
-        const int count = std::min(most_tokens_at_once, cursor.prompt_length - position);
-        const int row = cursor.prompt_start + position;
-        decoder_.feed(&request.prompt_ids[row], count, position);
-        const Matrix& logits = decoder_.logits(count);
-        pool_.split(count, logits.columns, [&](int first, int end) {
-          for (int token = first; token < end; ++token) use(row + token, logits.row(token));
-        });
-      }
-    }
+    int done = 0;
+    stream_logits(request, [&](const Matrix& logits) {
+      pool_.split(logits.rows, logits.columns, [&](int first, int end) {
+        for (int token = first; token < end; ++token) use(done + token, logits.row(token));
+      });
+      done += logits.rows;
+      return true;
+    });
   }
 
   cpu::Pool pool_;

@@ -109,8 +109,8 @@ class Driver {
   };
 
   /// Takes a finished job, whose pointers are to host memory until it returns.
-  /// For an eager request it may first get the job unfinished, and more than once, with `not_drawn_yet` after
-  /// the last token.
+  /// It may first get the job unfinished, as it does for an eager request, and more than once, with
+  /// `not_drawn_yet` after the last token.
   using Sink = std::function<Next(const Job&)>;
   static constexpr int not_drawn_yet = no_token - 1;
 
@@ -130,6 +130,12 @@ class Driver {
 
   /// The same, left in `out`, which is in the memory of the driver's device.
   virtual void logits_into(const Request& request, MatrixView<float> out) = 0;
+
+  /// Takes the next rows of logits, and says whether to go on.
+  using LogitsSink = std::function<bool(const Matrix&)>;
+
+  /// The same, handed to `sink` in order. A driver for large models hands over a few rows at a time.
+  virtual void stream_logits(const Request& request, const LogitsSink& sink) { sink(logits(request)); }
 
   /// For each row of those logits, the log-probability of its entry of `targets`.
   virtual std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) {

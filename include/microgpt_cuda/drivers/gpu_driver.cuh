@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <utility>
+#include <vector>
 
 #include "microgpt_cuda/core/size.hpp"
 #include "microgpt_cuda/drivers/on_gpu.cuh"
@@ -120,11 +120,12 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
           " kernel has no repetition penalty, which the grid kernel and the graph driver have");
     }
     const DeviceScope scope(device());
-    for (const auto& [to, from] :
-         {std::pair{&prompt_ids_, &request.prompt_ids}, {&prompt_starts_, &request.prompt_starts}}) {
-      to->make_room(from->size());
-      if (!from->empty()) copy(to->data(), from->data(), from->size(), stream());
-    }
+    const auto send = [&](Buffer<int>& to, const std::vector<int>& from) {
+      to.make_room(from.size());
+      if (!from.empty()) copy(to.data(), from.data(), from.size(), stream());
+    };
+    send(prompt_ids_, request.prompt_ids);
+    send(prompt_starts_, request.prompt_starts);
   }
 
   /// Runs `job`, which follows `done` samples, with its pointers moved to the GPU.
@@ -153,9 +154,10 @@ class MICROGPT_LOCAL GpuDriver : public OnGpu {
       job.samples = job.streams;
       return job;
     };
-    generate_in_place(request, sink, one_each, [&](const Job& job, std::uint64_t done, const Report& report) {
-      run_on_device(job, done, job.tokens, nullptr, report);
-    });
+    generate_in_place(request, /*eager=*/true, sink, one_each,
+                      [&](const Job& job, std::uint64_t done, const Report& report) {
+                        run_on_device(job, done, job.tokens, nullptr, report);
+                      });
   }
 
   /// Enqueues the logits, into memory that lasts until the next call.

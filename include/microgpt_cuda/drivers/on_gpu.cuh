@@ -43,8 +43,8 @@ class MICROGPT_LOCAL OnGpu : public Driver {
 
   /// `generate` where the kernels write straight to host memory, so that the host can watch each token
   /// arrive. `next_job(done)` gives the job that follows `done` samples, and `run(job, done, report)` starts
-  /// it.
-  void generate_in_place(const Request& request, const Sink& sink,
+  /// it. `eager` is as in Request.
+  void generate_in_place(const Request& request, bool eager, const Sink& sink,
                          const std::function<Job(std::uint64_t)>& next_job,
                          const std::function<void(const Job&, std::uint64_t, const Report&)>& run) {
     int callers_device = 0;
@@ -62,8 +62,8 @@ class MICROGPT_LOCAL OnGpu : public Driver {
         const DeviceScope for_callbacks(callers_device);
         return next == Next::tokens && (next = sink(job)) == Next::tokens;
       };
-      run(job, done, request.eager ? report : Report());
-      while (request.eager && cudaStreamQuery(stream_) == cudaErrorNotReady && report()) continue;
+      run(job, done, eager ? report : Report());
+      while (eager && cudaStreamQuery(stream_) == cudaErrorNotReady && report()) continue;
       synchronize(stream_);
       report();
       done += job.samples;

@@ -40,6 +40,9 @@ class SwitchingDriver final : public Driver {
   void logits_into(const Request& request, MatrixView<float> out) override {
     with_driver(request, [&](Driver& driver) { driver.logits_into(request, out); });
   }
+  void stream_logits(const Request& request, const LogitsSink& sink) override {
+    with_driver(request, [&](Driver& driver) { driver.stream_logits(request, sink); });
+  }
   std::vector<double> log_probabilities(const Request& request, const std::vector<int>& targets) override {
     std::vector<double> result;
     with_driver(request, [&](Driver& driver) { result = driver.log_probabilities(request, targets); });

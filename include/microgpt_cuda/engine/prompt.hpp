@@ -12,6 +12,21 @@
 #include "microgpt_cuda/model/model.hpp"
 
 namespace microgpt {
+namespace detail {
+
+/// Refuses a text of so many `bytes` that it would overflow the model's whole context even if every token
+/// were the longest. That takes no time, where tokenizing it could take minutes and gigabytes.
+inline void require_short(std::size_t bytes, const Model& model, const char* remedy) {
+  constexpr std::size_t always_tokenized = std::size_t{1} << 16;  // so that the error can count its tokens
+  const std::size_t most_tokens = std::max(model.config.context, model.full_context) + 1;
+  const std::size_t longest = model.tokenizer.longest_token();
+  if (longest == 0 || bytes <= std::max(most_tokens * longest, always_tokenized)) return;
+  throw ArgumentError(message("the text has ", bytes,
+                              " bytes, which are more tokens than the model's context of ",
+                              model.config.context, " holds; ", remedy));
+}
+
+}  // namespace detail
 
 /// What a sample starts from, or a text to score. The default is the model's start token alone.
 /// Each function throws an ArgumentError if the model cannot take it.
@@ -43,6 +58,7 @@ class Prompt {
 
   /// The ids that `model` is fed: at least one, and no more than its context holds.
   std::vector<int> ids(const Model& model) const {
+    require_short(model);
     std::vector<int> ids = some_ids(model);
     require_fit(ids, ids.size(), model, "shorten it");
     return ids;
@@ -51,8 +67,9 @@ class Prompt {
   /// The ids that scoring goes through, of which the first is only fed and the last only predicted.
   /// microGPT's text gets the end token after it, unless it fills the context, as a sample can.
   std::vector<int> scored_ids(const Model& model) const {
+    require_short(model, to_score_in_windows);
     std::vector<int> ids = some_ids(model);
-    require_fit(ids, ids.size() - 1, model, "shorten it, or score it in windows with --whole");
+    require_fit(ids, ids.size() - 1, model, to_score_in_windows);
     if (is_scored_with_end(model) && ids.size() <= static_cast<std::size_t>(model.config.context))
       ids.push_back(model.config.end_token);
     return ids;
@@ -73,6 +90,16 @@ class Prompt {
   }
 
  private:
+  friend class Session;
+
+  static constexpr const char* to_score_in_windows =
+      "shorten it, or score it in windows with Prompt::windows";
+
+  void require_short(const Model& model, const char* remedy = "shorten it") const {
+    if (const auto* text = std::get_if<std::string>(&content_))
+      detail::require_short(text->size(), model, remedy);
+  }
+
   bool is_text() const { return std::holds_alternative<std::string>(content_); }
 
   bool is_scored_with_end(const Model& model) const {
@@ -104,7 +131,7 @@ class Prompt {
                    std::string remedy) const {
     if (fed <= static_cast<std::size_t>(model.config.context)) return;
     if (fed <= static_cast<std::size_t>(model.full_context))
-      remedy = detail::message("raise --context to ", fed, " or more, or ", remedy);
+      remedy = detail::message("raise LoadOptions::context to ", fed, " or more, or ", remedy);
     const bool started = is_text() && ids[0] == model.config.start_token;
     throw ArgumentError(
         detail::message("the text has ", ids.size(), " tokens", started ? " with its start token" : "",

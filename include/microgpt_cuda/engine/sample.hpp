@@ -19,8 +19,19 @@ enum class Finish {
 };
 
 constexpr const char* name(Finish finish) {
-  constexpr const char* names[] = {"end", "stop", "length", "context", "cancelled"};
-  return names[static_cast<int>(finish)];
+  switch (finish) {
+    case Finish::end:
+      return "end";
+    case Finish::stop:
+      return "stop";
+    case Finish::length:
+      return "length";
+    case Finish::context:
+      return "context";
+    case Finish::cancelled:
+      return "cancelled";
+  }
+  return "unknown";
 }
 
 struct Sample {

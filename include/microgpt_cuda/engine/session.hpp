@@ -12,24 +12,27 @@
 #include "microgpt_cuda/engine/options.hpp"
 #include "microgpt_cuda/engine/overflow.hpp"
 #include "microgpt_cuda/engine/prompt.hpp"
+#include "microgpt_cuda/engine/state.hpp"
 
 namespace microgpt {
 
 /// One sequence that goes on from call to call, as a conversation needs. Its KV cache is kept, except by
 /// microGPT's own kernels, which start over. `Engine::session` makes one. Move-only. The model runs when
 /// logits are next needed, over all the tokens that are new by then. A call that throws an ArgumentError
-/// changes nothing.
+/// changes nothing. It may outlive its engine.
 class Session {
  public:
   /// Appends text or ids. Only text that comes first gets the model's special tokens.
   void feed(const Prompt& prompt) {
-    const std::vector<int> ids = tokens_.empty() ? prompt.opening_ids(*model_) : prompt.bare_ids(*model_);
+    prompt.require_short(model());
+    const std::vector<int> ids = tokens_.empty() ? prompt.opening_ids(model()) : prompt.bare_ids(model());
     require_room(ids.size());
     tokens_.insert(tokens_.end(), ids.begin(), ids.end());
   }
 
   /// The logits after the last token, which are valid until the session changes.
   const std::vector<float>& logits() {
+    const detail::Call call(state_);
     if (tokens_.empty()) throw ArgumentError("the session has no tokens; feed it a prompt first");
     if (logits_.empty() || cached_ < length()) {
       logits_ = sequence_->feed(tokens_, std::min(cached_, length() - 1));
@@ -47,7 +50,7 @@ class Session {
     detail::cpu::penalize_repeats(scores, tokens_, repetition_penalty);
     const Draw draw{sample, length() - 1};
     const int token = detail::cpu::sample(scores, sampling, draw);
-    if (token == no_token) throw detail::failed_draw(model_->config, draw);
+    if (token == no_token) throw detail::failed_draw(model().config, draw);
     tokens_.push_back(token);
     return token;
   }
@@ -72,8 +75,10 @@ class Session {
  private:
   friend class Engine;
 
-  Session(const Model& model, std::unique_ptr<detail::Sequence> sequence, int context)
-      : model_(&model), sequence_(std::move(sequence)), context_(context) {}
+  Session(std::shared_ptr<detail::EngineState> state, std::unique_ptr<detail::Sequence> sequence, int context)
+      : state_(std::move(state)), sequence_(std::move(sequence)), context_(context) {}
+
+  const Model& model() const { return detail::require_state(state_).model; }
 
   int length() const { return static_cast<int>(tokens_.size()); }
 
@@ -84,7 +89,7 @@ class Session {
                                         " more; rewind it, or open a longer one"));
   }
 
-  const Model* model_;
+  std::shared_ptr<detail::EngineState> state_;
   std::unique_ptr<detail::Sequence> sequence_;
   int context_;
   std::vector<int> tokens_;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "microgpt_cuda/core/cycles.cuh"
 #include "microgpt_cuda/core/intrinsics.hpp"
 
 namespace microgpt::grid {
@@ -18,7 +19,7 @@ struct alignas(16) Alarm {
 /// and returns there.
 class Watch {
  public:
-  /// A wait gives up after `patience` clock cycles.
+  /// A wait gives up after `patience` clock cycles, not counting any time that the thread was preempted.
   __device__ Watch(Alarm* alarm, long long patience) : alarm_(alarm), patience_(patience) {}
 
   __device__ bool failed() const { return failed_; }
@@ -27,11 +28,10 @@ class Watch {
   template <class Ready>
   __device__ void wait_until(Ready ready) {
     constexpr int tries_between_looks = 64;  // at the alarm, which costs a trip to L2 too
-    long long start = 0;
+    detail::CycleCounter counter;
     for (unsigned tries = 0; !ready() && !failed_; ++tries) {
-      const long long now = clock64();
-      if (start == 0) start = now;
-      if (tries % tries_between_looks < tries_between_looks - 1 || (now - start <= patience_ && !alarmed()))
+      const long long waited = counter.tick();
+      if (tries % tries_between_looks < tries_between_looks - 1 || (waited <= patience_ && !alarmed()))
         continue;
       detail::store_relaxed(alarm_->words, 1U);
       failed_ = true;

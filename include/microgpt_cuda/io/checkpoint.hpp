@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cctype>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "microgpt_cuda/io/checkpoint/json_file.hpp"
 #include "microgpt_cuda/io/checkpoint/model_file.hpp"
 #include "microgpt_cuda/io/checkpoint/raw_floats.hpp"
+#include "microgpt_cuda/io/folder/other_weights.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/text.hpp"
 
@@ -26,6 +28,24 @@ inline const char* python_kind(std::string_view bytes) {
   const bool numbered = bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
   const bool early = starts_with(bytes, "(dp") || starts_with(bytes, "}q");  // protocols 0 and 1
   return numbered || early ? "a Python pickle" : nullptr;
+}
+
+/// What else `bytes` plainly are, with the remedy, or null where they could be floats.
+inline const char* other_kind(std::string_view bytes) {
+  for (const char* mark : {"\x1F\x8B\x08",
+                           "\xFD"
+                           "7zXZ",
+                           "\x28\xB5\x2F\xFD", "BZh"}) {
+    if (starts_with(bytes, mark)) return "a compressed file; unpack it first";
+  }
+  for (const char* mark : {"\x89HDF", "lmgg", "fmgg", "tjgg"}) {
+    if (starts_with(bytes, mark))
+      return "a file of Keras or ggml; give a Hugging Face folder with model.safetensors";
+  }
+  const auto is_control = [](unsigned char byte) { return byte < 0x20 && std::isspace(byte) == 0; };
+  const bool is_text = bytes.size() >= 8 && std::none_of(bytes.begin(), bytes.end(), is_control);
+  return is_text ? "text, such as a word list or a web page, and no model; check the path or the download"
+                 : nullptr;
 }
 
 /// Whether `bytes` could be JSON in UTF-8 or UTF-16. Floats that begin with a brace soon show a control byte.
@@ -47,8 +67,10 @@ inline std::string shell_word(const std::string& word) {
 inline Checkpoint parse_safetensors_checkpoint(std::string_view bytes) {
   const Safetensors file = parse_safetensors(bytes);
   if (file.metadata.count(version_key) != 0) return parse_model_file(file);
-  for (const char* name : {"ln_f.weight", "transformer.ln_f.weight", "model.embed_tokens.weight"}) {
-    if (file.tensors.count(name) == 0) continue;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (has_word(name, {"lora"}))
+      throw ModelError(message("this is an adapter, not a whole model; ", how_to_merge));
+    if (!ends_with(name, "ln_f.weight") && !ends_with(name, "embed_tokens.weight")) continue;
     throw ModelError(
         "tensor " + quote(name) +
         " is no part of microGPT; for a Hugging Face model, give a folder that holds this file as "
@@ -60,6 +82,13 @@ inline Checkpoint parse_safetensors_checkpoint(std::string_view bytes) {
   return bare;
 }
 
+/// For a kind of file that cannot hold several sets of tensors.
+inline Model resolve_only_set(Checkpoint file, const LoadOptions& options) {
+  if (options.tensors)
+    file.assumptions.emplace_back("that LoadOptions::tensors can be ignored, since it is for JSON");
+  return resolve(std::move(file), options);
+}
+
 struct CheckpointKind {
   enum Format { raw_floats, safetensors, json };
 
@@ -69,8 +98,15 @@ struct CheckpointKind {
   /// `bytes` is a string or a view. Only JSON needs a string, so only a view of JSON is copied.
   template <class Bytes>
   Model read(Bytes bytes, const LoadOptions& options) const {
-    if (format == safetensors) return resolve(parse_safetensors_checkpoint(bytes), options);
-    if (format == raw_floats) return resolve(parse_raw_floats(bytes, options), options);
+    switch (format) {
+      case safetensors:
+        return resolve_only_set(parse_safetensors_checkpoint(bytes), options);
+      case raw_floats:
+        return resolve_only_set(parse_raw_floats(bytes, options.raw_order.value_or(RawOrder{}), options),
+                                options);
+      case json:
+        break;
+    }
     return resolve(parse_json_checkpoint(decode_text(std::string(std::move(bytes))), options), options);
   }
 };
@@ -80,6 +116,7 @@ inline CheckpointKind checkpoint_kind(std::string_view start, const std::string&
                                       const LoadOptions& options) {
   if (start.empty()) throw ModelError("the file is empty; copy or download it again");
   refuse_lfs_pointer(start);
+  if (starts_with(start, "GGUF")) throw ModelError(message("this is a GGUF file, ", gguf_remedy));
   if (options.raw_order) return {CheckpointKind::raw_floats, max_model_file_bytes};
   if (looks_like_safetensors(start)) {
     checked_header_length(start);
@@ -91,9 +128,11 @@ inline CheckpointKind checkpoint_kind(std::string_view start, const std::string&
                              shell_word(path + ".json")));
   }
   if (looks_like_json(start)) return {CheckpointKind::json, max_json_file_bytes};
+  if (const char* kind = other_kind(start)) throw ModelError(message("this is ", kind));
   throw ModelError(
-      "this is neither safetensors nor JSON, or is truncated; for raw floats, give --raw-order head-last "
-      "or --raw-order head-third");
+      "this is neither safetensors nor JSON, or is truncated; for raw floats, give LoadOptions::raw_order = "
+      "RawOrder::head_last "
+      "or RawOrder::head_third");
 }
 
 }  // namespace microgpt::detail

@@ -25,16 +25,24 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 /// The system's words for the failure in `errno`.
 inline std::string system_reason() { return std::generic_category().message(errno); }
 
-/// True for a broken link too, so that it is reported and not passed over.
+/// True also for a broken link, and in a folder that may not be read, so that opening it gives the reason.
 inline bool is_present(const std::filesystem::path& path) {
   std::error_code unknown;
-  return std::filesystem::exists(std::filesystem::symlink_status(path, unknown));
+  return std::filesystem::symlink_status(path, unknown).type() != std::filesystem::file_type::not_found;
 }
 
-/// Returns `read()`. An Error from it becomes a ModelError that starts with `name`.
+/// A member of LoadOptions does not suit the file, which is itself sound.
+struct OptionError : ArgumentError {
+  using ArgumentError::ArgumentError;
+};
+
+/// Returns `read()`. An Error from it gets `name` before it, and becomes a ModelError unless it blames an
+/// option.
 template <class Read>
 auto naming(const std::string& name, Read read) try {
   return read();
+} catch (const OptionError& error) {
+  throw OptionError(name + ": " + error.what());
 } catch (const Error& error) {
   throw ModelError(name + ": " + error.what());
 }
@@ -50,7 +58,10 @@ class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path)
       : name_(quote(path.string())), owner_(std::fopen(path.c_str(), "rb")), file_(owner_.get()) {
-    if (file_ == nullptr) throw Error("cannot open " + name_ + ": " + system_reason() + "; check the path");
+    if (file_ != nullptr) return;
+    const char* remedy = errno == EACCES ? "; check its permissions, and its folder's" : "; check the path";
+    const std::string reason = system_reason();
+    throw Error("cannot open " + name_ + ": " + reason + remedy);
   }
 
   /// One that stays open, such as standard input.

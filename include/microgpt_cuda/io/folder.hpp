@@ -9,10 +9,12 @@
 #include <string>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "microgpt_cuda/io/folder/generation.hpp"
 #include "microgpt_cuda/io/folder/gpt2.hpp"
 #include "microgpt_cuda/io/folder/llama.hpp"
+#include "microgpt_cuda/io/folder/other_weights.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tokenizer_files.hpp"
 #include "microgpt_cuda/model/model.hpp"
@@ -40,6 +42,7 @@ inline const Family* find_family(const Settings& settings) {
 
 inline Settings read_config_file(const std::filesystem::path& folder) {
   if (is_present(folder / "config.json")) return Settings::read(folder / "config.json");
+  refuse_other_weights(folder);
   throw ModelError(is_present(folder / "snapshots")
                        ? "this directory is a model's whole cache; give one of the folders in its snapshots/"
                        : "this directory has no config.json; give a Hugging Face model's folder, or a file");
@@ -79,28 +82,29 @@ inline std::string download_remedy(const std::filesystem::path& path) {
                            is_plain(name.back()) && std::all_of(name.begin(), name.end(), is_allowed) &&
                            (extension.empty() || extension.find_first_of("0123456789") != std::string::npos);
   if (!is_hub_name || is_present(path)) return "";
+  // Patterns given as file names work in every version of hf, which differ on how --include takes several.
   return message(", or if it is on Hugging Face, get it with: hf download ", name,
-                 " --include '*.json' --include merges.txt --include 'model*.safetensors' --local-dir ",
-                 name);
+                 " '*.json' merges.txt 'model*.safetensors' --local-dir ", name);
 }
 
 inline void refuse_checkpoint_options(const LoadOptions& options) {
   const LoadOptions unset;
-  const std::pair<const char*, bool> given[] = {{"--heads", options.heads.has_value()},
-                                                {"--activation", options.activation.has_value()},
-                                                {"--embedding-norm", options.embedding_norm.has_value()},
-                                                {"--vocab", options.vocabulary.has_value()},
-                                                {"--start-token", options.start_token.has_value()},
-                                                {"--end-token", options.end_token.has_value()},
-                                                {"--tensors", options.tensors.has_value()},
-                                                {"--raw-order", options.raw_order.has_value()},
-                                                {"--raw-layers", options.raw_layers != unset.raw_layers},
-                                                {"--raw-width", options.raw_width != unset.raw_width},
-                                                {"--raw-context", options.raw_context != unset.raw_context}};
+  const std::pair<const char*, bool> given[] = {{"heads", options.heads.has_value()},
+                                                {"activation", options.activation.has_value()},
+                                                {"embedding_norm", options.embedding_norm.has_value()},
+                                                {"vocabulary", options.vocabulary.has_value()},
+                                                {"start_token", options.start_token.has_value()},
+                                                {"end_token", options.end_token.has_value()},
+                                                {"tensors", options.tensors.has_value()},
+                                                {"raw_order", options.raw_order.has_value()},
+                                                {"raw_layers", options.raw_layers != unset.raw_layers},
+                                                {"raw_width", options.raw_width != unset.raw_width},
+                                                {"raw_context", options.raw_context != unset.raw_context}};
   for (const auto& [option, is_given] : given) {
     if (is_given) {
       throw ArgumentError(
-          message(option, " is for microGPT checkpoints, and a folder describes itself; leave it out"));
+          message("LoadOptions::", option,
+                  " is for microGPT checkpoints, and a folder describes itself; leave it out"));
     }
   }
 }
@@ -131,8 +135,18 @@ inline Model read_folder(const std::filesystem::path& folder) {
   model.weights = family->weights(tensors, config);
   tensors.require_all_taken();
   config.type = tensors.matrix_type();
+  const auto assume = [&](const std::vector<std::string>& more) {
+    model.assumptions.insert(model.assumptions.end(), more.begin(), more.end());
+  };
+  assume(tensors.assumptions());
+  // Some tools save the merged weights beside the adapter, which would then be applied twice.
+  if (const auto adapter = find_adapter(folder)) {
+    assume({message("that the adapter (", *adapter,
+                    ") is merged already or not wanted, so it is not applied (", how_to_merge, ")")});
+  }
 
   model.tokenizer = tokenizer_files::read_tokenizer(folder);
+  assume(model.tokenizer.assumptions());
   if (model.tokenizer.size() > config.vocabulary) {
     model.assumptions.push_back(message("that the tokenizer is this model's, though it has ",
                                         model.tokenizer.size(), " tokens and the model ", config.vocabulary));

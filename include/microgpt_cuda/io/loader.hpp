@@ -18,8 +18,8 @@ namespace detail {
 /// A learned position embedding must be one part that is not transposed, as every loader leaves it.
 inline void shorten_context(Model& model, int context) {
   if (context < 1 || context > model.config.context) {
-    throw ArgumentError(
-        message("--context is ", context, ", but must be from 1 to the model's ", model.config.context));
+    throw ArgumentError(message("LoadOptions::context is ", context, ", but must be from 1 to the model's ",
+                                model.config.context));
   }
   model.full_context = std::exchange(model.config.context, context);
   if (model.config.rotary) return;

@@ -70,9 +70,12 @@ inline void check_coverage(const Safetensors& file, std::string_view data) {
   }
 }
 
-/// Whether `bytes` begin as a safetensors file does, as far as they go. No text does, since it has no NUL.
+/// Whether `bytes` begin as a safetensors file does, as far as they go: the upper half of the length is zero,
+/// and an object opens after any white space. No text does, since it has no NUL.
 inline bool looks_like_safetensors(std::string_view bytes) {
-  return bytes.size() > 4 && std::string_view("\0\0\0\0{", 5).rfind(bytes.substr(4, 5), 0) == 0;
+  if (bytes.size() <= 4 || bytes.substr(4, 4).find_first_not_of('\0') != std::string_view::npos) return false;
+  const std::size_t first = bytes.find_first_not_of(" \t\r\n", sizeof(std::uint64_t));
+  return first == std::string_view::npos || bytes[first] == '{';
 }
 
 /// The length of the header of the file that begins with `bytes`.
@@ -81,7 +84,7 @@ inline std::size_t checked_header_length(std::string_view bytes) {
   if (bytes.size() <= prefix) throw truncated(prefix + 2, bytes.size(), "the shortest header");
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), prefix);
-  if (bytes[prefix] != '{' || length > max_header_bytes) {
+  if (!looks_like_safetensors(bytes) || length > max_header_bytes) {
     throw ModelError(message("the safetensors header is damaged, or longer than ", max_header_bytes,
                              " bytes; copy or download the file again"));
   }
@@ -102,6 +105,7 @@ inline Safetensors parse_safetensors(std::string_view bytes) {
       file.tensors[name] = parse_stored_tensor(value, "tensor " + quote(name), data);
       continue;
     }
+    if (value.is_null()) continue;  // as MLX writes it
     for (const auto& [key, text] : as_object(value, "the metadata")) {
       file.metadata[key] = as<std::string>(text, "the metadata's " + quote(key));
     }

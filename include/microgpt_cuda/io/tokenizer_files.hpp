@@ -9,6 +9,7 @@
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/folder/files.hpp"
 #include "microgpt_cuda/io/tokenizer/gpt2_files.hpp"
+#include "microgpt_cuda/io/tokenizer/side_files.hpp"
 #include "microgpt_cuda/io/tokenizer/single_file.hpp"
 #include "microgpt_cuda/model/tokenizer.hpp"
 
@@ -22,25 +23,42 @@ void with_object(const std::filesystem::path& path, Use use) {
   naming(path.filename().string(), [&] { use(std::move(json)); });
 }
 
-inline Tokenizer read_gpt2_files(const std::filesystem::path& folder) {
-  Parts parts;
-  Json settings = Json::object();
-  std::string settings_files = "tokenizer_config.json";
-  with_object(folder / "vocab.json", [&](const Json& json) { read_vocabulary(json, parts.bpe); });
-  with_object(folder / "tokenizer_config.json", [&](Json json) { settings = std::move(json); });
-  const bool lists_added_tokens = settings.contains("added_tokens_decoder");
+/// Adds the tokens that only the side files list, and then calls `use` with their settings, which start as
+/// given.
+template <class Use>
+void read_side_files(const std::filesystem::path& folder, Json settings, Parts& parts, Use use) {
+  const auto lay_over = [&](const Json& json) { settings.update(json); };
+  std::string names = "tokenizer_config.json";
+  with_object(folder / names, lay_over);
+  const bool lists_added_tokens = !field(settings, "added_tokens_decoder").is_null();
   if (!lists_added_tokens) {
     with_object(folder / "added_tokens.json", [&](const Json& json) { read_added_tokens_json(json, parts); });
     with_object(folder / "special_tokens_map.json", [&](const Json& json) {
-      for (const auto& [key, token] : as_object(json, "the file")) settings[key] = token;
-      settings_files += " or special_tokens_map.json";
+      lay_over(json);
+      names += " or special_tokens_map.json";
     });
   }
-  naming(settings_files, [&] {
-    read_gpt2_rules(settings, parts);
+  naming(names, [&] {
     if (lists_added_tokens) read_added_tokens_decoder(field(settings, "added_tokens_decoder"), parts);
     read_special_tokens(settings, parts);
+    use(settings, parts);
+    note_contradictions(settings, parts);
   });
+}
+
+inline Tokenizer read_single_file(const std::filesystem::path& folder) {
+  Parts parts;
+  with_object(folder / "tokenizer.json", [&](const Json& json) { parts = read_tokenizer_json(json); });
+  read_side_files(folder, Json::object(), parts, read_legacy);
+  return std::move(parts).assemble();
+}
+
+inline Tokenizer read_gpt2_files(const std::filesystem::path& folder) {
+  Parts parts;
+  with_object(folder / "vocab.json", [&](const Json& json) { read_vocabulary(json, parts.bpe); });
+  Json usual;
+  for (const char* key : {"bos_token", "eos_token", "unk_token"}) usual[key] = "<|endoftext|>";
+  read_side_files(folder, usual, parts, read_gpt2_rules);
   const std::string merges = read_folder_text(folder / "merges.txt");
   naming("merges.txt", [&] {
     read_merges_txt(merges, parts.bpe);
@@ -50,15 +68,13 @@ inline Tokenizer read_gpt2_files(const std::filesystem::path& folder) {
 }
 
 inline Tokenizer read_tokenizer(const std::filesystem::path& folder) {
-  if (std::error_code unknown; !std::filesystem::is_directory(folder, unknown)) {
+  if (std::error_code failure; !std::filesystem::is_directory(folder, failure)) {
+    if (failure && is_present(folder))
+      throw ModelError("cannot open " + quote(folder.string()) + ": " + failure.message());
     throw ModelError(quote(folder.string()) + " is not a folder; give the one that has the tokenizer");
   }
   const auto has = [&](const char* name) { return is_present(folder / name); };
-  if (has("tokenizer.json")) {
-    Tokenizer tokenizer;
-    with_object(folder / "tokenizer.json", [&](const Json& json) { tokenizer = read_tokenizer_json(json); });
-    return tokenizer;
-  }
+  if (has("tokenizer.json")) return read_single_file(folder);
   if (has("vocab.json") && has("merges.txt")) return read_gpt2_files(folder);
   if (has("tokenizer.model")) {
     throw ModelError(message("tokenizer.model is in SentencePiece's own format, and there is no ",

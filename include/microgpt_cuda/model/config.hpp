@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "microgpt_cuda/core/activation.hpp"
@@ -148,7 +149,11 @@ inline void validate(const Config& config) {
     throw ModelError(
         detail::message(config.kv_heads(), " KV heads do not divide the ", config.heads, " heads"));
   }
-  if (config.norm == NormKind::none) throw ModelError("norm is none, but must be rms or layer");
+  if (config.norm != NormKind::rms && !detail::centres(config.norm))
+    throw ModelError("norm is none, but must be rms or layer");
+  for (const std::string_view known : {name(config.activation), name(config.type)}) {
+    if (known == "unknown") throw ModelError("the activation or the type is no value of its enum");
+  }
   if (config.int4_layers && config.type == ElementType::f32)
     throw ModelError("4-bit layers need the type f16 or bf16");
   if (config.rotary) detail::validate_rotary(*config.rotary, config.head_size());

@@ -1,13 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "microgpt_cuda/core/errors.hpp"
 
 namespace microgpt::detail {
 
 inline bool starts_with(std::string_view text, std::string_view start) {
   return text.substr(0, start.size()) == start;
+}
+
+inline bool ends_with(std::string_view text, std::string_view end) {
+  return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
 
 /// `text` with `replacement` in place of each `part`, which must not be empty.
@@ -18,6 +26,14 @@ inline std::string replace_all(std::string_view text, std::string_view part, std
     text.remove_prefix(at + part.size());
   }
   return result.append(text);
+}
+
+/// The first few of a file's `names`, for a message.
+inline std::string quote_some(const std::vector<std::string>& names) {
+  const std::size_t shown = std::min<std::size_t>(names.size(), 8);
+  std::string text = names.empty() ? "none" : "";
+  for (std::size_t i = 0; i < shown; ++i) text += (i == 0 ? "" : ", ") + quote(names[i]);
+  return shown < names.size() ? message(text, " and ", names.size() - shown, " more") : text;
 }
 
 }  // namespace microgpt::detail

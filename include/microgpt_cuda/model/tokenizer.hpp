@@ -50,8 +50,12 @@ class Tokenizer {
   }
 
   /// Any other kind. `load_tokenizer` makes these.
-  Tokenizer(std::shared_ptr<const detail::Encoder> encoder, detail::Spelling spelling, detail::Frame frame)
-      : encoder_(std::move(encoder)), spelling_(std::move(spelling)), frame_(std::move(frame)) {}
+  Tokenizer(std::shared_ptr<const detail::Encoder> encoder, detail::Spelling spelling, detail::Frame frame,
+            std::vector<std::string> assumptions = {})
+      : encoder_(std::move(encoder)),
+        spelling_(std::move(spelling)),
+        frame_(std::move(frame)),
+        assumptions_(std::move(assumptions)) {}
 
   /// One more than the highest id, or 0 for no tokenizer.
   int size() const { return static_cast<int>(spelling_.tokens.size()); }
@@ -61,6 +65,13 @@ class Tokenizer {
 
   /// The bytes that each id stands for, which can be part of a character. A special token has none.
   const std::vector<std::string>& tokens() const { return spelling_.tokens; }
+
+  /// The most bytes of a text that one token stands for, leaving aside what the tokenizer drops or does not
+  /// know.
+  std::size_t longest_token() const { return encoder_ ? encoder_->longest_token() : 0; }
+
+  /// Where its files contradict one another, and which was followed. `Model::assumptions` has these too.
+  const std::vector<std::string>& assumptions() const { return assumptions_; }
 
   /// The id of the special token that is written exactly as `text`, such as <|endoftext|>, if there is one.
   std::optional<int> special_id(const std::string& text) const {
@@ -94,6 +105,7 @@ class Tokenizer {
   std::shared_ptr<const detail::Encoder> encoder_;
   detail::Spelling spelling_;
   detail::Frame frame_;
+  std::vector<std::string> assumptions_;
   bool is_characters_ = false;
   bool has_jamo_ = false;
 };

@@ -27,12 +27,23 @@ struct Linear {
 
 namespace microgpt::detail {
 
+/// Whether each row of the weights makes one output.
+constexpr bool has_row_for_each_output(ops::WeightLayout layout) {
+  switch (layout) {
+    case ops::WeightLayout::nk:
+      return true;
+    case ops::WeightLayout::kn:
+      break;
+  }
+  return false;
+}
+
 /// Checks `op`, and returns what `use(reader)` does for the reader that suits it.
 template <class T, class Out, class Use>
 auto with_reader(const ops::Linear<T, Out>& op, Use use) {
   const Require require{"linear"};
   const MatrixView<const T> weights = op.weights;
-  const bool nk = op.layout == ops::WeightLayout::nk;
+  const bool nk = has_row_for_each_output(op.layout);
   require.sound("weights", weights);
   check_projection(require, op.out, op.x, nk ? weights.rows : weights.columns,
                    nk ? weights.columns : weights.rows);

@@ -31,7 +31,7 @@ auto with_reader(const ops::LinearW4<T, Out>& op, Use use) {
   check_int4_shape(require.operation, weights.shape);
   check_projection(require, op.out, op.x, weights.shape.rows, weights.shape.columns);
   for (const auto& [name, data] :
-       {std::pair{"weights.codes", weights.codes}, {"weights.groups", weights.groups}}) {
+       {std::pair{"weights.codes", weights.codes}, std::pair{"weights.groups", weights.groups}}) {
     if (weights.shape.rows > 0) require.pointer(name, data);
     require.that(is_pack_aligned(data), name, " must be aligned to ", pack_bytes, " bytes");
   }

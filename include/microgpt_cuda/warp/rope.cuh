@@ -27,7 +27,7 @@ class HeadPiece {
   /// Loads piece `index` of `head`. Those that turn come first.
   __device__ HeadPiece(const T* head, int head_size, const Rope& rope, int index) : first_pair_(index * run) {
     const bool turns = first_pair_ < rope.pairs;
-    const bool split = turns && rope.pairing == Pairing::half_split;
+    const bool split = turns && detail::splits_pairs(rope.pairing);
     const int end = turns ? 2 * rope.pairs : head_size;
     starts_[0] =
         split ? first_pair_ : 2 * first_pair_ - (turns ? 0 : 2 * (round_up(rope.pairs, run) - rope.pairs));
@@ -55,7 +55,7 @@ class HeadPiece {
 #pragma unroll
       for (int i = 0; i < 2; ++i) packs_[i] = Pack<T>::of([&](int j) { return turned[i * run + j]; });
     };
-    rope.pairing == Pairing::half_split ? turn_all(1, run) : turn_all(2, 1);
+    detail::splits_pairs(rope.pairing) ? turn_all(1, run) : turn_all(2, 1);
   }
 
   __device__ void store(T* head) const {

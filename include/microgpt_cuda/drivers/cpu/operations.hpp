@@ -76,7 +76,7 @@ inline void normalize(Matrix& out, const Normalizer& norm, const Matrix& x) {
   for (int token = 0; token < x.rows; ++token) {
     const float* in = x.row(token);
     float* row = out.row(token);
-    const double mean = norm.kind == NormKind::layer ? std::accumulate(in, in + width, 0.0) / width : 0;
+    const double mean = centres(norm.kind) ? std::accumulate(in, in + width, 0.0) / width : 0;
     for (int i = 0; i < width; ++i) row[i] = in[i] - static_cast<float>(mean);
     const float scale = 1 / std::sqrt(dot(row, row, width) / static_cast<float>(width) + norm.epsilon);
     for (int i = 0; i < width; ++i) row[i] *= scale;

@@ -1,6 +1,6 @@
 // Large matrix products, by cuBLASLt. A program that links that library needs all its hundreds of megabytes
-// in order to start, so it is opened only at the first such product. Where it is missing, `multiply` says so
-// and does nothing.
+// in order to start, so it is opened only at the first such product. Where it is missing or has no kernel
+// for a product, `multiply` says so and does nothing.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -43,8 +43,13 @@ class MICROGPT_LOCAL Blas {
     return true;
   }
 
-  /// Whether the library has been looked for and not found.
-  bool missing() const { return missing_; }
+  /// What has sent a product the slow way, for `DriverInfo::notice`, or nothing.
+  const char* notice() const {
+    if (missing_) return "long prompts are slow, since cuBLASLt is not on the library path";
+    return declined_
+               ? "long prompts are slow, since cuBLASLt has no kernel for one of their products on this GPU"
+               : "";
+  }
 
   /// Enqueues `out` = `x` times the weights, with the bias and then `fused`. False if it cannot.
   template <class T, class Out>
@@ -52,22 +57,21 @@ class MICROGPT_LOCAL Blas {
                 cudaStream_t stream) {
     if (!open()) return false;
     const MatrixView<const T> weights = product.weights;
-    const auto address = reinterpret_cast<std::uintptr_t>(out.data) | sizeof(Out) * out.stride | 256;
     const Problem problem{x.rows,
                           out.columns,
                           x.columns,
-                          x.stride,
-                          weights.stride,
-                          out.stride,
-                          static_cast<int>(address & -address),
-                          type_of<T>,
-                          type_of<Out>,
+                          rows_of(x),
+                          rows_of(weights),
+                          rows_of(out),
                           epilogue_of(fused, product.bias != nullptr)};
     if (plans_.size() > most_plans) plans_.clear();
     auto found = plans_.find(problem.key());
-    if (found == plans_.end()) found = plans_.emplace(problem.key(), make_plan(problem)).first;
+    if (found == plans_.end()) found = plans_.emplace(problem.key(), make_plan(problem, product.bias)).first;
     const Plan& plan = found->second;
-    if (!plan.possible) return false;
+    if (!plan.possible) {
+      declined_ = declined_ || fused == Fused::nothing;  // else the caller asks again for the product alone
+      return false;
+    }
     if (product.bias != nullptr) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
     const float one = 1;
     const float zero = 0;
@@ -90,14 +94,30 @@ class MICROGPT_LOCAL Blas {
   template <class Handle>
   using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
+  /// How a matrix lies in memory.
+  struct Rows {
+    cudaDataType type;
+    int stride;
+    std::uint32_t alignment;  ///< in bytes, that every row has
+  };
+
+  /// It claims no more than the 128 bytes that every layer's weights have, so that the layers share a plan.
+  template <class T>
+  static Rows rows_of(MatrixView<T> view) {
+    const auto bits = reinterpret_cast<std::uintptr_t>(view.data) | sizeof(T) * view.stride | 128;
+    return {type_of<std::remove_const_t<T>>, view.stride, static_cast<std::uint32_t>(bits & -bits)};
+  }
+
   struct Problem {
-    int tokens, outputs, inputs, x_stride, weights_stride, out_stride, out_alignment;
-    cudaDataType type, out_type;
+    using Key = std::array<std::int64_t, 12>;
+
+    int tokens, outputs, inputs;
+    Rows x, weights, out;
     cublasLtEpilogue_t epilogue;
 
-    std::array<int, 10> key() const {
-      return {tokens,     outputs,       inputs, x_stride, weights_stride,
-              out_stride, out_alignment, type,   out_type, epilogue};
+    Key key() const {
+      return {tokens,         outputs,           inputs,   x.type,     x.stride,      x.alignment,
+              weights.stride, weights.alignment, out.type, out.stride, out.alignment, epilogue};
     }
   };
 
@@ -122,8 +142,14 @@ class MICROGPT_LOCAL Blas {
   }
 
   static cublasLtEpilogue_t epilogue_of(Fused fused, bool bias) {
-    if (fused == Fused::relu) return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    if (fused == Fused::gelu_tanh) return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+    switch (fused) {
+      case Fused::relu:
+        return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+      case Fused::gelu_tanh:
+        return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+      case Fused::nothing:
+        break;
+    }
     return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
   }
 
@@ -152,18 +178,20 @@ class MICROGPT_LOCAL Blas {
   }
 
   /// cuBLASLt's matrices are column-major, so it makes the transpose: weights x the transpose of `x`.
-  Plan make_plan(const Problem& problem) const {
-    const auto layout = [&](cudaDataType type, int length, int count, int stride) {
+  /// The choice of a kernel looks at the address of `bias`, whose alignment every later bias must have too.
+  Plan make_plan(const Problem& problem, const void* bias) const {
+    const auto layout = [&](Rows rows, int length, int count) {
       return create(MICROGPT_BLAS(cublasLtMatrixLayoutCreate), MICROGPT_BLAS(cublasLtMatrixLayoutDestroy),
-                    type, length, count, stride);
+                    rows.type, length, count, rows.stride);
     };
     Plan plan{create(MICROGPT_BLAS(cublasLtMatmulDescCreate), MICROGPT_BLAS(cublasLtMatmulDescDestroy),
                      CUBLAS_COMPUTE_32F, CUDA_R_32F),
-              layout(problem.type, problem.inputs, problem.outputs, problem.weights_stride),
-              layout(problem.type, problem.inputs, problem.tokens, problem.x_stride),
-              layout(problem.out_type, problem.outputs, problem.tokens, problem.out_stride)};
+              layout(problem.weights, problem.inputs, problem.outputs),
+              layout(problem.x, problem.inputs, problem.tokens),
+              layout(problem.out, problem.outputs, problem.tokens)};
     set(plan.operation.get(), CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
     set(plan.operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, problem.epilogue);
+    if (bias != nullptr) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
 
     const auto preference =
         create(MICROGPT_BLAS(cublasLtMatmulPreferenceCreate), MICROGPT_BLAS(cublasLtMatmulPreferenceDestroy));
@@ -174,8 +202,10 @@ class MICROGPT_LOCAL Blas {
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
            std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});  // sums stay fp32
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.out_alignment);
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.out_alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.weights.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.x.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.out.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.out.alignment);
     // The first choice, not the fastest of several timed, so that a run repeats bit for bit.
     int found = 0;
     const cublasStatus_t status = MICROGPT_BLAS(cublasLtMatmulAlgoGetHeuristic)(
@@ -186,10 +216,11 @@ class MICROGPT_LOCAL Blas {
   }
 
   bool missing_ = false;
+  bool declined_ = false;
   void* library_ = nullptr;  // it stays loaded
   Buffer<char> workspace_;
   Owned<cublasLtHandle_t> handle_;
-  std::map<std::array<int, 10>, Plan> plans_;
+  std::map<Problem::Key, Plan> plans_;
 };
 
 }  // namespace microgpt::detail::general
@@ -208,7 +239,9 @@ class Blas {
     return false;
   }
 
-  bool missing() const { return missing_; }
+  const char* notice() const {
+    return missing_ ? "long prompts are slow, since this program was built without cuBLASLt's header" : "";
+  }
 
   template <class... Arguments>
   bool multiply(Arguments... /*arguments*/) {

@@ -56,9 +56,9 @@ class MICROGPT_LOCAL Cache {
     const std::size_t size = static_cast<std::size_t>(pages) * page_size * config_.cache_width();
     pool_ = {};
     pages_ = 0;
-    require_memory(size * sizeof(T), "the KV cache needs",
-                   "ask for fewer tokens, a shorter context or fewer streams");
-    pool_.make_room(size);
+    allocate_or_explain(size * sizeof(T), "the KV cache needs",
+                        "ask for fewer tokens, a shorter context or fewer streams",
+                        [&] { pool_.make_room(size); });
     pages_ = pages;
     fill_bytes(pool_.data(), 0xff, size, stream);  // NaN, so that reading a slot too soon cannot go unseen
   }

@@ -28,8 +28,10 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   }
 
   void generate(const Request& request, const Sink& sink) override {
+    // A batch can take seconds, and a sample that is complete need not wait for the rest.
     generate_in_place(
-        request, sink, [&](std::uint64_t done) { return request.job(done, batch_size(request)); },
+        request, request.eager || batch_size(request) > 1, sink,
+        [&](std::uint64_t done) { return request.job(done, batch_size(request)); },
         [&](const Job& job, std::uint64_t /*done*/, const Report& report) { run(job, request, report); });
   }
 
@@ -57,6 +59,20 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
     if (out.rows > 0) accept_buffer(out.data, "the logits' buffer");
     feed_prompts(request, [&](int done, int count) {
       forward_.head({out.row(done), count, out.columns, out.stride}, 0, {}, stream());
+    });
+  }
+
+  void stream_logits(const Request& request, const LogitsSink& sink) override {
+    int callers_device = 0;
+    check(cudaGetDevice(&callers_device), "find the current GPU");
+    bool wanted = true;
+    for_each_logits(request, [&](int /*first*/, MatrixView<float> some) {
+      if (!wanted) return;
+      Matrix rows(some.rows, some.columns);
+      copy_rows(rows.row(0), rows.columns, some, stream());
+      synchronize(stream());
+      const DeviceScope for_callbacks(callers_device);
+      wanted = sink(rows);
     });
   }
 
@@ -95,6 +111,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
       } else {
         driver_.prefill_.feed(piece, cache_, {logits_.data(), 1, driver_.config_.vocabulary}, {},
                               driver_.stream());
+        driver_.info.notice = driver_.forward_.notice();
       }
       return download(logits_, driver_.stream());
     }
@@ -122,9 +139,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   /// Says in `info` what runs so many samples at once.
   Stepping choose(std::uint64_t samples) {
     const Stepping stepping = stepping_for(samples);
-    info.driver = stepping == Stepping::persistent ? "persistent"
-                  : stepping == Stepping::graph    ? "graph"
-                                                   : "naive";
+    info.driver = driver_name(stepping);
     info.kernel = stepping == Stepping::persistent ? "grid" : "";
     if (stepping_ == Stepping::automatic)
       info.reason = stepping == Stepping::graph ? fastest_for_many : fastest_for_few;
@@ -134,14 +149,9 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
   void run(const Job& job, const Request& request, const Report& go_on) {
     const Stepping stepping = choose(request.parallelism());
     const int steps = generator_.begin(job, request.repetition_penalty);
-    note_missing_blas();
+    info.notice = forward_.notice();
     stepping == Stepping::persistent ? generator_.decode(steps, *loop_, go_on)
                                      : generator_.decode(steps, stepping, go_on);
-  }
-
-  void note_missing_blas() {
-    if (forward_.missed_blas())
-      info.notice = "long prompts are slow, since cuBLASLt is not on the library path";
   }
 
   /// Feeds the prompts side by side, as Prefill::feed does, in groups that bound the cache. Waits for the
@@ -165,7 +175,7 @@ class MICROGPT_LOCAL GeneralDriver final : public OnGpu {
       prefill_.feed(prompts, cache_, stream(),
                     [&](int done, int count) { after_pass(before + done, count); });
     }
-    note_missing_blas();
+    info.notice = forward_.notice();
     synchronize(stream());
   }
 

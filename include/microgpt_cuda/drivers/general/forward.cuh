@@ -50,7 +50,7 @@ class MICROGPT_LOCAL Forward {
       : config_(model.config), weights_(model, stream), overlap_(overlap) {}
 
   const DeviceWeights<T>& weights() const { return weights_; }
-  bool missed_blas() const { return blas_.missing(); }
+  const char* notice() const { return blas_.notice(); }
 
   /// Makes room for passes of up to `tokens` tokens below position `context`. Not during the capture of a
   /// graph.

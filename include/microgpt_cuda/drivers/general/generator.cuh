@@ -23,6 +23,21 @@ enum class Stepping {
   automatic,   ///< persistent for a few samples, and else a graph
 };
 
+/// As in DriverInfo.
+constexpr const char* driver_name(Stepping stepping) {
+  switch (stepping) {
+    case Stepping::launches:
+      return "naive";
+    case Stepping::graph:
+      return "graph";
+    case Stepping::persistent:
+      return "persistent";
+    case Stepping::automatic:
+      break;
+  }
+  return "auto";
+}
+
 template <class T>
 class MICROGPT_LOCAL Generator {
  public:

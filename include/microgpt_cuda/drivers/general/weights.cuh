@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -37,18 +38,31 @@ __global__ void place_kernel(MatrixView<T> out, const void* stored, ElementType 
                              bool transposed) {
   const int i = static_cast<int>(blockIdx.x) * block::threads() + block::thread();
   if (i >= count) return;
-  const float value = type == ElementType::f32   ? static_cast<const float*>(stored)[i]
-                      : type == ElementType::f16 ? to_float(static_cast<const Half*>(stored)[i])
-                                                 : to_float(static_cast<const BFloat16*>(stored)[i]);
+  float value = 0;
+  switch (type) {
+    case ElementType::f32:
+      value = static_cast<const float*>(stored)[i];
+      break;
+    case ElementType::f16:
+      value = to_float(static_cast<const Half*>(stored)[i]);
+      break;
+    case ElementType::bf16:
+      value = to_float(static_cast<const BFloat16*>(stored)[i]);
+      break;
+  }
   (transposed ? out.row(i % length)[i / length] : out.row(i / length)[i % length]) = from_float<T>(value);
 }
 
-/// Throws a DeviceError, which ends with `remedy`, unless the current GPU has `bytes` free for `what`.
-inline void require_memory(std::size_t bytes, const char* what, const char* remedy) {
+/// Calls `allocate`, which takes `bytes` for `what`. If that fails, the DeviceError gives the figures and
+/// `remedy`. What CUDA calls free decides nothing: where the GPU shares the host's memory, it leaves out the
+/// page cache.
+template <class Allocate>
+void allocate_or_explain(std::size_t bytes, const char* what, const char* remedy, Allocate allocate) try {
+  allocate();
+} catch (const DeviceError&) {
   std::size_t free = 0;
   std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "query the GPU's memory");
-  if (bytes <= free) return;
+  check(cudaMemGetInfo(&free, &total), "allocate GPU memory");  // it fails too if the GPU itself has failed
   constexpr std::size_t megabyte = 1'000'000;
   throw DeviceError(message(what, " ", (bytes + megabyte - 1) / megabyte, " MB, and the GPU has ",
                             free / megabyte, " MB free; ", remedy));
@@ -117,12 +131,14 @@ class MICROGPT_LOCAL DeviceWeights {
       largest_rounded = std::max(largest_rounded, padded_size(*matrix));
     }
     const std::size_t staged_bytes = sizeof(float) * std::min(largest, most_staged);
-    require_memory(total + staged_bytes + sizeof(T) * largest_rounded, "the model's weights need",
-                   config_.int4_layers ? "use a larger GPU or the cpu driver"
-                                       : "use a narrower type, a larger GPU or the cpu driver");
-    storage_.make_room(total);
-    staging_.make_room(staged_bytes);
-    unrounded_.make_room(largest_rounded);
+    const char* remedy = config_.int4_layers ? "use a larger GPU or the cpu driver"
+                                             : "use a narrower type, a larger GPU or the cpu driver";
+    const std::size_t needed = total + staged_bytes + sizeof(T) * largest_rounded;
+    allocate_or_explain(needed, "the model's weights need", remedy, [&] {
+      // All or none, so that the error counts none of them as taken.
+      std::tie(storage_, staging_, unrounded_) =
+          std::tuple{Buffer<char>(total), Buffer<char>(staged_bytes), Buffer<T>(largest_rounded)};
+    });
     fill_bytes(storage_.data(), 0, total, stream_);
   }
 

@@ -42,8 +42,10 @@ class Feeder {
   }
 
   /// Moves on by a chunk. After the head it starts over, for the next step.
+  /// A barrier comes between the last use of the slot and this.
   __device__ Fill next() {
     if (!Ring::fills(filling_thread)) return {};
+    Ring::reclaim();  // here, where the block has yet to wait for its input, it delays nothing
     while (output_ >= plan_.cuts[which()].end_output(this_block())) {
       // A block with no row of any layer must not walk through them all while the others wait for it.
       stage_ = this_block() >= plan_.layer_blocks ? 4 * plan_.layers : which() == head ? 0 : stage_ + 1;
@@ -71,7 +73,6 @@ class Feeder {
     return fill;
   }
 
-  /// A barrier comes between the last use of the slot and this.
   __device__ void start(const Fill& fill) {
     if (!Ring::fills(filling_thread)) return;
     const Cut& cut = plan_.cuts[fill.which];

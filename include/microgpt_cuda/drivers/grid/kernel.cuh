@@ -3,6 +3,7 @@
 // already in shared memory, and posts its outputs. No layer has a barrier across the grid.
 #pragma once
 
+#include "microgpt_cuda/core/cycles.cuh"
 #include "microgpt_cuda/drivers/grid/attention.cuh"
 #include "microgpt_cuda/drivers/grid/multiplier.cuh"
 #include "microgpt_cuda/drivers/grid/residual.cuh"
@@ -110,10 +111,6 @@ class Stepper {
     Attention<T>{plan_, job_.keys + start, job_.values + start, position, scale, round_, watch_}(splits);
   }
 
-  __device__ static void spin(long long cycles) {
-    for (const long long start = clock64(); clock64() - start < cycles;) continue;
-  }
-
   /// That of the wait for its input is the one before.
   __device__ static int timer_of(Which which) {
     return which == qkv ? Timer::qkv : Timer::attention_output + 2 * (which - attention_output);
@@ -123,7 +120,9 @@ class Stepper {
     if constexpr (Timed) {
       if (block::thread() != 0) return;
       const long long now = clock64();
-      header().cycles[stage] += now - last_lap_;
+      // Any other lap was preempted, and may have ended by another multiprocessor's clock.
+      constexpr long long longest_lap = 1LL << 31;
+      if (now >= last_lap_ && now - last_lap_ < longest_lap) header().cycles[stage] += now - last_lap_;
       last_lap_ = now;
     }
   }

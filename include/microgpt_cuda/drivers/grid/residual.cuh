@@ -89,7 +89,7 @@ class Residual {
     const float total = warp::sum<block_warps / 2>(two.x + two.z);
     const float squares = warp::sum<block_warps / 2>(two.y + two.w);
     // One pass loses bits only where the mean is many times the deviation, which a residual stream's is not.
-    const float mean = norm.kind == NormKind::layer ? total * plan_.inverse_width : 0;
+    const float mean = centres(norm.kind) ? total * plan_.inverse_width : 0;
     const float variance = max_or_nan(squares * plan_.inverse_width - mean * mean, 0);
     const float scale = norm.kind == NormKind::none ? 1 : fast_rsqrt(variance + norm.epsilon);
     for_each_run([&](int first) {

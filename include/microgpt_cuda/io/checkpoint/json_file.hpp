@@ -125,7 +125,7 @@ inline Checkpoint parse_json_checkpoint(std::string text, const LoadOptions& opt
   file.tokens = find_tokens(places, file.tensors.at("wte").rows);
   const auto is_rival = [&](const Place* other) { return other != &holder && !other->in_training_state; };
   if (!options.tensors && std::any_of(holders.begin(), holders.end(), is_rival)) {
-    file.assumptions.push_back("the tensors at " + quote(holder.path) + " (--tensors)");
+    file.assumptions.push_back("the tensors at " + quote(holder.path) + " (LoadOptions::tensors)");
   }
   if (file.tensors.count("lm_head") == 0 && find_value(places, {"lm_head"}, is_tensor) != nullptr) {
     throw ModelError("tensor 'lm_head' stands apart from the others; put it beside 'wte'");

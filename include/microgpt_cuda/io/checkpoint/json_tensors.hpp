@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "microgpt_cuda/io/checkpoint/grouped_names.hpp"
 #include "microgpt_cuda/io/checkpoint/json_search.hpp"
 #include "microgpt_cuda/io/checkpoint/tensor_names.hpp"
+#include "microgpt_cuda/io/file.hpp"
 
 namespace microgpt::detail {
 
@@ -70,11 +72,11 @@ inline const Place& choose_holder(const Places& holders, const std::optional<std
   if (*best >= 0 && std::count(merits.begin(), merits.end(), *best) == 1)
     return *holders[best - merits.begin()];
 
-  const std::size_t shown = std::min<std::size_t>(holders.size(), 8);
-  std::string paths;
-  for (std::size_t i = 0; i < shown; ++i) paths += (i == 0 ? "" : ", ") + quote(holders[i]->path);
-  if (shown < holders.size()) paths += message(" and ", holders.size() - shown, " more");
-  throw ModelError("the JSON holds tensors at " + paths + "; choose one with --tensors");
+  std::vector<std::string> paths;
+  for (const Place* place : holders) paths.push_back(place->path);
+  const std::string choices = "the JSON holds tensors at " + quote_some(paths);
+  if (path) throw OptionError("LoadOptions::tensors is " + quote(*path) + ", but " + choices);
+  throw ModelError(choices + "; choose one with LoadOptions::tensors");
 }
 
 /// Whether `value`, which stands beside the known tensors as `name`, is weights. At the top of a file,
@@ -90,18 +92,31 @@ inline bool is_weight(const std::string& name, const Json& value, const Json& em
   return named || !at_top || size == width || size == 4 * width || size == embedding.size();
 }
 
+/// Whether `place`, below the top of its search, is part of settings or of other tensors than `embedding`'s.
+inline bool is_apart(const Place& place, const Json& embedding) {
+  for (const Place* above = &place; above->parent != nullptr; above = above->parent) {
+    const Json* own = find_embedding(*above);
+    if (own != nullptr && own != &embedding) return true;
+  }
+  return has_word(place.path, {"config", "hyperparams", "metadata"});
+}
+
+/// The tensors that go with the embedding in `holder`. Where no layer stands beside it under microgpt.py's
+/// names, they may be grouped in objects, inside `holder` or beside it.
 inline NamedMatrices read_tensors(const Place& holder) {
-  NamedMatrices tensors;
   const Json& embedding = *find_embedding(holder);
-  for (const Place& place : places_in(*holder.value)) {
-    // Settings, or another copy of the tensors, may stand beside them.
+  const auto is_layers = [](const auto& entry) { return tensor_name(entry.first) == "layer0.mlp_fc1"; };
+  const bool grouped = std::none_of(holder.entries().begin(), holder.entries().end(), is_layers);
+  const Place& scope = grouped && holder.parent != nullptr ? *holder.parent : holder;
+  NamedMatrices tensors;
+  for (const Place& place : places_in(*scope.value)) {
+    if (is_apart(place, embedding)) continue;
     const std::string prefix = place.parent == nullptr ? "" : place.path + "/";
-    if (!prefix.empty() &&
-        (find_embedding(place) != nullptr || has_word(prefix, {"config", "hyperparams", "metadata"})))
-      continue;
     for (const auto& [key, value] : place.entries()) {
-      const std::string name = prefix + tensor_name(key);
-      if (!is_weight(name, value, embedding, holder.parent == nullptr)) continue;
+      std::string name = prefix + tensor_name(key);
+      if (grouped && is_rows(value) && (!place.in_training_state || &value == &embedding))
+        name = ungrouped_name(name);
+      if (!is_weight(name, value, embedding, scope.parent == nullptr)) continue;
       if (!is_rows(value)) {
         throw ModelError("tensor " + quote(name) +
                          " has no place in this model, whose tensors are all lists of rows");

@@ -11,6 +11,7 @@
 
 #include "microgpt_cuda/io/checkpoint/json_search.hpp"
 #include "microgpt_cuda/io/checkpoint/tensor_names.hpp"
+#include "microgpt_cuda/io/file.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
@@ -36,7 +37,7 @@ inline std::vector<std::string> split_characters(std::string_view text) {
 
 inline Config shape_of(const Checkpoint& file) {
   const auto tensor = [&](const std::string& name) -> const Matrix& {
-    if (file.tensors.count(name) == 0) throw ModelError("tensor " + quote(name) + " is missing");
+    if (file.tensors.count(name) == 0) throw missing_tensor(name, file.tensors);
     return file.tensors.at(name);
   };
   Config config;
@@ -96,10 +97,10 @@ inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptio
   } else if (!file.tokens) {
     if (config.vocabulary != 27 && config.vocabulary != 28) {
       throw ModelError(message("the file has no vocabulary for its ", config.vocabulary,
-                               " tokens; give the characters in order with --vocab"));
+                               " tokens; give the characters in order with LoadOptions::vocabulary"));
     }
     tokens = split_characters("abcdefghijklmnopqrstuvwxyz");
-    model.assumptions.emplace_back("the characters a to z (--vocab)");
+    model.assumptions.emplace_back("the characters a to z (LoadOptions::vocabulary)");
   }
   const auto first_of = [](std::optional<int> a, std::optional<int> b, std::optional<int> c) {
     return a ? a : b ? b : c;
@@ -112,18 +113,20 @@ inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptio
   const int missing = config.vocabulary - listed;
   if (missing < 0 || missing > 2) {
     throw ModelError(message("the vocabulary has ", listed, " entries, but wte has ", config.vocabulary,
-                             " rows; give the characters with --vocab"));
+                             " rows; give the characters with LoadOptions::vocabulary"));
   }
   if (missing == 0 && !start)
-    throw ModelError("the vocabulary has no <BOS>; give the start token's id with --start-token");
+    throw ModelError("the vocabulary has no <BOS>; give the start token's id with LoadOptions::start_token");
   config.start_token = start.value_or(missing == 1 ? listed : 0);
   config.end_token =
       end.value_or(missing == 2 ? (config.start_token == listed ? listed + 1 : 1) : config.start_token);
   if (missing == 2 && !(start && end)) {
     model.assumptions.push_back(message("start token ", config.start_token, " and end token ",
-                                        config.end_token, " (--start-token, --end-token)"));
+                                        config.end_token,
+                                        " (LoadOptions::start_token, LoadOptions::end_token)"));
   } else if (missing == 1 && !start) {
-    model.assumptions.push_back(message("start token ", config.start_token, ", the last (--start-token)"));
+    model.assumptions.push_back(
+        message("start token ", config.start_token, ", the last (LoadOptions::start_token)"));
   }
   std::vector<int> gaps{config.start_token, config.end_token};
   gaps.resize(missing);
@@ -133,13 +136,34 @@ inline void resolve_tokens(Model& model, const Checkpoint& file, const LoadOptio
   model.tokenizer = Tokenizer(std::move(tokens));
 }
 
+/// Throws an OptionError for a number in `options` that no model of this shape can have.
+inline void check_options(const LoadOptions& options, const Config& config) {
+  if (options.heads && (*options.heads < 1 || config.width % *options.heads != 0)) {
+    throw OptionError(message("LoadOptions::heads is ", *options.heads,
+                              ", but must be a number from 1 that divides the width of ", config.width));
+  }
+  const auto check_id = [&](const char* option, int id) {
+    if (id < -1 || id >= config.vocabulary)
+      throw OptionError(
+          message(option, " is ", id, ", but the model's ids are 0 to ", config.vocabulary - 1));
+  };
+  check_id("LoadOptions::start_token", options.start_token.value_or(0));
+  check_id("LoadOptions::end_token", options.end_token.value_or(0));
+}
+
 inline Model resolve(Checkpoint file, const LoadOptions& options) {
   Model model;
   Config& config = model.config = file.config ? *file.config : shape_of(file);
   model.assumptions = file.assumptions;
   if (config.tied_head && !file.config)
     model.assumptions.emplace_back("a head tied to wte, as there is no lm_head");
-  resolve_tokens(model, file, options);
+  check_options(options, config);
+  try {
+    resolve_tokens(model, file, options);
+  } catch (const Error& error) {
+    if (!options.vocabulary) throw;
+    throw OptionError(message("LoadOptions::vocabulary does not suit the model: ", error.what()));
+  }
 
   const auto choose = [&](auto given, auto stored, auto guess, const std::string& assumption) {
     if (!given && !stored) model.assumptions.push_back(assumption);
@@ -149,14 +173,15 @@ inline Model resolve(Checkpoint file, const LoadOptions& options) {
   // tied head and an end token of its own, also had no norm after the embedding.
   const Activation activation = config.start_token == 0 ? Activation::relu2 : Activation::relu;
   const bool norm = !config.tied_head || config.end_token == config.start_token;
-  config.heads = choose(options.heads, file.heads, 4, "4 heads (--heads)");
+  config.heads = choose(options.heads, file.heads, 4, "4 heads (LoadOptions::heads)");
   config.activation = choose(options.activation, file.activation, activation,
-                             message("the activation ", name(activation), " (--activation)"));
-  config.embedding_norm = choose(options.embedding_norm, file.embedding_norm, norm,
-                                 message(norm ? "a" : "no", " norm after the embedding (--embedding-norm)"));
+                             message("the activation ", name(activation), " (LoadOptions::activation)"));
+  config.embedding_norm =
+      choose(options.embedding_norm, file.embedding_norm, norm,
+             message(norm ? "a" : "no", " norm after the embedding (LoadOptions::embedding_norm)"));
   if (config.heads > 0 && config.width % config.heads != 0) {
     throw ModelError(message(config.heads, " heads do not divide the width of ", config.width,
-                             "; give the right number with --heads"));
+                             "; give the right number with LoadOptions::heads"));
   }
   validate(config);
   model.weights = assemble_weights(config, std::move(file.tensors));

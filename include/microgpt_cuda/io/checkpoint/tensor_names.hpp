@@ -6,8 +6,10 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/io/wrappers.hpp"
 #include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/model/weights.hpp"
 
@@ -22,18 +24,25 @@ inline void add_tensor(NamedMatrices& tensors, const std::string& name, Matrix m
 
 /// A tensor's key without what PyTorch's modules add before and after it.
 inline std::string tensor_name(std::string key) {
-  for (const std::string_view prefix : {"module.", "_orig_mod.", "model."}) {
-    if (starts_with(key, prefix)) key.erase(0, prefix.size());
-  }
+  constexpr std::string_view outer_module = "model.";
+  key = without_wrappers(key);
+  if (starts_with(key, outer_module)) key.erase(0, outer_module.size());
   const std::size_t dot = key.rfind('.');
   return dot != std::string::npos && key.substr(dot) == ".weight" ? key.substr(0, dot) : key;
+}
+
+inline ModelError missing_tensor(const std::string& name, const NamedMatrices& others) {
+  std::vector<std::string> names;
+  for (const auto& [other, matrix] : others) names.push_back(other);
+  return ModelError{"tensor " + quote(name) + " is missing" +
+                    (names.empty() ? "" : ", and the file has " + quote_some(names))};
 }
 
 /// Puts each tensor in its place. One that is missing, wrongly shaped, not finite or left over is an error.
 inline Weights assemble_weights(const Config& config, NamedMatrices tensors) {
   const auto take = [&](const std::string& name, int rows, int columns) {
     auto found = tensors.extract(name);
-    if (!found) throw ModelError("tensor " + quote(name) + " is missing");
+    if (!found) throw missing_tensor(name, tensors);
     Tensor tensor(std::move(found.mapped()));
     validate_tensor(quote(name), tensor, rows, columns);
     return tensor;

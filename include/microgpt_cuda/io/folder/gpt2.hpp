@@ -34,11 +34,11 @@ inline Config gpt2_config(const Settings& settings) {
 inline Weights gpt2_weights(FolderTensors& tensors, Config& config) {
   const int width = config.width;
   const auto norm = [&](const std::string& name) {
-    return NormWeights{tensors.vector(name + ".weight", width), tensors.vector(name + ".bias", width)};
+    return NormWeights{tensors.vector(name + ".weight", width), tensors.bias(name + ".bias", width)};
   };
   const auto product = [&](const std::string& name, Tensor& matrix, Tensor& bias, int out, int in) {
     matrix = tensors.matrix(name + ".weight", out, in, /*transposed=*/true);
-    bias = tensors.vector(name + ".bias", out);
+    bias = tensors.bias(name + ".bias", out);
   };
   Weights weights;
   take_embedding_and_head(tensors, "wte.weight", config, weights);

@@ -76,7 +76,7 @@ inline Tensor stacked_matrices(FolderTensors& tensors, const Projections& projec
 inline Tensor joined_biases(FolderTensors& tensors, const Projections& projections) {
   Matrix joined(1, 0);
   for (const auto& [name, out] : projections) {
-    const Matrix bias = tensors.vector(name + ".bias", out).matrix();
+    const Matrix bias = tensors.bias(name + ".bias", out).matrix();
     joined.values.insert(joined.values.end(), bias.values.begin(), bias.values.end());
     joined.columns += out;
   }

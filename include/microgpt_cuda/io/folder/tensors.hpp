@@ -1,6 +1,8 @@
 // The tensors of a Hugging Face folder, in one file or in shards.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -11,54 +13,32 @@
 #include <utility>
 #include <vector>
 
-#include "microgpt_cuda/io/folder/settings.hpp"
+#include "microgpt_cuda/io/folder/weight_files.hpp"
 #include "microgpt_cuda/io/mapped_file.hpp"
 #include "microgpt_cuda/io/safetensors.hpp"
+#include "microgpt_cuda/io/wrappers.hpp"
 #include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt::detail {
 
-inline constexpr const char* single_file_name = "model.safetensors";
-inline constexpr const char* shard_index_name = "model.safetensors.index.json";
-
-inline std::set<std::string> shard_names(const Settings& index) {
-  std::set<std::string> names;
-  const std::string map = index.describe("weight_map");
-  for (const auto& [tensor, value] : as_object(index.at("weight_map"), map)) {
-    const auto name = as<std::string>(value, "each entry of " + map);
-    // Only the name is checked, since in Hugging Face's cache every file is a link out of its folder.
-    const bool is_dots = name.find_first_not_of('.') == std::string::npos;
-    if (is_dots || name.find_first_of(std::string("/\\\0", 3)) != std::string::npos) {
-      throw ModelError(message(shard_index_name, " lists the shard ", quote(name),
-                               ", which is not a plain file name; keep the shards beside it"));
-    }
-    names.insert(name);
-  }
-  return names;
-}
-
-inline std::set<std::string> weight_file_names(const std::filesystem::path& folder) {
-  if (is_present(folder / single_file_name)) return {single_file_name};
-  if (is_present(folder / shard_index_name)) return shard_names(Settings::read(folder / shard_index_name));
-  if (is_present(folder / "pytorch_model.bin") || is_present(folder / "pytorch_model.bin.index.json")) {
-    throw ModelError(
-        "its weights are a pickle, pytorch_model.bin; download model.safetensors, or write it with "
-        "transformers: AutoModelForCausalLM.from_pretrained(folder).save_pretrained(folder)");
-  }
-  throw ModelError(
-      message("it has neither ", single_file_name, " nor ", shard_index_name, "; download the weights too"));
-}
-
 /// Hands out each tensor once, as a view of its mapped file, and notices those that nobody took.
 class FolderTensors {
  public:
-  /// Names are asked for without `prefix`, which a file has or lacks by the class that saved it.
-  FolderTensors(const std::filesystem::path& folder, std::string prefix) : prefix_(std::move(prefix)) {
+  /// Names are asked for without `prefix`, which a file has or lacks by the class that saved it, and without
+  /// whatever training code put before that.
+  FolderTensors(const std::filesystem::path& folder, const std::string& prefix) {
+    std::vector<Entry> all;
     for (const std::string& name : weight_file_names(folder)) {
       std::error_code unknown;
-      if (!std::filesystem::exists(folder / name, unknown))
+      if (std::filesystem::status(folder / name, unknown).type() == std::filesystem::file_type::not_found)
         throw ModelError(quote(name) + " is missing; download it into the folder");
-      naming(quote(name), [&] { add(map_file(folder / name)); });
+      naming(quote(name), [&] { add(all, map_file(folder / name)); });
+    }
+    const std::size_t shared = shared_prefix_size(all);
+    for (Entry& entry : all) {
+      std::string key = without_wrappers(entry.full_name).substr(shared);
+      if (starts_with(key, prefix)) key.erase(0, prefix.size());
+      keep(key, std::move(entry));
     }
   }
 
@@ -77,6 +57,13 @@ class FolderTensors {
 
   Tensor vector(const std::string& name, int size) { return {take(name, {size}), size}; }
 
+  /// Zeros, as in transformers, where no layer has this bias. One that only some lack is missing.
+  Tensor bias(const std::string& name, int size) {
+    if (kinds_.count(kind_of(name)) != 0) return vector(name, size);
+    zero_biases_.push_back(name);
+    return Matrix(1, size);
+  }
+
   /// A `transposed` one is stored as [columns, rows].
   Tensor matrix(const std::string& name, int rows, int columns, bool transposed = false) {
     Tensor::Part part = take(name, transposed ? std::vector{columns, rows} : std::vector{rows, columns});
@@ -88,6 +75,17 @@ class FolderTensors {
 
   /// The narrowest type that holds all the matrices taken so far.
   ElementType matrix_type() const { return matrix_type_.value_or(ElementType::f32); }
+
+  /// What was left out or made up.
+  std::vector<std::string> assumptions() const {
+    std::vector<std::string> result;
+    if (!other_heads_.empty())
+      result.push_back("that a head for another task can be skipped (" + quote_some(other_heads_) + ")");
+    if (!zero_biases_.empty())
+      result.push_back(message("zeros for the biases that the weights lack (", zero_biases_.size(), ", from ",
+                               quote(zero_biases_[0]), " on)"));
+    return result;
+  }
 
   void require_all_taken() const {
     if (entries_.empty()) return;
@@ -103,13 +101,51 @@ class FolderTensors {
     std::shared_ptr<const void> mapping;
   };
 
-  void add(const MappedFile& file) {
+  static void add(std::vector<Entry>& all, const MappedFile& file) {
     refuse_lfs_pointer(file.bytes);
-    for (auto& [name, stored] : parse_safetensors(file.bytes).tensors) {
-      const std::string key = name.substr(starts_with(name, prefix_) ? prefix_.size() : 0);
-      if (!entries_.emplace(key, Entry{name, std::move(stored), file.owner}).second)
-        throw ModelError("tensor " + quote(name) + " is stored twice; save or download the model again");
+    for (auto& [name, stored] : parse_safetensors(file.bytes).tensors)
+      all.push_back({name, std::move(stored), file.owner});
+  }
+
+  /// Of the leading parts, each with its dot, that every name has: a module that held the whole model.
+  static std::size_t shared_prefix_size(const std::vector<Entry>& all) {
+    std::string shared = all.empty() ? "" : without_wrappers(all[0].full_name);
+    for (const Entry& entry : all) {
+      const std::string name = without_wrappers(entry.full_name);
+      shared.erase(std::mismatch(shared.begin(), shared.end(), name.begin(), name.end()).first, shared.end());
     }
+    return shared.rfind('.') + 1;
+  }
+
+  /// Whether `key` is in a head for another task, which reads the last layer and gives nothing back to it.
+  static bool is_other_head(const std::string& key) {
+    for (const char* head :
+         {"multiple_choice_head.", "score.", "classifier.", "qa_outputs.", "v_head.", "value_head."}) {
+      if (starts_with(key, head)) return true;
+    }
+    return false;
+  }
+
+  /// What a tensor's name has in common with its twins' in the other layers.
+  static std::string kind_of(std::string name) {
+    const std::size_t number = std::min(name.find_first_of("0123456789"), name.size());
+    return name.erase(number, name.find('.', number) - number);
+  }
+
+  void keep(const std::string& key, Entry entry) {
+    const std::string name = entry.full_name;
+    if (is_other_head(key)) return other_heads_.push_back(name);
+    kinds_.insert(kind_of(key));
+    if (!entries_.emplace(key, std::move(entry)).second)
+      throw ModelError("tensor " + quote(name) + " is stored twice; save or download the model again");
+    all_names_.push_back(name);
+  }
+
+  /// The names that are left, where any are, since the missing tensor may be among them under another.
+  std::string describe_names() const {
+    std::vector<std::string> names;
+    for (const auto& [key, entry] : entries_) names.push_back(entry.full_name);
+    return quote_some(names.empty() ? all_names_ : names);
   }
 
   static std::string shape_text(const std::vector<int>& shape) {
@@ -130,7 +166,9 @@ class FolderTensors {
   Tensor::Part take(const std::string& name, const std::vector<int>& shape) {
     constexpr const char* remedy = "; take config.json and the weights from the same model";
     const auto found = entries_.extract(name);
-    if (!found) throw ModelError("tensor " + quote(name) + " is missing" + remedy);
+    if (!found)
+      throw ModelError("tensor " + quote(name) + " is missing, and the weights have " + describe_names() +
+                       remedy);
     const Entry& entry = found.mapped();
     const ElementType type = element_type(entry);
     if (entry.stored.shape != shape) {
@@ -141,8 +179,11 @@ class FolderTensors {
     return {{entry.mapping, entry.stored.bytes.data()}, type, 1, false, entry.full_name, release_mapped};
   }
 
-  std::string prefix_;
-  std::map<std::string, Entry> entries_;
+  std::map<std::string, Entry> entries_;  // that have not been taken
+  std::vector<std::string> all_names_;
+  std::set<std::string> kinds_;
+  std::vector<std::string> other_heads_;
+  std::vector<std::string> zero_biases_;
   std::optional<ElementType> matrix_type_;
 };
 

@@ -55,6 +55,7 @@ class Parts {
   PreTokenizer pre_tokenizer;
   Decoder decoder;
   Frame frame;
+  std::vector<std::string> assumptions;
 
   /// Adds a token to the complete vocabulary, or changes its flags. Like the tokenizers library, it goes by
   /// the content and not by the id that a file gives: one that the vocabulary lacks takes the next id.
@@ -85,7 +86,7 @@ class Parts {
     Spelling spelling{read_tokens(false), {}, decoder.byte_fallback, std::move(special_ids)};
     if (decoder.opens_differently()) spelling.opening_tokens = read_tokens(true);
     return {std::make_shared<BpeEncoder>(std::move(bpe), added_, std::move(normalizer), pre_tokenizer),
-            std::move(spelling), std::move(frame)};
+            std::move(spelling), std::move(frame), std::move(assumptions)};
   }
 
  private:

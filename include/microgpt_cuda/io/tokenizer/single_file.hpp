@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <utility>
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
@@ -45,7 +44,7 @@ inline Bpe read_bpe(const Json& model) {
 }
 
 /// Its truncation and padding are left out, as transformers leaves them unless it is asked.
-inline Tokenizer read_tokenizer_json(const Json& root) {
+inline Parts read_tokenizer_json(const Json& root) {
   Parts parts;
   parts.bpe = read_bpe(entry(root, "model", "the file"));
   parts.normalizer = read_normalizer(root);
@@ -56,7 +55,7 @@ inline Tokenizer read_tokenizer_json(const Json& root) {
     for (const Json& token : as_list(added, "'added_tokens'"))
       parts.add_token(read_added_token(token, false));
   }
-  return std::move(parts).assemble();
+  return parts;
 }
 
 }  // namespace microgpt::detail::tokenizer_files

@@ -1,6 +1,7 @@
 // From text to ids, in the stages of the tokenizers library.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -35,14 +36,25 @@ struct PreTokenizer {
   split::Rule inner_rule = split::nowhere;
   bool byte_level = false;
 
+  bool wants_prefix(bool is_first) const {
+    switch (prefix) {
+      case Prefix::always:
+        return true;
+      case Prefix::first:
+        return is_first;
+      case Prefix::never:
+        break;
+    }
+    return false;
+  }
+
   /// Calls `visit(piece)` for each piece of `text`, spelled as the vocabulary spells it.
   template <class Visit>
   void cut(std::string_view text, bool is_first, Visit visit) const {
     std::string spelled;
     split::each_piece(text, outer_rule, [&](std::string_view given) {
       std::string part = replace_all(given, " ", space);
-      const bool wants_prefix = prefix == Prefix::always || (prefix == Prefix::first && is_first);
-      if (wants_prefix && !starts_with(part, space)) part.insert(0, space);
+      if (wants_prefix(is_first) && !starts_with(part, space)) part.insert(0, space);
       is_first = false;
       split::each_piece(part, inner_rule, [&](std::string_view piece) {
         if (byte_level) {
@@ -61,8 +73,17 @@ class BpeEncoder : public Encoder {
   /// An added token that is `normalized` must have been through the normalizer.
   BpeEncoder(Bpe bpe, const std::vector<AddedToken>& added, Normalizer normalizer, PreTokenizer pre_tokenizer)
       : bpe_(std::move(bpe)), normalizer_(std::move(normalizer)), pre_tokenizer_(pre_tokenizer) {
-    for (const AddedToken& token : added) (token.normalized ? normalized_tokens_ : raw_tokens_).add(token);
+    for (const AddedToken& token : added) {
+      (token.normalized ? normalized_tokens_ : raw_tokens_).add(token);
+      longest_ = std::max(longest_, token.content.size());
+    }
+    // A byte-level vocabulary spells each byte as one character.
+    const auto counts = [&](char byte) { return !pre_tokenizer.byte_level || (byte & 0xC0) != 0x80; };
+    for (const auto& [token, id] : bpe_.ids)
+      longest_ = std::max<std::size_t>(longest_, std::count_if(token.begin(), token.end(), counts));
   }
+
+  std::size_t longest_token() const override { return longest_; }
 
   std::vector<int> encode(std::string_view text) const override {
     require_utf8(text);
@@ -88,6 +109,7 @@ class BpeEncoder : public Encoder {
   PreTokenizer pre_tokenizer_;
   AddedTokens raw_tokens_;
   AddedTokens normalized_tokens_;
+  std::size_t longest_ = 4;  // an unknown character
 };
 
 }  // namespace microgpt::detail

@@ -1,0 +1,84 @@
+// What the command tells its user beside its output.
+#include <filesystem>
+#include <iostream>
+#include <utility>
+
+#include "cli/commands.hpp"
+#include "microgpt_cuda/model/strings.hpp"
+
+namespace cli {
+
+std::string with_flags(std::string text) {
+  constexpr std::pair<const char*, const char*> flags[] = {
+      {"LoadOptions::raw_order = RawOrder::head_last", "--raw-order head-last"},
+      {"RawOrder::head_third", "--raw-order head-third"},
+      {"LoadOptions::raw_order", "--raw-order"},
+      {"LoadOptions::raw_layers", "--raw-layers"},
+      {"LoadOptions::raw_width", "--raw-width"},
+      {"LoadOptions::raw_context", "--raw-context"},
+      {"LoadOptions::context", "--context"},
+      {"LoadOptions::heads", "--heads"},
+      {"LoadOptions::activation", "--activation"},
+      {"LoadOptions::embedding_norm", "--embedding-norm"},
+      {"LoadOptions::vocabulary", "--vocab"},
+      {"LoadOptions::start_token", "--start-token"},
+      {"LoadOptions::end_token", "--end-token"},
+      {"LoadOptions::tensors", "--tensors"},
+      {"Prompt::windows", "--whole"}};
+  text.insert(0, " ");
+  for (const auto& [option, flag] : flags) {
+    for (const std::string before : {" ", "("})  // and no quote, which would make it a user's own word
+      text = microgpt::detail::replace_all(text, before + option, before + flag);
+  }
+  return text.substr(1);
+}
+
+std::string assumptions(const microgpt::Model& model) {
+  std::string text;
+  for (const std::string& assumption : model.assumptions) text += (text.empty() ? "" : "; ") + assumption;
+  return with_flags(text);
+}
+
+void report_unused(const Arguments& arguments) {
+  std::set<std::string> left = arguments.given;
+  const auto note = [&](bool unused, std::initializer_list<const char*> options, const char* reason) {
+    for (const char* option : options) {
+      if (unused && left.erase(option) != 0)
+        std::cerr << "ignored " << option << ", since " << reason << '\n';
+    }
+  };
+  const bool tokenizes = arguments.command == "tokenize";
+  std::error_code unknown;
+  note(tokenizes && std::filesystem::is_directory(arguments.model.value_or(""), unknown),
+       {"--vocab", "--start-token", "--end-token", "--tensors", "--raw-order", "--raw-layers", "--raw-width",
+        "--raw-context"},
+       "a folder describes itself");
+  note(tokenizes, {"--context", "--dtype", "--heads", "--activation", "--embedding-norm"},
+       "it changes no id");
+  note(!arguments.load.raw_order, {"--raw-layers", "--raw-width", "--raw-context"},
+       "it goes with --raw-order");
+  note(arguments.command == "logits" || arguments.command == "info", {"--streams"},
+       "this command is about one sample");
+  note(arguments.driver == "cpu", {"--device"}, "the cpu driver uses no GPU");
+  note(arguments.temperature == 0.F, {"--top-k", "--top-p"}, "--temperature 0 always takes the best token");
+}
+
+void report_notices(const Arguments& arguments, const microgpt::Model& model) {
+  report_unused(arguments);
+  if (!model.assumptions.empty()) std::cerr << "assumed " << assumptions(model) << '\n';
+}
+
+std::vector<int> noting_doubled_start(std::vector<int> ids, const microgpt::Model& model) {
+  static bool noted = false;
+  if (noted || ids.size() < 2 || ids[0] != ids[1]) return ids;
+  constexpr int text = -1;
+  noted = model.tokenizer.with_special_tokens({text}).front() == ids[0];
+  if (noted) {
+    std::cerr
+        << "the start token, id " << ids[0]
+        << ", is doubled: the tokenizer adds it, and the text begins with it too; leave it out of the text\n";
+  }
+  return ids;
+}
+
+}  // namespace cli

@@ -1,0 +1,20 @@
+// Ctrl-C and SIGTERM. Either ends the program within a second, whatever it is doing, with its output whole.
+#pragma once
+
+#include <string>
+
+namespace cli {
+
+/// Call it before any other thread starts.
+void watch_signals();
+
+/// Whether one has come. The command then has a moment to end in its own way.
+bool interrupted();
+
+/// What standard error gets if the command does not. Call it once.
+void set_last_words(const std::string& words);
+
+/// Ends the program by the signal, if one has come, so that a calling shell stops too.
+void end_if_interrupted();
+
+}  // namespace cli

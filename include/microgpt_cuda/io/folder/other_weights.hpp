@@ -1,0 +1,43 @@
+// Weights in a folder that the loader does not read: what they are, and what to do about them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <system_error>
+
+#include "microgpt_cuda/io/file.hpp"
+
+namespace microgpt::detail {
+
+inline constexpr const char* gguf_remedy =
+    "a format that this library does not read; give the model's Hugging Face folder, with model.safetensors";
+
+inline constexpr const char* how_to_merge =
+    "to run the adapter, merge it with peft and give the new folder: "
+    "AutoPeftModelForCausalLM.from_pretrained(folder).merge_and_unload().save_pretrained(new_folder)";
+
+/// The files that show `folder` to hold an adapter, such as LoRA's, if it does.
+inline std::optional<std::string> find_adapter(const std::filesystem::path& folder) {
+  std::string names;
+  for (const char* name :
+       {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", "adapters.safetensors"}) {
+    std::error_code unknown;
+    if (std::filesystem::exists(folder / name, unknown)) names += message(names.empty() ? "" : ", ", name);
+  }
+  return names.empty() ? std::nullopt : std::optional(names);
+}
+
+/// For a folder with no model that can be read: throws a ModelError if it has weights of another kind.
+inline void refuse_other_weights(const std::filesystem::path& folder) {
+  if (const auto adapter = find_adapter(folder))
+    throw ModelError(message("it holds an adapter (", *adapter, ") and no whole model; ", how_to_merge));
+  std::error_code unknown;
+  for (std::filesystem::directory_iterator entry(folder, unknown), end; entry != end;
+       entry.increment(unknown)) {
+    if (entry->path().extension() == ".gguf")
+      throw ModelError(message(quote(entry->path().filename().string()), " is a GGUF file, ", gguf_remedy));
+  }
+}
+
+}  // namespace microgpt::detail

@@ -1,0 +1,87 @@
+// What transformers reads beside a tokenizer's own files: tokenizer_config.json, and the older
+// added_tokens.json and special_tokens_map.json.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "microgpt_cuda/io/json.hpp"
+#include "microgpt_cuda/io/tokenizer/fields.hpp"
+#include "microgpt_cuda/io/tokenizer/parts.hpp"
+
+namespace microgpt::detail::tokenizer_files {
+
+/// From added_tokens.json, which maps each token to its id.
+inline void read_added_tokens_json(const Json& tokens, Parts& parts) {
+  std::multimap<std::size_t, AddedToken> by_id;
+  for (const auto& [content, id] : as_object(tokens, "the file"))
+    by_id.emplace(as<int>(id, "the id of " + quote(content)), read_added_token(content, false));
+  for (const auto& [id, token] : by_id) parts.add_token(token);
+}
+
+/// From the added_tokens_decoder of tokenizer_config.json, which maps each id to its token.
+inline void read_added_tokens_decoder(const Json& tokens, Parts& parts) {
+  std::multimap<std::size_t, AddedToken> by_id;
+  for (const auto& [key, token] : as_object(tokens, "'added_tokens_decoder'")) {
+    const std::optional<std::size_t> id = id_in(key);
+    if (!id) throw ModelError("'added_tokens_decoder' has the key " + quote(key) + ", which is not an id");
+    by_id.emplace(*id, read_added_token(token, false));
+  }
+  for (const auto& [id, token] : by_id) parts.add_token(token);
+}
+
+/// Makes a token special, adds it if it is new, and returns its id. Null is no token.
+inline int add_special_token(const Json& json, Parts& parts) {
+  if (json.is_null()) return Bpe::none;
+  const AddedToken token = read_added_token(json, true);
+  if (parts.find_added(token.content) == nullptr) parts.add_token(token);
+  AddedToken* added = parts.find_added(token.content);
+  if (added == nullptr) return Bpe::none;
+  added->special = true;
+  return added->id;
+}
+
+/// `settings` is tokenizer_config.json, with special_tokens_map.json laid over it where that counts.
+inline void read_special_tokens(const Json& settings, Parts& parts) {
+  for (const char* key :
+       {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"})
+    add_special_token(field(settings, key), parts);
+  for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+    for (const Json& token : field(settings, key)) add_special_token(token, parts);
+  }
+}
+
+/// Unless it is `legacy`, Llama 2's tokenizer puts a space mark at the start of a text alone, and none after
+/// a special token. Many a tokenizer.json was written the old way whatever this setting said.
+inline void read_legacy(const Json& settings, Parts& parts) {
+  using Prefix = PreTokenizer::Prefix;
+  const bool is_llamas = starts_with(field_or<std::string>(settings, "tokenizer_class", "Llama"), "Llama");
+  const bool marks_every_part =
+      parts.normalizer.prefix == split::space_mark || parts.pre_tokenizer.prefix == Prefix::always;
+  if (!is_llamas || parts.pre_tokenizer.byte_level || !marks_every_part || field_or(settings, "legacy", true))
+    return;
+  parts.normalizer = {};
+  parts.pre_tokenizer.space = split::space_mark;
+  parts.pre_tokenizer.prefix = Prefix::first;
+  parts.assumptions.emplace_back("that 'legacy': false in tokenizer_config.json overrides tokenizer.json");
+}
+
+/// Notes each setting that says otherwise than the tokenizer does. Versions of transformers differ on which
+/// wins.
+inline void note_contradictions(const Json& settings, Parts& parts) {
+  using Prefix = PreTokenizer::Prefix;
+  const auto note = [&](const char* key, bool actual) {
+    if (field(settings, key) != Json(!actual)) return;
+    parts.assumptions.push_back(message("that ", quote(key), ": ", actual ? "false" : "true",
+                                        " in tokenizer_config.json can be ignored"));
+  };
+  note("add_bos_token", !parts.frame.before.empty());
+  note("add_eos_token", !parts.frame.after.empty());
+  note("add_prefix_space", !parts.normalizer.prefix.empty() || parts.pre_tokenizer.prefix != Prefix::never);
+  note("split_special_tokens", false);
+  if (parts.pre_tokenizer.prefix == Prefix::first) note("legacy", false);
+}
+
+}  // namespace microgpt::detail::tokenizer_files
