@@ -44,7 +44,7 @@ inline const char* other_kind(std::string_view bytes) {
   }
   const auto is_control = [](unsigned char byte) { return byte < 0x20 && std::isspace(byte) == 0; };
   const bool is_text = bytes.size() >= 8 && std::none_of(bytes.begin(), bytes.end(), is_control);
-  return is_text ? "text, such as a word list or a web page, and no model; check the path or the download"
+  return is_text ? "text that does not start with { or [, as JSON must; check the path or the download"
                  : nullptr;
 }
 
