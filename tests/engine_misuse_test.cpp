@@ -98,19 +98,17 @@ TEST_CASE("a number that is no value of its enum is refused") {
 
 TEST_CASE("a text far beyond the context is refused untokenized, in the library's own terms") {
   Model model = test::folder_fixture(GENERATE("gpt2", "llama")).model;
-  const std::string huge = std::string(100'000, 'a') + "\xFF";  // which the tokenizer would refuse
+  const std::string huge = std::string(200'000, 'a') + "\xFF";  // which the tokenizer would refuse
   Engine engine{model, cpu_driver};
-  test::check_throws<ArgumentError>([&] { engine.generate(huge); }, {"100001 bytes", "context of 48"});
-  test::check_throws<ArgumentError>([&] { engine.score(huge); }, {"100001 bytes", "Prompt::windows"});
-  test::check_throws<ArgumentError>([&] { engine.session(4).feed(huge); }, {"100001 bytes"});
+  test::check_throws<ArgumentError>([&] { engine.generate(huge); }, {"200001 bytes", "context of 48"});
+  test::check_throws<ArgumentError>([&] { engine.score(huge); }, {"200001 bytes", "Prompt::windows"});
+  test::check_throws<ArgumentError>([&] { engine.session(4).feed(huge); }, {"200001 bytes"});
 
-  // A context full of the longest token is still taken.
-  model.config.context = 20'000;
-  const std::vector<std::string>& tokens = model.tokenizer.tokens();
-  for (const std::string& token : tokens) CHECK(token.size() <= model.tokenizer.longest_token());
-  std::string full;
-  for (int i = 1; i < model.config.context; ++i) full += model.config.rotary ? "<unk>" : "<|endoftext|>";
-  CHECK(Prompt(full).ids(model).size() >= 19'999);
+  // A long text of few tokens is still taken, wherever its characters are cut.
+  std::string full = "a";
+  for (int i = 0; i < 10'000; ++i) full += model.config.rotary ? "<unk><unk>é<unk>" : "<|endoftext|>éé";
+  model.config.context = static_cast<int>(Prompt(full).opening_ids(model).size());
+  CHECK(Prompt(full).ids(model) == Prompt(full).opening_ids(model));
 
   model.full_context = std::exchange(model.config.context, 1);
   test::check_throws<ArgumentError>([&] { Prompt("the cat").ids(model); }, {"raise LoadOptions::context"});

@@ -168,9 +168,10 @@ void generate(const Arguments& arguments) {
   if (report.broke_a_line)
     std::cerr
         << "a sample holds a newline, so it takes several lines; --json gives one line for each sample\n";
-  std::cerr << describe(engine.info()) << "\nseed " << options.sampling.seed << ", " << report.tokens
-            << " tokens, " << std::fixed << std::setprecision(rate < 100 ? 1 : 0) << rate << " tok/s"
-            << report.of_one_sample << '\n';
+  // In one write, since the watcher of signals may speak too.
+  std::cerr << microgpt::detail::message(
+      describe(engine.info()), "\nseed ", options.sampling.seed, ", ", report.tokens, " tokens, ", std::fixed,
+      std::setprecision(rate < 100 ? 1 : 0), rate, " tok/s", report.of_one_sample, '\n');
 }
 
 }  // namespace cli

@@ -109,6 +109,7 @@ void logits(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
   const std::vector<int> ids = read_prompt(arguments, model);
   microgpt::Engine engine = make_engine(arguments, std::move(model));
+  report_notices(arguments, engine.model());
   const microgpt::Config& config = engine.model().config;
   engine.logits(ids, [&](int position, const float* row) {
     if (!std::all_of(row, row + config.vocabulary, [](float x) { return std::isfinite(x); })) {
@@ -120,7 +121,6 @@ void logits(const Arguments& arguments) {
     return true;
   });
   flush();
-  report_notices(arguments, engine.model());
   std::cerr << describe(engine.info()) << '\n';
 }
 

@@ -10,6 +10,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"
+#include "microgpt_cuda/io/file.hpp"
 
 namespace {
 
@@ -192,7 +193,8 @@ std::vector<std::string> words_for(const CLI::App& app, int argc, char** argv) {
 void run_command(const CLI::App& command, void (*run)(const cli::Arguments&), cli::Arguments& arguments) {
   arguments.command = command.get_name();
   for (const CLI::Option* option : command.parse_order()) arguments.given.insert(option->get_name());
-  if (run != cli::convert) cli::watch_signals();  // that one holds them back while it writes
+  if (run == cli::generate) std::signal(SIGINT, SIG_DFL);  // a script can stop it in the background too
+  if (run != cli::convert) cli::watch_signals();           // that one holds them back while it writes
   run(arguments);
 }
 
@@ -260,6 +262,8 @@ int main(int argc, char** argv) try {
   cli::end_if_interrupted();
   return 0;
 } catch (const microgpt::ArgumentError& error) {
+  return fail(error.what(), wrong_call);
+} catch (const microgpt::detail::OptionError& error) {
   return fail(error.what(), wrong_call);
 } catch (const std::bad_alloc&) {
   return fail("out of memory; use a smaller model or input", failure);

@@ -19,17 +19,19 @@ std::atomic<bool> closing = false;
 std::mutex writing;       // held to use anything below
 std::size_t waiting = 0;  // bytes in the stream's buffer
 bool line_is_open = false;
+int patience = 400;  // the milliseconds that are left for a reader to stall in, once the output is closing
 
 void require_written(bool written) {
   if (!written && errno == EPIPE) throw OutputClosed{};
   if (!written) throw microgpt::Error("cannot write the output: " + microgpt::detail::system_reason());
 }
 
-/// A pipe that has room takes PIPE_BUF bytes whole. So waiting here, and not in the write, cuts no line.
+/// A pipe that has room takes PIPE_BUF bytes whole. So waiting here, and not in the write, cuts no line of
+/// up to that length, and lets a signal end the wait.
 void await_reader() {
-  constexpr int milliseconds = 150;
+  constexpr int milliseconds = 50;
   for (pollfd output{STDOUT_FILENO, POLLOUT, 0}; poll(&output, 1, milliseconds) == 0;) {
-    if (closing) throw OutputClosed{};
+    if (closing && (patience -= milliseconds) <= 0) throw OutputClosed{};
   }
 }
 
@@ -41,14 +43,13 @@ void write_waiting() {
 }
 
 void write_whole(std::string_view text) {
-  if (text.empty()) return;
-  const bool is_long = text.size() > PIPE_BUF;
-  if (waiting + text.size() > PIPE_BUF) write_waiting();
-  if (is_long) await_reader();
-  require_written(std::fwrite(text.data(), 1, text.size(), stdout) == text.size());
-  if (is_long) require_written(std::fflush(stdout) == 0);
-  waiting = is_long ? 0 : waiting + text.size();
-  line_is_open = text.back() != '\n';
+  for (std::size_t at = 0; at < text.size(); at += PIPE_BUF) {
+    const std::string_view piece = text.substr(at, PIPE_BUF);
+    if (waiting + piece.size() > PIPE_BUF) write_waiting();
+    require_written(std::fwrite(piece.data(), 1, piece.size(), stdout) == piece.size());
+    waiting += piece.size();
+    line_is_open = piece.back() != '\n';
+  }
 }
 
 }  // namespace

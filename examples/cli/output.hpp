@@ -10,7 +10,8 @@ struct OutputClosed {};
 
 bool output_is_terminal();
 
-/// Writes all of `text` or none. A terminal gets its control characters spelled out, but for newlines and
+/// A signal cuts `text` only if it is over 4 KiB and the reader has stalled.
+/// A terminal gets its control characters spelled out, but for newlines and
 /// tabs.
 void print(std::string_view text);
 

@@ -38,6 +38,7 @@ void score(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
   Texts texts = read_texts(arguments, model);
   microgpt::Engine engine = make_engine(arguments, std::move(model));
+  report_notices(arguments, engine.model());
   const std::vector<microgpt::Score> scores = engine.score(std::move(texts.ids), arguments.streams);
 
   std::uint64_t tokens = 0;
@@ -69,7 +70,6 @@ void score(const Arguments& arguments) {
                   count_of(tokens, "token"), ", ", outcome, '\n'));
   }
   flush();
-  report_notices(arguments, engine.model());
   std::cerr << describe(engine.info()) << '\n';
 }
 

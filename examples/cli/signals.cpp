@@ -17,24 +17,12 @@ constexpr std::chrono::milliseconds grace{300};
 std::atomic<int> caught = 0;
 std::atomic<const std::string*> last_words = nullptr;  // never freed, since the watcher may outlive `main`
 
-sigset_t watched_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  return signals;
-}
+sigset_t signals;  // that are watched
 
-/// From here on, either signal ends the program at once.
-void stop_watching() {
-  const sigset_t signals = watched_signals();
-  std::signal(SIGINT, SIG_DFL);
-  std::signal(SIGTERM, SIG_DFL);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-}
+/// From here on, they end the program at once.
+void stop_watching() { pthread_sigmask(SIG_UNBLOCK, &signals, nullptr); }
 
 void watch() {
-  const sigset_t signals = watched_signals();
   int signal = 0;
   sigwait(&signals, &signal);
   caught = signal;
@@ -50,7 +38,12 @@ void watch() {
 }  // namespace
 
 void watch_signals() {
-  const sigset_t signals = watched_signals();
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    struct sigaction inherited{};
+    sigaction(signal, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaddset(&signals, signal);
+  }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   try {
     std::thread(watch).detach();

@@ -5,7 +5,7 @@
 
 namespace cli {
 
-/// Call it before any other thread starts.
+/// Call it before any other thread starts. A signal that is ignored stays so.
 void watch_signals();
 
 /// Whether one has come. The command then has a moment to end in its own way.

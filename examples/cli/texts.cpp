@@ -107,7 +107,7 @@ std::string as_line(std::string_view line, const microgpt::Model& model) {
   if (!model.tokenizer.is_characters())
     return std::string(
         line.substr(detail::starts_with(line, detail::utf8_mark) ? detail::utf8_mark.size() : 0));
-  detail::require_short(line.size(), model, "give one item a line");
+  detail::require_short(line, model, "give one item a line");  // before it is composed
   const std::string bare = detail::replace_all(line, detail::utf8_mark, "");
   return spelled_for(
       model, trimmed(bare, [](std::string_view /*character*/, char32_t point) { return is_space(point); }));
@@ -125,7 +125,8 @@ std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& 
   const std::string& path = *arguments.prompt_file;
   std::string text = read_text(path);
   return detail::naming("cannot use " + name_of(path) + " as a prompt", [&] {
-    if (length != Length::any) detail::require_short(text.size(), model, "shorten it");
+    if (length != Length::any && model.tokenizer.is_characters())
+      detail::require_short(text, model, "shorten it");  // before it is composed
     return noting_doubled_start(ids_of(as_whole(std::move(text), model)), model);
   });
 }

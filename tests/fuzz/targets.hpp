@@ -76,12 +76,11 @@ inline bool safetensors(std::string_view input) {
 }
 
 /// A model that loads must be sound, and the same once it is saved and loaded again.
-/// `Refusal` is any Error where the options can be to blame.
-template <class Refusal>
-bool checkpoint_with(std::string_view input, const microgpt::LoadOptions& options) {
+inline bool checkpoint_with(std::string_view input, const microgpt::LoadOptions& options) {
   using microgpt::detail::write_model_file;
   microgpt::Model model;
-  if (!succeeds<Refusal>([&] { model = microgpt::load_from_memory(input, options); })) return false;
+  if (!succeeds<microgpt::ModelError>([&] { model = microgpt::load_from_memory(input, options); }))
+    return false;
   validate(model);
   const std::string saved = write_model_file(model);
   require(write_model_file(microgpt::load_from_memory(saved)) == saved, "a saved model loads back the same");
@@ -98,9 +97,9 @@ inline bool checkpoint(std::string_view input) {
   raw.raw_width = raw.raw_context = 2;
   given.start_token = static_cast<int>(input.size() % 4);
   given.tensors = "model";
-  const bool as_it_is = checkpoint_with<microgpt::ModelError>(input, {});
-  const bool with_options = checkpoint_with<microgpt::Error>(input, given);
-  return checkpoint_with<microgpt::Error>(input, raw) || with_options || as_it_is;
+  const bool as_it_is = checkpoint_with(input, {});
+  const bool with_options = checkpoint_with(input, given);
+  return checkpoint_with(input, raw) || with_options || as_it_is;
 }
 
 inline const std::vector<const char*> config_files = {"config.json", "generation_config.json",

@@ -132,13 +132,15 @@ TEST_CASE("tensors that are grouped by part load where only one reading is possi
                 {"'layer0.mlp_fc1' is missing"});
 }
 
-TEST_CASE("an option that does not suit the file is an ArgumentError that names it") {
+TEST_CASE("an option that does not suit the file is blamed by name") {
   const std::string file = Json{{"model", Names().tensors}}.dump();
+  static_assert(std::is_base_of_v<ModelError, detail::OptionError>);  // which is what programs catch
   const auto check_wrong = [&](auto member, auto value, const std::string& name) {
     LoadOptions options;
     if (detail::starts_with(name, "raw")) options.raw_order = RawOrder::head_last;
     options.*member = value;
-    test::check_throws<ArgumentError>([&] { load_from_memory(file, options); }, {"LoadOptions::" + name});
+    test::check_throws<detail::OptionError>([&] { load_from_memory(file, options); },
+                                            {"LoadOptions::" + name});
   };
   for (const int heads : {3, 0, -4, 32}) check_wrong(&LoadOptions::heads, heads, "heads is");
   check_wrong(&LoadOptions::start_token, 27, "start_token is 27");
@@ -146,7 +148,6 @@ TEST_CASE("an option that does not suit the file is an ArgumentError that names 
   for (const std::string& characters : {letters.substr(3), "b" + letters.substr(1), "\xFF" + letters})
     check_wrong(&LoadOptions::vocabulary, characters, "vocabulary");
   check_wrong(&LoadOptions::tensors, "best", "tensors is 'best'");
-  check_wrong(&LoadOptions::context, 17, "context is 17");
   check_wrong(&LoadOptions::raw_layers, 0, "raw_layers is 0");
   check_wrong(&LoadOptions::raw_width, -1, "raw_width is -1");
   check_wrong(&LoadOptions::raw_context, 1 << 21, "raw_context is");

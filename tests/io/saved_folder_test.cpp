@@ -67,7 +67,11 @@ TEST_CASE("a head for another task is skipped, with a notice") {
   const std::vector<float> expected = logits_of(folder);
   const std::string name =
       GENERATE("multiple_choice_head.summary.weight", "score.weight", "v_head.summary.bias");
-  folder.edit_tensors([&](auto& tensors) { tensors[name] = tensors["transformer.ln_f.weight"]; });
+  const std::string prefix = GENERATE("", "model.");
+  folder.edit_tensors([&](auto& tensors) {
+    for (auto& [key, tensor] : std::exchange(tensors, {})) tensors[prefix + key] = tensor;
+    tensors[name] = tensors[prefix + "transformer.ln_f.weight"];
+  });
   CHECK(logits_of(folder) == expected);
   check_assumed(folder, {"skipped", name});
 }
@@ -103,6 +107,7 @@ TEST_CASE("a token that only a file beside tokenizer.json lists is one id") {
                 R"({"added_tokens_decoder": {"36": {"content": "<|turn|>", "special": true}}})"},
       std::pair{"tokenizer_config.json", R"({"additional_special_tokens": ["<|turn|>"]})"},
       std::pair{"tokenizer_config.json", R"({"pad_token": "<|turn|>"})"},
+      std::pair{"tokenizer_config.json", R"({"image_token": "<|turn|>", "add_bos_token": true})"},
       std::pair{"special_tokens_map.json", R"({"eos_token": {"content": "<|turn|>", "normalized": false}})"});
   CAPTURE(text);
   folder.write(file, text);
@@ -123,9 +128,18 @@ TEST_CASE("legacy: false puts no space after a special token, for Llama's tokeni
   CHECK(ids_with("PreTrainedTokenizerFast", false, "the</s>the") == with_space);
   CHECK(folder.load().assumptions.empty());
   CHECK(ids_with("LlamaTokenizer", false, "the</s>the") == std::vector<int>{20, 24, 10, 2, 24, 10});
-  CHECK(ids_with("LlamaTokenizerFast", false, "the </s> the") == std::vector<int>{26, 2, 20, 24, 10});
+  CHECK(ids_with("CodeLlamaTokenizerFast", false, "the </s> the") == std::vector<int>{26, 2, 20, 24, 10});
   CHECK(ids_with("LlamaTokenizer", false, " the") == std::vector<int>{20, 24, 10});
   check_assumed(folder, {"'legacy': false", "tokenizer_config.json"});
+  folder.set("tokenizer_config.json", {{"legacy", nullptr}});
+  check_assumed(folder, {"'legacy': true", "unset"});
+}
+
+TEST_CASE("a damaged file beside tokenizer.json is named, and the folder still loads") {
+  const Folder folder("llama");
+  const std::string name = GENERATE("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json");
+  folder.write(name, "{");
+  check_assumed(folder, {name, "truncated"});
 }
 
 TEST_CASE("a setting that contradicts tokenizer.json is named") {

@@ -92,8 +92,8 @@ def test_logits_holds_only_some_rows(tmp_path):
 @pytest.mark.parametrize("model", ["weights/names.safetensors", "tests/fixtures/folders/llama"])
 @pytest.mark.parametrize("words", ["generate --prompt-file", "generate --prompts-file", "score --file"])
 def test_a_huge_prompt_is_refused_untokenized(tmp_path, model, words):
-    (tmp_path / "huge").write_text("é" * 10**7, encoding="utf-8")
+    (tmp_path / "huge").write_text("a" * 2 * 10**7 + "é", encoding="utf-8")
     command, option = words.split()
     peak, result = peak_bytes(command, ROOT / model, option, tmp_path / "huge")
-    assert_failed(result, "20000000 bytes")
+    assert_failed(result, "20000002 bytes")
     assert peak < 10**8

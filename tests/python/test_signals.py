@@ -1,6 +1,6 @@
 """Ctrl-C and SIGTERM end the command whatever it is doing, and leave its output whole.
 
-The work here would take hours, so a call that ends at all has been ended by the signal.
+The work here would take hours or has no reader, so a call that ends at all has been ended by the signal.
 """
 
 import json
@@ -25,9 +25,15 @@ pytestmark = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def start():
     started = []
 
-    def start_one(*words):
+    def start_one(*words, inherited=signal.SIG_DFL):
+        def inherit():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, inherited)
+
         pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
-        started.append(subprocess.Popen([PROGRAM, *map(str, words), "--driver=cpu"], **pipes))
+        started.append(
+            subprocess.Popen([PROGRAM, *map(str, words), "--driver=cpu"], preexec_fn=inherit, **pipes)
+        )
         return started[-1]
 
     yield start_one
@@ -108,3 +114,20 @@ def test_logits_ends_after_a_whole_row(start, slow_model, number):
     output, _ = process.communicate(timeout=PATIENCE)
     assert process.returncode == -number
     assert {len(row) for row in json.loads(output.removesuffix(b",\n") + b"]")} == {267}
+
+
+def test_a_reader_that_has_stalled_in_a_long_line_holds_nothing_up(start, tmp_path, number):
+    write_large_gpt2(tmp_path, vocabulary=2**17, context=4)
+    process = start("logits", tmp_path, "--prompt=a")
+    await_output(process)
+    process.send_signal(number)
+    assert process.wait(PATIENCE) == -number
+
+
+def test_a_signal_that_the_caller_ignores_stays_ignored(start, tmp_path, number):
+    write_large_gpt2(tmp_path, vocabulary=2**17, context=4)
+    process = start("logits", tmp_path, "--prompt=a", inherited=signal.SIG_IGN)
+    await_output(process)
+    process.send_signal(number)
+    assert len(json.loads(process.communicate(timeout=PATIENCE)[0])[0]) == 2**17
+    assert process.returncode == 0

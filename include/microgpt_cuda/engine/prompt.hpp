@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -14,16 +15,20 @@
 namespace microgpt {
 namespace detail {
 
-/// Refuses a text of so many `bytes` that it would overflow the model's whole context even if every token
-/// were the longest. That takes no time, where tokenizing it could take minutes and gigabytes.
-inline void require_short(std::size_t bytes, const Model& model, const char* remedy) {
-  constexpr std::size_t always_tokenized = std::size_t{1} << 16;  // so that the error can count its tokens
-  const std::size_t most_tokens = std::max(model.config.context, model.full_context) + 1;
-  const std::size_t longest = model.tokenizer.longest_token();
-  if (longest == 0 || bytes <= std::max(most_tokens * longest, always_tokenized)) return;
-  throw ArgumentError(message("the text has ", bytes,
-                              " bytes, which are more tokens than the model's context of ",
-                              model.config.context, " holds; ", remedy));
+/// Refuses a text whose start alone overflows the context, since all of it could take minutes and gigabytes
+/// to tokenize. The start doubles until it does, so the time depends on the context and not on the text.
+inline void require_short(std::string_view text, const Model& model, const char* remedy) {
+  constexpr std::size_t shortest_start = std::size_t{1} << 16;
+  constexpr std::size_t margin = 1024;  // for the tokens near the cut, which the rest of the text may change
+  for (std::size_t size = shortest_start; size <= text.size() / 2; size *= 2) {
+    std::size_t end = size;
+    while (end > size - 3 && (text[end] & 0xC0) == 0x80) --end;  // to the start of a character
+    if (model.tokenizer.encode(text.substr(0, end)).size() <= model.config.context + margin) continue;
+    throw ArgumentError(
+        message("the text has ", text.size(), " bytes, and its first ", end,
+                " are more tokens than the model's context of ", model.config.context, " holds; ",
+                model.full_context > model.config.context ? "raise LoadOptions::context, or " : "", remedy));
+  }
 }
 
 }  // namespace detail
@@ -96,8 +101,7 @@ class Prompt {
       "shorten it, or score it in windows with Prompt::windows";
 
   void require_short(const Model& model, const char* remedy = "shorten it") const {
-    if (const auto* text = std::get_if<std::string>(&content_))
-      detail::require_short(text->size(), model, remedy);
+    if (const auto* text = std::get_if<std::string>(&content_)) detail::require_short(*text, model, remedy);
   }
 
   bool is_text() const { return std::holds_alternative<std::string>(content_); }

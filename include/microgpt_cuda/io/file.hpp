@@ -31,13 +31,13 @@ inline bool is_present(const std::filesystem::path& path) {
   return std::filesystem::symlink_status(path, unknown).type() != std::filesystem::file_type::not_found;
 }
 
-/// A member of LoadOptions does not suit the file, which is itself sound.
-struct OptionError : ArgumentError {
-  using ArgumentError::ArgumentError;
+/// A member of LoadOptions does not suit the file, which is itself sound. The command calls that a wrong
+/// call.
+struct OptionError : ModelError {
+  using ModelError::ModelError;
 };
 
-/// Returns `read()`. An Error from it gets `name` before it, and becomes a ModelError unless it blames an
-/// option.
+/// Returns `read()`. An Error from it becomes a ModelError that starts with `name`.
 template <class Read>
 auto naming(const std::string& name, Read read) try {
   return read();

@@ -12,7 +12,8 @@ namespace microgpt {
 /// The model at `path`: one of our files, a microGPT checkpoint, or a Hugging Face folder, whose files stay
 /// mapped and must not change while the model lives. docs/models.md has the rules.
 /// `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the fault,
-/// or an ArgumentError for an option that does not suit the model.
+/// which may be an option that does not fit a checkpoint. A wrong type or context, or a checkpoint's option
+/// with a folder, is an ArgumentError.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// The same for a file's bytes.

@@ -49,7 +49,12 @@ void read_side_files(const std::filesystem::path& folder, Json settings, Parts& 
 inline Tokenizer read_single_file(const std::filesystem::path& folder) {
   Parts parts;
   with_object(folder / "tokenizer.json", [&](const Json& json) { parts = read_tokenizer_json(json); });
-  read_side_files(folder, Json::object(), parts, read_legacy);
+  try {
+    read_side_files(folder, Json::object(), parts, read_legacy);
+  } catch (const ModelError& error) {
+    parts.assumptions.push_back(
+        message("that tokenizer.json is whole without a damaged file (", error.what(), ")"));
+  }
   return std::move(parts).assemble();
 }
 

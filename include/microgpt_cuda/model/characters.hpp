@@ -48,8 +48,6 @@ class CharacterEncoder : public Encoder {
     return ids;
   }
 
-  std::size_t longest_token() const override { return 3 * hangul::bytes; }  // a syllable written as jamo
-
  private:
   static ArgumentError unknown_character(char32_t point, std::size_t position) {
     std::string character;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <string_view>
 #include <vector>
 
@@ -13,9 +12,6 @@ class Encoder {
 
   /// Safe to call from several threads at once. Throws an ArgumentError for text that it cannot encode.
   virtual std::vector<int> encode(std::string_view text) const = 0;
-
-  /// As `Tokenizer::longest_token`.
-  virtual std::size_t longest_token() const = 0;
 };
 
 }  // namespace microgpt::detail

@@ -66,10 +66,6 @@ class Tokenizer {
   /// The bytes that each id stands for, which can be part of a character. A special token has none.
   const std::vector<std::string>& tokens() const { return spelling_.tokens; }
 
-  /// The most bytes of a text that one token stands for, leaving aside what the tokenizer drops or does not
-  /// know.
-  std::size_t longest_token() const { return encoder_ ? encoder_->longest_token() : 0; }
-
   /// Where its files contradict one another, and which was followed. `Model::assumptions` has these too.
   const std::vector<std::string>& assumptions() const { return assumptions_; }
 

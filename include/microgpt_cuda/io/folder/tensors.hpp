@@ -34,9 +34,10 @@ class FolderTensors {
         throw ModelError(quote(name) + " is missing; download it into the folder");
       naming(quote(name), [&] { add(all, map_file(folder / name)); });
     }
-    const std::size_t shared = shared_prefix_size(all);
+    const std::string shared = shared_prefix(all);
     for (Entry& entry : all) {
-      std::string key = without_wrappers(entry.full_name).substr(shared);
+      std::string key = without_wrappers(entry.full_name);
+      if (starts_with(key, shared)) key.erase(0, shared.size());
       if (starts_with(key, prefix)) key.erase(0, prefix.size());
       keep(key, std::move(entry));
     }
@@ -107,14 +108,18 @@ class FolderTensors {
       all.push_back({name, std::move(stored), file.owner});
   }
 
-  /// Of the leading parts, each with its dot, that every name has: a module that held the whole model.
-  static std::size_t shared_prefix_size(const std::vector<Entry>& all) {
-    std::string shared = all.empty() ? "" : without_wrappers(all[0].full_name);
+  /// The leading parts, each with its dot, that every name has: a module that held the whole model. A head
+  /// for another task may stand beside that module.
+  static std::string shared_prefix(const std::vector<Entry>& all) {
+    std::optional<std::string> shared;
     for (const Entry& entry : all) {
       const std::string name = without_wrappers(entry.full_name);
-      shared.erase(std::mismatch(shared.begin(), shared.end(), name.begin(), name.end()).first, shared.end());
+      if (is_other_head(name)) continue;
+      if (!shared) shared = name;
+      shared->erase(std::mismatch(shared->begin(), shared->end(), name.begin(), name.end()).first,
+                    shared->end());
     }
-    return shared.rfind('.') + 1;
+    return shared ? shared->substr(0, shared->rfind('.') + 1) : "";
   }
 
   /// Whether `key` is in a head for another task, which reads the last layer and gives nothing back to it.

@@ -48,6 +48,10 @@ inline void read_special_tokens(const Json& settings, Parts& parts) {
   for (const char* key :
        {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"})
     add_special_token(field(settings, key), parts);
+  for (const auto& [key, token] : as_object(settings, {})) {  // a model's own, such as image_token
+    if (ends_with(key, "_token") && (token.is_string() || token.contains("content")))
+      add_special_token(token, parts);
+  }
   for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
     for (const Json& token : field(settings, key)) add_special_token(token, parts);
   }
@@ -57,11 +61,15 @@ inline void read_special_tokens(const Json& settings, Parts& parts) {
 /// a special token. Many a tokenizer.json was written the old way whatever this setting said.
 inline void read_legacy(const Json& settings, Parts& parts) {
   using Prefix = PreTokenizer::Prefix;
-  const bool is_llamas = starts_with(field_or<std::string>(settings, "tokenizer_class", "Llama"), "Llama");
+  const auto kind = field_or<std::string>(settings, "tokenizer_class", "");
+  const bool is_llamas = kind.empty() || kind.find("Llama") != std::string::npos;
   const bool marks_every_part =
       parts.normalizer.prefix == split::space_mark || parts.pre_tokenizer.prefix == Prefix::always;
-  if (!is_llamas || parts.pre_tokenizer.byte_level || !marks_every_part || field_or(settings, "legacy", true))
-    return;
+  if (!is_llamas || parts.pre_tokenizer.byte_level || !marks_every_part) return;
+  if (!kind.empty() &&
+      field(settings, "legacy").is_null())  // which version 4 of transformers takes for true, and 5 for false
+    parts.assumptions.emplace_back("'legacy': true, which tokenizer_config.json leaves unset");
+  if (field_or(settings, "legacy", true)) return;
   parts.normalizer = {};
   parts.pre_tokenizer.space = split::space_mark;
   parts.pre_tokenizer.prefix = Prefix::first;

@@ -1,7 +1,6 @@
 // From text to ids, in the stages of the tokenizers library.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -73,17 +72,8 @@ class BpeEncoder : public Encoder {
   /// An added token that is `normalized` must have been through the normalizer.
   BpeEncoder(Bpe bpe, const std::vector<AddedToken>& added, Normalizer normalizer, PreTokenizer pre_tokenizer)
       : bpe_(std::move(bpe)), normalizer_(std::move(normalizer)), pre_tokenizer_(pre_tokenizer) {
-    for (const AddedToken& token : added) {
-      (token.normalized ? normalized_tokens_ : raw_tokens_).add(token);
-      longest_ = std::max(longest_, token.content.size());
-    }
-    // A byte-level vocabulary spells each byte as one character.
-    const auto counts = [&](char byte) { return !pre_tokenizer.byte_level || (byte & 0xC0) != 0x80; };
-    for (const auto& [token, id] : bpe_.ids)
-      longest_ = std::max<std::size_t>(longest_, std::count_if(token.begin(), token.end(), counts));
+    for (const AddedToken& token : added) (token.normalized ? normalized_tokens_ : raw_tokens_).add(token);
   }
-
-  std::size_t longest_token() const override { return longest_; }
 
   std::vector<int> encode(std::string_view text) const override {
     require_utf8(text);
@@ -109,7 +99,6 @@ class BpeEncoder : public Encoder {
   PreTokenizer pre_tokenizer_;
   AddedTokens raw_tokens_;
   AddedTokens normalized_tokens_;
-  std::size_t longest_ = 4;  // an unknown character
 };
 
 }  // namespace microgpt::detail
