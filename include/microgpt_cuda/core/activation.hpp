@@ -28,19 +28,21 @@ MICROGPT_HOST_DEVICE inline float rectify(float x, bool squared) {
 
 /// Applies `activation` to `x`. NaN stays NaN, so that an overflow reaches the sampler and is reported.
 MICROGPT_HOST_DEVICE inline float activate(Activation activation, float x) {
-  float argument = x;  // of the logistic function
+  // A new value fails to compile here. The branches below stay branches, since compilers do not move a switch
+  // out of a loop over a row.
   switch (activation) {
     case Activation::relu:
     case Activation::relu2:
-      return detail::rectify(x, activation == Activation::relu2);
     case Activation::gelu:
-      return x * (0.5F + 0.5F * erff(x * 0.70710678F));
-    case Activation::gelu_tanh:  // (1 + tanh(y)) / 2 is the logistic function of 2y
-      argument = 1.59576912F * (x + 0.044715F * x * x * x);
-      break;
+    case Activation::gelu_tanh:
     case Activation::silu:
       break;
   }
+  if (activation == Activation::relu || activation == Activation::relu2)
+    return detail::rectify(x, activation == Activation::relu2);
+  if (activation == Activation::gelu) return x * (0.5F + 0.5F * erff(x * 0.70710678F));
+  // (1 + tanh(y)) / 2 is the logistic function of 2y.
+  const float argument = activation == Activation::silu ? x : 1.59576912F * (x + 0.044715F * x * x * x);
   return x * detail::fast_reciprocal(1 + detail::fast_exp2(-argument * detail::log2_e));
 }
 

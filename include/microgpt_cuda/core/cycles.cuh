@@ -9,11 +9,11 @@ namespace microgpt::detail {
 /// adds up the loop's turns, each of which counts for no more than a slow turn takes.
 class CycleCounter {
  public:
-  /// The cycles since the first call. Call it in every turn.
+  /// At most the cycles since the first call. Call it in every turn.
   __device__ long long tick() {
     const auto now = static_cast<unsigned>(clock64());
     const unsigned turn = now - last_;  // a step back wraps round to a long turn
-    counted_ = counted_ < 0 ? 0 : counted_ + (turn < longest_turn ? turn : longest_turn);
+    counted_ += turn < longest_turn ? turn : longest_turn;
     last_ = now;
     return counted_;
   }
@@ -22,7 +22,7 @@ class CycleCounter {
   static constexpr unsigned longest_turn = 1U << 14;  // some twenty trips to the L2 cache
 
   unsigned last_ = 0;
-  long long counted_ = -1;
+  long long counted_ = -static_cast<long long>(longest_turn);  // the first call has no turn behind it
 };
 
 /// Keeps the thread busy for at least `cycles`.
