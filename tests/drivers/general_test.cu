@@ -113,6 +113,20 @@ TEST_CASE("a long prompt and the steps after it match the CPU, in each type") {
   }
 }
 
+TEST_CASE("a gated MLP's products are not rounded to 16 bits") {
+  Model model = programs::random_large_model(programs::llama_config(1, 64, 1, 1, 64, 32, 27), 1);
+  model.config.type = ElementType::f16;
+  test::edit(model.weights.layers[0].mlp_up, [](Matrix& matrix) {
+    for (float& value : matrix.values) value *= 8;
+  });
+  test::edit(model.weights.layers[0].mlp_down, [](Matrix& matrix) {
+    for (float& value : matrix.values) value *= 1 << 16;  // so that its products are beyond f16
+  });
+  const std::vector<int> ids = random_ids(GENERATE(3, 18), 27);  // the second goes through cuBLASLt
+  test::check_close(Engine{model, programs::driver_named("graph")}.logits(ids).values,
+                    Engine{model, cpu_driver}.logits(ids).values, 0.02);
+}
+
 TEST_CASE("a batch hands over a sample that is complete while the others go on") {
   const Model model = programs::random_large_model(programs::gpt2_config(1, 16, 1, 8, 27), 1);
   detail::Request request;

@@ -9,14 +9,14 @@ namespace microgpt::ops {
 
 /// `new_residual` = `x` + `residual`, and `out` = the norm of that as it was stored. All are [rows, width].
 /// A view with null data is left out: one of the two inputs, or `new_residual`.
-/// An output may be either input.
-template <class T, class Residual = T>
+/// An output may be either input. Each input may be f32 beside a 16-bit `out`.
+template <class T, class Residual = T, class Input = T>
 struct ResidualNorm {
   static constexpr int max_width = 32768;
 
   MatrixView<T> out = {};
   MatrixView<Residual> new_residual = {};
-  MatrixView<const T> x = {};
+  MatrixView<const Input> x = {};
   MatrixView<const Residual> residual = {};
   Norm<T> norm = {};
 };
@@ -25,9 +25,9 @@ struct ResidualNorm {
 
 namespace microgpt::detail {
 
-template <int Packs, class T, class Residual>
+template <int Packs, class T, class Residual, class Input>
 __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
-    residual_norm_kernel(ops::ResidualNorm<T, Residual> op) {
+    residual_norm_kernel(ops::ResidualNorm<T, Residual, Input> op) {
   const auto own_row = [](auto view) {
     return view.data == nullptr ? nullptr : view.row(static_cast<int>(blockIdx.x));
   };
@@ -44,12 +44,13 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
 }
 
 /// Compiles only the kernels for widths of up to `MaxWidth`.
-template <int MaxWidth, class T, class Residual>
-MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual>& op, const ops::Context& context) {
+template <int MaxWidth, class T, class Residual, class Input>
+MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op,
+                                const ops::Context& context) {
   const int width = op.out.columns;
   const auto start = [&](auto packs) {
     const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
-    launch_in(context, residual_norm_kernel<packs, T, Residual>,
+    launch_in(context, residual_norm_kernel<packs, T, Residual, Input>,
               {op.out.rows, threads, sizeof(block::ReduceScratch)}, op);
   };
   if constexpr (MaxWidth > 16384) {
@@ -62,8 +63,8 @@ MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual>& op, const 
 
 namespace microgpt::ops {
 
-template <class T, class Residual>
-MICROGPT_LOCAL void residual_norm(const ResidualNorm<T, Residual>& op, const Context& context = {}) {
+template <class T, class Residual, class Input = T>
+MICROGPT_LOCAL void residual_norm(const ResidualNorm<T, Residual, Input>& op, const Context& context = {}) {
   const detail::Require require{"residual_norm"};
   const int rows = op.out.rows;
   const int width = op.out.columns;

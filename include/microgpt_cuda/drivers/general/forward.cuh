@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <initializer_list>
+#include <type_traits>
 #include <utility>
 
 #include "microgpt_cuda/drivers/general/blas.cuh"
@@ -91,18 +93,25 @@ class MICROGPT_LOCAL Forward {
     const auto qkv = rows(qkv_);
     const auto attended = rows(attended_);
     const auto hidden = rows(hidden_);
-    MatrixView<T> update;  // that the residual stream has yet to get
-    const auto add_and_norm = [&](const Norm<T>& norm, const char* stream_name) {
-      launch_norm<max_width>(ops::ResidualNorm<T, float>{normed, residual, update, residual, norm}, queue);
+    const auto update = rows(update_);
+    const auto add_and_norm = [&](auto added, const Norm<T>& norm, const char* stream_name) {
+      using Op = ops::ResidualNorm<T, float, std::remove_pointer_t<decltype(added.data)>>;
+      launch_norm<max_width>(Op{normed, residual, added, residual, norm}, queue);
       observe(stream_name, residual);
-      update = rows(update_);
+    };
+    // From the MLP's input to the norm that follows it, with its two products in `up` and `down`.
+    const auto mlp = [&](const Layer<T>& layer, auto up, auto down, const Norm<T>& next) {
+      multiply_and_activate(hidden, up, normed, layer.mlp_up, queue);
+      observe("hidden", hidden);
+      multiply(down, hidden, layer.mlp_down, queue);
+      add_and_norm(down, next, "after_mlp");
     };
 
     launch_in(queue, embed_kernel<T>, {tokens.count, row_threads, sizeof(block::ReduceScratch)}, residual,
               embedding(), tokens.ids, tokens.positions);
+    add_and_norm(MatrixView<T>{}, weights_.layers[0].attention_norm, "embedding");
     for (int index = 0; index < config_.layers; ++index) {
       const Layer<T>& layer = weights_.layers[index];
-      add_and_norm(layer.attention_norm, index == 0 ? "embedding" : "after_mlp");
       observe("attention_input", normed);
       multiply(qkv, normed, layer.qkv, queue);
       observe("qkv", qkv);
@@ -110,12 +119,15 @@ class MICROGPT_LOCAL Forward {
       observe("attended", attended);
       multiply(update, attended, layer.attention_output, queue);
 
-      add_and_norm(layer.mlp_norm, "after_attention");
-      multiply_and_activate(hidden, normed, layer.mlp_up, queue);
-      observe("hidden", hidden);
-      multiply(update, hidden, layer.mlp_down, queue);
+      add_and_norm(update, layer.mlp_norm, "after_attention");
+      const Norm<T>& next =
+          index + 1 < config_.layers ? weights_.layers[index + 1].attention_norm : weights_.final_norm;
+      if (keeps_mlp_in_f32()) {
+        mlp(layer, rows(f32_up_), rows(f32_down_), next);
+      } else {
+        mlp(layer, config_.gated_mlp ? rows(up_) : hidden, update, next);
+      }
     }
-    add_and_norm(weights_.final_norm, "after_mlp");
   }
 
   void run(const Tokens& tokens, const Cache<T>& cache, cudaStream_t stream) {
@@ -148,25 +160,45 @@ class MICROGPT_LOCAL Forward {
   /// A narrow model's products are never large enough to be worth loading the library for.
   bool uses_blas(int tokens) const { return tokens > ops::max_projection_rows && config_.width >= 64; }
 
+  /// A Llama's MLP adds tens of thousands to the first token's residual stream, and a later one takes that
+  /// out again. Rounding their products to 16 bits would be its logits' largest error. cuBLASLt adds no
+  /// 16-bit bias to f32.
+  bool keeps_mlp_in_f32() const { return config_.gated_mlp && !config_.mlp_bias; }
+
   /// Each buffer's rows are padded with zeros as the weights' are, and nothing writes to the padding.
   void grow(int tokens, cudaStream_t stream) {
-    const std::pair<MatrixView<T>*, int> parts[] = {
-        {&normed_, config_.width},           {&qkv_, config_.qkv_width()},
-        {&attended_, config_.query_width()}, {&update_, config_.width},
-        {&hidden_, config_.mlp_width},       {&up_, config_.gated_mlp ? config_.up_width() : 0}};
+    const bool f32 = keeps_mlp_in_f32();
+    capacity_ = 0;
+    divide(activations_,
+           {{&normed_, config_.width},
+            {&qkv_, config_.qkv_width()},
+            {&attended_, config_.query_width()},
+            {&update_, config_.width},
+            {&hidden_, config_.mlp_width},
+            {&up_, config_.gated_mlp && !f32 ? config_.up_width() : 0}},
+           tokens, stream);
+    divide(floats_,
+           {{&residual_, config_.width},
+            {&f32_up_, f32 ? config_.up_width() : 0},
+            {&f32_down_, f32 ? config_.width : 0}},
+           tokens, stream);
+    capacity_ = tokens;
+  }
+
+  /// Gives each of the `parts`, a view and its columns, `tokens` rows of zeros in `storage`.
+  template <class Element>
+  static void divide(Buffer<Element>& storage,
+                     std::initializer_list<std::pair<MatrixView<Element>*, int>> parts, int tokens,
+                     cudaStream_t stream) {
     std::size_t size = 0;
     for (const auto& [view, columns] : parts) size += static_cast<std::size_t>(tokens) * padded(columns);
-    capacity_ = 0;
-    activations_.make_room(size);
-    residual_storage_.make_room(static_cast<std::size_t>(tokens) * padded(config_.width));
-    fill_bytes(activations_.data(), 0, size, stream);
-    T* next = activations_.data();
+    storage.make_room(size);
+    fill_bytes(storage.data(), 0, size, stream);
+    Element* next = storage.data();
     for (const auto& [view, columns] : parts) {
       *view = {next, tokens, columns, padded(columns)};
       next = view->row(tokens);
     }
-    residual_ = {residual_storage_.data(), tokens, config_.width, padded(config_.width)};
-    capacity_ = tokens;
   }
 
   static MatrixView<const T> with_padding(MatrixView<T> x) { return {x.data, x.rows, x.stride}; }
@@ -193,7 +225,8 @@ class MICROGPT_LOCAL Forward {
   }
 
   /// By cuBLASLt, if there are enough tokens and it is there. It takes 4-bit weights rounded to `T`.
-  bool multiply_large(MatrixView<T> out, MatrixView<T> x, Product<T> product, Fused fused,
+  template <class Out>
+  bool multiply_large(MatrixView<Out> out, MatrixView<T> x, Product<T> product, Fused fused,
                       const ops::Context& queue) {
     if (!uses_blas(x.rows) || !blas_.open()) return false;
     if constexpr (sizeof(T) == 2) {
@@ -202,13 +235,20 @@ class MICROGPT_LOCAL Forward {
     return blas_.multiply(out, with_padding(x), product, fused, queue.stream);
   }
 
-  void multiply(MatrixView<T> out, MatrixView<T> x, const Product<T>& product, const ops::Context& queue) {
+  template <class Out>
+  void multiply(MatrixView<Out> out, MatrixView<T> x, const Product<T>& product, const ops::Context& queue) {
     if (multiply_large(out, x, product, Fused::nothing, queue)) return;
-    project(with_padding(x), product, {out, product.bias}, queue);
+    if constexpr (std::is_same_v<Out, T>) {
+      project(with_padding(x), product, {out, product.bias}, queue);
+    } else {
+      project(with_padding(x), product, {{}, product.bias, false, {}, out}, queue);
+    }
   }
 
-  void multiply_and_activate(MatrixView<T> hidden, MatrixView<T> x, const Product<T>& product,
-                             const ops::Context& queue) {
+  /// `up` takes the product where the activation is a kernel of its own. It may be `hidden`.
+  template <class Up>
+  void multiply_and_activate(MatrixView<T> hidden, MatrixView<Up> up, MatrixView<T> x,
+                             const Product<T>& product, const ops::Context& queue) {
     const Activation activation = config_.activation;
     if (!config_.gated_mlp) {
       if (!uses_blas(x.rows))
@@ -219,11 +259,9 @@ class MICROGPT_LOCAL Forward {
                                                                                   : Fused::nothing;
       if (fused != Fused::nothing && multiply_large(hidden, x, product, fused, queue)) return;
     }
-    const MatrixView<T> up =
-        config_.gated_mlp ? MatrixView<T>{up_.data, x.rows, up_.columns, up_.stride} : hidden;
     multiply(up, x, product, queue);
     const int blocks = pieces(hidden.columns, row_threads * pack_size<T>);
-    launch_in(queue, activate_kernel<T>, {x.rows * blocks, row_threads}, hidden, up, activation, blocks);
+    launch_in(queue, activate_kernel<T, Up>, {x.rows * blocks, row_threads}, hidden, up, activation, blocks);
   }
 
   void attend(MatrixView<T> out, MatrixView<T> qkv, const Tokens& tokens, const PagedCache<T>& cache,
@@ -250,9 +288,9 @@ class MICROGPT_LOCAL Forward {
   Buffer<T> widened_;  // a 4-bit matrix, for cuBLASLt
   int moves_ = 0;
   int capacity_ = 0;  // the rows of each of the views below
-  Buffer<float> residual_storage_;
+  Buffer<float> floats_;
   Buffer<T> activations_;
-  MatrixView<float> residual_;
+  MatrixView<float> residual_, f32_up_, f32_down_;
   MatrixView<T> normed_, qkv_, attended_, update_, up_, hidden_;
 };
 

@@ -47,8 +47,8 @@ __global__ void embed_kernel(MatrixView<float> out, Embedding<T> embed, const in
 }
 
 /// `hidden` = activation(`up`), times the second half of `up` if that is twice as wide. `hidden` may be `up`.
-template <class T>
-__global__ void activate_kernel(MatrixView<T> hidden, MatrixView<const T> up, Activation activation,
+template <class T, class Up>
+__global__ void activate_kernel(MatrixView<T> hidden, MatrixView<const Up> up, Activation activation,
                                 int blocks_per_row) {
   const int row = static_cast<int>(blockIdx.x) / blocks_per_row;
   const int first =
@@ -56,8 +56,8 @@ __global__ void activate_kernel(MatrixView<T> hidden, MatrixView<const T> up, Ac
   const int count = hidden.columns - first;
   const bool gated = up.columns > hidden.columns;
   release_and_await();
-  const auto gates = Pack<T>::load(up.row(row) + first, count);
-  const auto units = Pack<T>::load(up.row(row) + hidden.columns + first, gated ? count : 0);
+  const auto gates = Pack<Up, pack_size<T>>::load(up.row(row) + first, count);
+  const auto units = Pack<Up, pack_size<T>>::load(up.row(row) + hidden.columns + first, gated ? count : 0);
   Pack<T>::of([&](int i) {
     return activate(activation, gates[i]) * (gated ? units[i] : 1);
   }).store(hidden.row(row) + first, count);
@@ -81,13 +81,13 @@ struct Epilogue {
   const T* bias = nullptr;
   bool activated = false;
   Activation activation = {};
-  MatrixView<float> logits = {};  ///< in place of `out`
+  MatrixView<float> floats = {};  ///< in place of `out`, as for logits
   Penalty penalty = {};
 
   __device__ void operator()(int token, int output, float product) const {
     if (bias != nullptr) product += to_float(bias[output]);
-    if (logits.data != nullptr) {
-      logits.row(token)[output] = penalty(token, output, product);
+    if (floats.data != nullptr) {
+      floats.row(token)[output] = penalty(token, output, product);
     } else {
       out.row(token)[output] = from_float<T>(activated ? activate(activation, product) : product);
     }
@@ -97,7 +97,7 @@ struct Epilogue {
   Epilogue from(int first) const {
     Epilogue rest = *this;
     if (out.data != nullptr) rest.out.data = out.row(first);
-    if (logits.data != nullptr) rest.logits.data = logits.row(first);
+    if (floats.data != nullptr) rest.floats.data = floats.row(first);
     return rest;
   }
 };
