@@ -120,7 +120,7 @@ TEST_CASE("a wait for a block that never posts gives up, and so do all later wai
 #if !MICROGPT_REAL_GPU  // which cannot be made to preempt a thread
 TEST_CASE("a clock that jumps neither ends a wait early nor keeps one from ending") {
   simt::faults.clock_jump = GENERATE(1LL << 40, -(1LL << 40), 3'000'000'000, -1'000'000);
-  const Tally late = run_relay<int>(3, {7, 1, -1, 1'000'000, 300'000});
+  const Tally late = run_relay<int>(3, {7, 1, -1, 10'000'000, 1'000'000});
   const Tally silent = run_relay<int>(3, {1, -1, 1, 200'000});
   simt::faults = {};
   CHECK((late.failed == 0 && late.wrong == 0));

@@ -30,9 +30,9 @@ class Watch {
     constexpr int tries_between_looks = 64;  // at the alarm, which costs a trip to L2 too
     detail::CycleCounter counter;
     for (unsigned tries = 0; !ready() && !failed_; ++tries) {
-      const long long waited = counter.tick();
-      if (tries % tries_between_looks < tries_between_looks - 1 || (waited <= patience_ && !alarmed()))
-        continue;
+      const long long now = clock64();
+      if (tries % tries_between_looks < tries_between_looks - 1) continue;
+      if (counter.count_to(now) <= patience_ && !alarmed()) continue;
       detail::store_relaxed(alarm_->words, 1U);
       failed_ = true;
     }
