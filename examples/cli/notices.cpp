@@ -8,6 +8,8 @@
 
 namespace cli {
 
+namespace detail = microgpt::detail;
+
 std::string with_flags(std::string text) {
   constexpr std::pair<const char*, const char*> flags[] = {
       {"LoadOptions::raw_order = RawOrder::head_last", "--raw-order head-last"},
@@ -27,8 +29,8 @@ std::string with_flags(std::string text) {
       {"Prompt::windows", "--whole"}};
   text.insert(0, " ");
   for (const auto& [option, flag] : flags) {
-    for (const std::string before : {" ", "("})  // and no quote, which would make it a user's own word
-      text = microgpt::detail::replace_all(text, before + option, before + flag);
+    for (const char before : {' ', '('})  // and no quote, which would make it a user's own word
+      text = detail::replace_all(text, detail::message(before, option), detail::message(before, flag));
   }
   return text.substr(1);
 }

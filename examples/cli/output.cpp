@@ -31,7 +31,8 @@ void require_written(bool written) {
 void await_reader() {
   constexpr int milliseconds = 50;
   for (pollfd output{STDOUT_FILENO, POLLOUT, 0}; poll(&output, 1, milliseconds) == 0;) {
-    if (closing && (patience -= milliseconds) <= 0) throw OutputClosed{};
+    if (closing) patience -= milliseconds;
+    if (patience <= 0) throw OutputClosed{};
   }
 }
 

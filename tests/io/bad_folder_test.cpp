@@ -87,8 +87,8 @@ TEST_CASE("a path that is not there gets the command that downloads it, if it co
   for (const std::string name : {"openai-community/gpt2", "meta-llama/Llama-3.2-1B"})
     test::check_throws<ModelError>(
         [&] { load(name); },
-        {"No such file",
-         "hf download " + name + " '*.json' merges.txt 'model*.safetensors' --local-dir " + name});
+        {"No such file", detail::message("hf download ", name,
+                                         " '*.json' merges.txt 'model*.safetensors' --local-dir ", name)});
   for (const char* name : {"", "absent", "./absent", "/absent", "a/b/c", "out/names.json", "my models/gpt2"})
     CHECK_THROWS_WITH(load(name),
                       detail::message("cannot open '", name, "': No such file or directory; check the path"));

@@ -135,7 +135,7 @@ TEST_CASE("tensors that are grouped by part load where only one reading is possi
 TEST_CASE("an option that does not suit the file is blamed by name") {
   const std::string file = Json{{"model", Names().tensors}}.dump();
   static_assert(std::is_base_of_v<ModelError, detail::OptionError>);  // which is what programs catch
-  const auto check_wrong = [&](auto member, auto value, const std::string& name) {
+  const auto check_wrong = [&](auto member, const auto& value, const std::string& name) {
     LoadOptions options;
     if (detail::starts_with(name, "raw")) options.raw_order = RawOrder::head_last;
     options.*member = value;

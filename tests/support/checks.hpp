@@ -33,7 +33,7 @@ inline void check_message(const std::string& text, const std::vector<std::string
 
 /// `action` throws an `Exception` whose message passes `check_message`.
 template <class Exception, class Action>
-void check_throws(Action action, const std::vector<std::string>& parts) {
+void check_throws(const Action& action, const std::vector<std::string>& parts) {
   try {
     action();
   } catch (const Exception& error) {

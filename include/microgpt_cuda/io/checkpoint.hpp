@@ -32,10 +32,7 @@ inline const char* python_kind(std::string_view bytes) {
 
 /// What else `bytes` plainly are, with the remedy, or null where they could be floats.
 inline const char* other_kind(std::string_view bytes) {
-  for (const char* mark : {"\x1F\x8B\x08",
-                           "\xFD"
-                           "7zXZ",
-                           "\x28\xB5\x2F\xFD", "BZh"}) {
+  for (const char* mark : {"\x1F\x8B\x08", "\3757zXZ", "\x28\xB5\x2F\xFD", "BZh"}) {  // gzip, xz, zstd, bzip2
     if (starts_with(bytes, mark)) return "a compressed file; unpack it first";
   }
   for (const char* mark : {"\x89HDF", "lmgg", "fmgg", "tjgg"}) {
@@ -131,8 +128,7 @@ inline CheckpointKind checkpoint_kind(std::string_view start, const std::string&
   if (const char* kind = other_kind(start)) throw ModelError(message("this is ", kind));
   throw ModelError(
       "this is neither safetensors nor JSON, or is truncated; for raw floats, give LoadOptions::raw_order = "
-      "RawOrder::head_last "
-      "or RawOrder::head_third");
+      "RawOrder::head_last or RawOrder::head_third");
 }
 
 }  // namespace microgpt::detail

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -92,15 +93,6 @@ inline bool is_weight(const std::string& name, const Json& value, const Json& em
   return named || !at_top || size == width || size == 4 * width || size == embedding.size();
 }
 
-/// Whether `place`, below the top of its search, is part of settings or of other tensors than `embedding`'s.
-inline bool is_apart(const Place& place, const Json& embedding) {
-  for (const Place* above = &place; above->parent != nullptr; above = above->parent) {
-    const Json* own = find_embedding(*above);
-    if (own != nullptr && own != &embedding) return true;
-  }
-  return has_word(place.path, {"config", "hyperparams", "metadata"});
-}
-
 /// The tensors that go with the embedding in `holder`. Where no layer stands beside it under microgpt.py's
 /// names, they may be grouped in objects, inside `holder` or beside it.
 inline NamedMatrices read_tensors(const Place& holder) {
@@ -109,8 +101,14 @@ inline NamedMatrices read_tensors(const Place& holder) {
   const bool grouped = std::none_of(holder.entries().begin(), holder.entries().end(), is_layers);
   const Place& scope = grouped && holder.parent != nullptr ? *holder.parent : holder;
   NamedMatrices tensors;
+  std::set<const Place*> apart;  // settings, or another copy of the tensors
   for (const Place& place : places_in(*scope.value)) {
-    if (is_apart(place, embedding)) continue;
+    const Json* own = place.parent == nullptr ? nullptr : find_embedding(place);
+    if (apart.count(place.parent) != 0 || (own != nullptr && own != &embedding) ||
+        has_word(place.path, {"config", "hyperparams", "metadata"})) {
+      apart.insert(&place);
+      continue;
+    }
     const std::string prefix = place.parent == nullptr ? "" : place.path + "/";
     for (const auto& [key, value] : place.entries()) {
       std::string name = prefix + tensor_name(key);

@@ -149,6 +149,7 @@ class FolderTensors {
   /// The names that are left, where any are, since the missing tensor may be among them under another.
   std::string describe_names() const {
     std::vector<std::string> names;
+    names.reserve(entries_.size());
     for (const auto& [key, entry] : entries_) names.push_back(entry.full_name);
     return quote_some(names.empty() ? all_names_ : names);
   }
