@@ -174,7 +174,8 @@ class MICROGPT_LOCAL Blas {
 
   template <class Value>
   void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, Value value) const {
-    require(MICROGPT_BLAS(cublasLtMatmulDescSetAttribute)(operation, attribute, &value, sizeof value));
+    require(MICROGPT_BLAS(cublasLtMatmulDescSetAttribute)(operation, attribute,
+                                                          static_cast<const void*>(&value), sizeof value));
   }
 
   /// cuBLASLt's matrices are column-major, so it makes the transpose: weights x the transpose of `x`.
