@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "microgpt_cuda/drivers/naive/step.cuh"
-#include "microgpt_cuda/drivers/warp/kernel.cuh"
+#include "microgpt_cuda/micro/naive/step.cuh"
+#include "microgpt_cuda/micro/warp/kernel.cuh"
 
 namespace {
 

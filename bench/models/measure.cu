@@ -10,10 +10,10 @@
 #include "common/drivers.hpp"
 #include "common/random_large_model.hpp"
 #include "common/timing.hpp"
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/size.hpp"
-#include "microgpt_cuda/drivers/cpu/sampler.hpp"
 #include "workloads.hpp"
 
 namespace bench {

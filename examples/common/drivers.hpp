@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "microgpt_cuda/backends/grid/options.hpp"
 #include "microgpt_cuda/drivers/driver.hpp"
-#include "microgpt_cuda/drivers/grid/options.hpp"
 
 namespace programs {
 

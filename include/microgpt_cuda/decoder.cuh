@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "microgpt_cuda/core/resources.cuh"
-#include "microgpt_cuda/drivers/shape.hpp"
-#include "microgpt_cuda/drivers/warp/kernel.cuh"
+#include "microgpt_cuda/micro/shape.hpp"
+#include "microgpt_cuda/micro/warp/kernel.cuh"
 #include "microgpt_cuda/model/model.hpp"
 
 namespace microgpt {

@@ -1,4 +1,4 @@
-#include "microgpt_cuda/drivers/grid/cut.hpp"
+#include "microgpt_cuda/backends/grid/cut.hpp"
 
 #include <random>
 

@@ -1,15 +1,15 @@
 // What the contracts on every driver cannot see of the naive and graph drivers for large models.
 #include "common/drivers.hpp"
 #include "common/random_large_model.hpp"
+#include "microgpt_cuda/backends/operators/prefill.cuh"
 #include "microgpt_cuda/drivers/cpu.hpp"
-#include "microgpt_cuda/drivers/general/prefill.cuh"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/references.hpp"
 #include "support/target.hpp"
 
 using namespace microgpt;
-namespace general = detail::general;
+namespace operators = detail::operators;
 
 namespace {
 
@@ -29,7 +29,7 @@ std::vector<int> random_ids(int count, int vocabulary) {
 
 /// The input and the weights start `offset` elements into their allocations.
 template <class T>
-void check_blas(general::Blas& blas, general::Fused fused, int offset) {
+void check_blas(operators::Blas& blas, operators::Fused fused, int offset) {
   constexpr int tokens = 24, inputs = 64, outputs = 40;
   const auto x = test::random_elements<T>(tokens * inputs, 1);
   const auto weights = test::random_elements<T>(outputs * inputs, 2, 0.125F);
@@ -42,14 +42,14 @@ void check_blas(general::Blas& blas, general::Fused fused, int offset) {
   const Buffer<T> out = upload(std::vector<T>(tokens * outputs, from_float<T>(NAN)));
   REQUIRE(blas.multiply(
       MatrixView<T>{out.data(), tokens, outputs}, MatrixView<const T>{input.data() + offset, tokens, inputs},
-      general::Product<T>{{matrix.data() + offset, outputs, inputs}, offsets.data()}, fused, nullptr));
+      operators::Product<T>{{matrix.data() + offset, outputs, inputs}, offsets.data()}, fused, nullptr));
 
   auto expected = test::projected(test::widened(x), test::widened(weights), inputs, test::widened(bias));
   for (std::size_t i = 0; i < expected.size(); ++i) {
     auto& [value, error] = expected[i];
     error +=
         test::roundoff<T> * std::abs(value - to_float(bias[i % outputs]));  // it may round before the bias
-    if (fused != general::Fused::gelu_tanh) continue;
+    if (fused != operators::Fused::gelu_tanh) continue;
     error = 1.13 * error + 0x1p-10 * std::abs(value);  // GELU's steepest slope, and a tanh of 11 bits
     value *= (1 + std::tanh(std::sqrt(2 / M_PI) * (value + 0.044715 * value * value * value))) / 2;
   }
@@ -63,9 +63,9 @@ TEST_CASE("every tensor that the naive driver's operators make matches transform
   CAPTURE(name);
   const test::Fixture fixture = test::folder_fixture(name);
   const auto count = static_cast<int>(fixture.tensors[0].rows.size());
-  general::Forward<float> forward(fixture.model, nullptr, false);
-  general::Prefill<float> prefill(forward);
-  general::Cache<float> cache(fixture.model.config);
+  operators::Forward<float> forward(fixture.model, nullptr, false);
+  operators::Prefill<float> prefill(forward);
+  operators::Cache<float> cache(fixture.model.config);
   cache.assign({count}, nullptr);
   forward.reserve(count, count, 0, nullptr);
   std::size_t seen = 0;
@@ -170,13 +170,13 @@ TEST_CASE("weights or a cache that the GPU has no room for are refused, with the
   test::check_throws<DeviceError>([&] { programs::driver_named("graph")(huge, {}); },
                                   {"weights need 1409", "MB free", "cpu driver"});
 
-  general::Cache<BFloat16> cache(huge.config);
+  operators::Cache<BFloat16> cache(huge.config);
   test::check_throws<DeviceError>([&] { cache.assign({1 << 16}, nullptr); },
                                   {"KV cache needs 536871 MB", "shorter context"});
 }
 
 TEST_CASE("cuBLASLt opens on a GPU, even after a failure, and multiplies in each type") {
-  general::Blas blas;
+  operators::Blas blas;
   CHECK(std::string(blas.notice()).empty());
   if (!MICROGPT_REAL_GPU) {
     CHECK_FALSE(blas.open());
@@ -188,7 +188,7 @@ TEST_CASE("cuBLASLt opens on a GPU, even after a failure, and multiplies in each
   cudaGetLastError();  // that the capture was spoiled
   REQUIRE(blas.open());
   CHECK(std::string(blas.notice()).empty());
-  for (const general::Fused fused : {general::Fused::nothing, general::Fused::gelu_tanh}) {
+  for (const operators::Fused fused : {operators::Fused::nothing, operators::Fused::gelu_tanh}) {
     for (const int offset : {0, 64, 8, 2}) {
       CAPTURE(fused, offset);
       check_blas<float>(blas, fused, offset);
@@ -202,7 +202,7 @@ TEST_CASE("cuBLASLt opens on a GPU, even after a failure, and multiplies in each
   const Buffer<Half> in(64 * 64);
   const Buffer<BFloat16> out(64 * 64);
   const MatrixView<const Half> square{in.data(), 64, 64};
-  CHECK_FALSE(blas.multiply(MatrixView<BFloat16>{out.data(), 64, 64}, square, general::Product<Half>{square},
-                            general::Fused::nothing, nullptr));
+  CHECK_FALSE(blas.multiply(MatrixView<BFloat16>{out.data(), 64, 64}, square,
+                            operators::Product<Half>{square}, operators::Fused::nothing, nullptr));
   test::check_message(blas.notice(), {"slow", "cuBLASLt has no kernel"});
 }

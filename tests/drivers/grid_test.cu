@@ -3,8 +3,8 @@
 
 #include "common/drivers.hpp"
 #include "common/random_large_model.hpp"
+#include "microgpt_cuda/backends/grid/fit.cuh"
 #include "microgpt_cuda/drivers/cpu.hpp"
-#include "microgpt_cuda/drivers/grid/fit.cuh"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 #include "support/target.hpp"

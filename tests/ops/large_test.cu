@@ -1,6 +1,6 @@
 // Each operator on more than 2^31 elements, where a 32-bit offset overflows. The GPU fills the tensors with a
 // hash of each element's index, and the host checks the first row and those at the far end.
-#include "microgpt_cuda/drivers/cpu/sampler.hpp"
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/ops/linear.cuh"
 #include "microgpt_cuda/ops/linear_w4.cuh"
 #include "microgpt_cuda/ops/residual_norm.cuh"

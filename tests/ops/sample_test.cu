@@ -1,7 +1,7 @@
 // core/sampling_rule_test.cpp holds the rule itself, and reaches this sampler through `draw_with_operator`.
 #include "microgpt_cuda/ops/sample.cuh"
 
-#include "microgpt_cuda/drivers/cpu/sampler.hpp"
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "support/operators.cuh"
 
 using namespace microgpt;

@@ -2,7 +2,7 @@
 #   cmake -DROOT=include/microgpt_cuda -P tests/package/check_layers.cmake
 cmake_minimum_required(VERSION 3.22)
 
-set(layers core warp block grid ops model io drivers engine)
+set(layers core warp block grid ops model io runtime backends micro drivers engine)
 list(JOIN layers ", " order)
 set(toolkit_header "^(cuda/|thrust/|nv|mma\\.h$|cu[^/]*\\.h$|(builtin|device|driver|library|vector)_[a-z_]+\\.h$)")
 

@@ -2,8 +2,8 @@
 // holds the warp's equal to that, and ops::sample and the thread kernel's equal to the warp's.
 #include "microgpt_cuda/warp/sampler.cuh"
 
-#include "microgpt_cuda/drivers/cpu/sampler.hpp"
-#include "microgpt_cuda/drivers/thread/sampler.cuh"
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
+#include "microgpt_cuda/micro/thread/sampler.cuh"
 #include "support/operators.cuh"
 #include "support/samplers.hpp"
 #include "support/target.hpp"

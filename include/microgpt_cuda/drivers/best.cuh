@@ -63,9 +63,9 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_or_graph(const Model& model, 
     const DeviceScope scope(find_gpu(placement.device).index);
     if (!can_overlap(grid::grid_kernel<float, false>))
       throw UnsupportedError("the grid kernel is at its best only from sm_90 on");
-    return make_grid_driver<false>(model, placement, general::Stepping::automatic, {});
+    return make_grid_driver<false>(model, placement, operators::Stepping::automatic, {});
   } catch (const UnsupportedError& error) {
-    return because(error.cause(), general::make_driver(model, placement, general::Stepping::graph));
+    return because(error.cause(), operators::make_driver(model, placement, operators::Stepping::graph));
   }
 }
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "microgpt_cuda/drivers/block/kernel.cuh"
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
+#include "microgpt_cuda/micro/block/kernel.cuh"
 
 namespace microgpt {
 namespace detail {

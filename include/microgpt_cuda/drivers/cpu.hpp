@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "microgpt_cuda/drivers/cpu/decoder.hpp"
-#include "microgpt_cuda/drivers/cpu/sampler.hpp"
+#include "microgpt_cuda/backends/cpu/decoder.hpp"
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/drivers/driver.hpp"
 
 namespace microgpt {

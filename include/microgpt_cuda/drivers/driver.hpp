@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "microgpt_cuda/drivers/job.hpp"
+#include "microgpt_cuda/micro/job.hpp"
 #include "microgpt_cuda/model/model.hpp"
 
 struct CUstream_st;  // what cudaStream_t points to

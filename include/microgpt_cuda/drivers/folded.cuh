@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <memory>
 
-#include "microgpt_cuda/drivers/folded/bounds.hpp"
-#include "microgpt_cuda/drivers/folded/kernel.cuh"
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
-#include "microgpt_cuda/drivers/shape.hpp"
+#include "microgpt_cuda/micro/folded/bounds.hpp"
+#include "microgpt_cuda/micro/folded/kernel.cuh"
+#include "microgpt_cuda/micro/shape.hpp"
 
 namespace microgpt {
 namespace detail {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "microgpt_cuda/drivers/general/driver.cuh"
+#include "microgpt_cuda/backends/operators/driver.cuh"
 
 namespace microgpt::detail {
 
@@ -13,13 +13,13 @@ inline constexpr int width_for_operators = 128;
 
 template <class Small>
 MICROGPT_LOCAL std::unique_ptr<Driver> small_or_general(const Model& model, const Placement& placement,
-                                                        general::Stepping stepping) {
+                                                        operators::Stepping stepping) {
   if (beyond_microgpt(model.config) != nullptr || model.config.width >= width_for_operators) {
-    return general::make_driver(model, placement, stepping);
+    return operators::make_driver(model, placement, stepping);
   }
   const auto make_general = [stepping](const Model& same, const Placement& there) {
     return because("the small kernels have no repetition penalty",
-                   general::make_driver(same, there, stepping));
+                   operators::make_driver(same, there, stepping));
   };
   return switching(make_gpu_driver<Small>(model, placement), penalizes, make_general, model, placement);
 }

@@ -5,7 +5,7 @@
 
 #include "microgpt_cuda/drivers/general.cuh"
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
-#include "microgpt_cuda/drivers/naive/step.cuh"
+#include "microgpt_cuda/micro/naive/step.cuh"
 
 namespace microgpt {
 namespace detail {
@@ -51,7 +51,7 @@ class MICROGPT_LOCAL GraphDriver final : public GpuDriver {
 /// From sm_90 on, each kernel starts while the one before it still runs. Beyond microGPT's sizes, it decodes
 /// up to 16 samples at once.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> graph_driver(const Model& model, const Placement& placement) {
-  return detail::small_or_general<detail::GraphDriver>(model, placement, detail::general::Stepping::graph);
+  return detail::small_or_general<detail::GraphDriver>(model, placement, detail::operators::Stepping::graph);
 }
 
 }  // namespace microgpt

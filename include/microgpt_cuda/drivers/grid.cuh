@@ -4,9 +4,9 @@
 #include <memory>
 #include <type_traits>
 
-#include "microgpt_cuda/drivers/general/driver.cuh"
-#include "microgpt_cuda/drivers/grid/fit.cuh"
-#include "microgpt_cuda/drivers/grid/loop.cuh"
+#include "microgpt_cuda/backends/grid/fit.cuh"
+#include "microgpt_cuda/backends/grid/loop.cuh"
+#include "microgpt_cuda/backends/operators/driver.cuh"
 
 namespace microgpt {
 namespace detail {
@@ -14,29 +14,29 @@ namespace detail {
 /// The general driver, with the grid kernel for its steps. `stepping` is `persistent` or `automatic`.
 template <bool Timed>
 MICROGPT_LOCAL std::unique_ptr<Driver> make_grid_driver(const Model& model, const Placement& placement,
-                                                        general::Stepping stepping,
+                                                        operators::Stepping stepping,
                                                         const grid::Setup& setup) {
   const auto [blocks, timeout] = setup.options;
   require_setting(blocks >= 0, "the number of blocks", blocks, "0 (automatic) or more");
   require_setting(timeout > 0, "the timeout", timeout, "above 0");
   const Gpu gpu = find_gpu(placement.device);
-  general::require_operators_fit(model.config);
+  operators::require_operators_fit(model.config);
   grid::require_fit(model.config, gpu);
   const grid::SharedLayout layout =
       grid::lay_out(model.config, std::min(gpu.shared_memory, setup.shared_memory));
   return with_element(model.config.type, [&](auto element) {
     using T = decltype(element);
-    const general::MakeLoop<T> make_loop = [&](const general::Forward<T>& forward, cudaStream_t stream) {
+    const operators::MakeLoop<T> make_loop = [&](const operators::Forward<T>& forward, cudaStream_t stream) {
       return std::make_unique<grid::GridLoop<T, Timed>>(model.config, forward, gpu, stream, layout, setup);
     };
-    return make_gpu_driver<general::GeneralDriver<T>>(model, placement, stepping, make_loop);
+    return make_gpu_driver<operators::GeneralDriver<T>>(model, placement, stepping, make_loop);
   });
 }
 
 template <bool Timed>
 MICROGPT_LOCAL DriverFactory grid_factory(const grid::Setup& setup) {
   return [setup](const Model& model, const Placement& placement) {
-    return make_grid_driver<Timed>(model, placement, general::Stepping::persistent, setup);
+    return make_grid_driver<Timed>(model, placement, operators::Stepping::persistent, setup);
   };
 }
 

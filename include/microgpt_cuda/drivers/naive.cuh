@@ -4,7 +4,7 @@
 
 #include "microgpt_cuda/drivers/general.cuh"
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
-#include "microgpt_cuda/drivers/naive/step.cuh"
+#include "microgpt_cuda/micro/naive/step.cuh"
 
 namespace microgpt {
 namespace detail {
@@ -27,7 +27,8 @@ class MICROGPT_LOCAL NaiveDriver final : public GpuDriver {
 
 /// The baseline, for any model: one launch for each operation, and the token read back after every step.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> naive_driver(const Model& model, const Placement& placement) {
-  return detail::small_or_general<detail::NaiveDriver>(model, placement, detail::general::Stepping::launches);
+  return detail::small_or_general<detail::NaiveDriver>(model, placement,
+                                                       detail::operators::Stepping::launches);
 }
 
 }  // namespace microgpt

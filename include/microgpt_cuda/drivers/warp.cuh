@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "microgpt_cuda/drivers/gpu_driver.cuh"
-#include "microgpt_cuda/drivers/shape.hpp"
-#include "microgpt_cuda/drivers/warp/kernel.cuh"
+#include "microgpt_cuda/micro/shape.hpp"
+#include "microgpt_cuda/micro/warp/kernel.cuh"
 
 namespace microgpt {
 namespace detail {

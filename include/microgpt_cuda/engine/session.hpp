@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "microgpt_cuda/drivers/cpu/sampler.hpp"
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/drivers/driver.hpp"
 #include "microgpt_cuda/engine/options.hpp"
 #include "microgpt_cuda/engine/overflow.hpp"

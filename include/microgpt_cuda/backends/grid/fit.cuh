@@ -1,0 +1,53 @@
+// Whether the grid kernel can run a model on a GPU, and how it then lays out a block's shared memory.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "microgpt_cuda/backends/grid/plan.cuh"
+#include "microgpt_cuda/micro/shape.hpp"
+
+namespace microgpt::detail::grid {
+
+/// Throws an UnsupportedError for a GPU or a model that lacks what the kernel needs, shared memory aside.
+inline void require_fit(const Config& config, const Gpu& gpu) {
+  int cooperative = 0;
+  check(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, gpu.index), "query the GPU");
+  if (cooperative == 0)
+    throw UnsupportedError("the grid kernel needs a cooperative launch, which this GPU does not offer");
+  if (config.int4_layers && config.gated_mlp && config.mlp_width % Int4Shape::tile_rows != 0) {
+    throw UnsupportedError(
+        message("the grid kernel takes a 4-bit gated MLP only if its width is a multiple of 16, not ",
+                config.mlp_width));
+  }
+}
+
+/// Throws an UnsupportedError if a block has no room for the model's vectors and two slots.
+inline SharedLayout lay_out(const Config& config, std::size_t available) {
+  SharedLayout layout{};
+  int used = sizeof(Header);
+  const auto take = [&](int count, int bytes) {
+    return std::exchange(used, used + round_up(operators::padded(count) * bytes, pack_bytes));
+  };
+  const int element = size_of(config.type);
+  layout.residual = take(config.width, sizeof(float));
+  layout.gain = take(config.width, element);
+  layout.bias = take(config.width, element);
+  layout.input = take(std::max({config.width, config.query_width(), config.mlp_width}), element);
+  layout.head = take(3 * operators::padded(config.head_size()), element);
+  layout.frequencies = take(config.head_size() / 2, sizeof(float));
+  layout.parts = take(most_splits * warp::attention_part_size(config.head_size()), sizeof(float));
+  layout.ring.offset = round_up(used, 128);
+
+  // A large slot saves barriers, and many keep more of the ring in flight.
+  constexpr int least_slot = 4096;  // a turn of both halves of a gated matrix
+  constexpr int good_slot = 34 * 1024;
+  require_shared_memory(layout.ring.offset + 2 * least_slot, available, "grid");
+  const int room = static_cast<int>(available) - layout.ring.offset;
+  layout.ring.slots = std::clamp(room / good_slot, 2, Ring::max_slots);
+  layout.ring.slot_bytes = room / layout.ring.slots / 128 * 128;
+  return layout;
+}
+
+}  // namespace microgpt::detail::grid

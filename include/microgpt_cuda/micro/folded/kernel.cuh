@@ -1,0 +1,172 @@
+// The tuned persistent kernel, for one-layer models. A step is one chain of dependent instructions, and
+// everything here serves to shorten it:
+//
+//   look up the token -> attention -> units -> terms -> one barrier -> argmax -> look up the next token
+//                        \__ units.cuh __/    terms.cuh
+//
+// The model's warps (three for microGPT) all run that chain, each for its own units. After the barrier each
+// finds the token for itself, which is sooner than it could be told. One more warp makes the noise.
+//
+// The lean build leaves out guards against overflow (bounds.hpp), squared ReLU, top-k and top-p, prompts,
+// and logits.
+#pragma once
+
+#include <climits>
+#include <cstddef>
+#include <cstdint>
+
+#include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/micro/finish_step.cuh"
+#include "microgpt_cuda/micro/folded/terms.cuh"
+#include "microgpt_cuda/micro/folded/units.cuh"
+#include "microgpt_cuda/micro/load_shared.cuh"
+#include "microgpt_cuda/micro/shape.hpp"
+
+namespace microgpt::detail::folded {
+
+template <class Shape>
+inline constexpr int threads = (model_warps<Shape> + 1) * warp::size;
+
+/// Two would do, but compute-sanitizer's racecheck cannot tell that where barriers have different sizes.
+inline constexpr int noise_buffers = 3;
+
+template <class Shape>
+struct FoldedMemory {
+  alignas(16) float exchange[model_warps<Shape> * warp::size];
+  Board<Shape> boards[2];  ///< used in turn: a warp may post on one while another still reads the other
+  alignas(16) float noise[noise_buffers][Shape::context][warp::size];  ///< used in turn, one for each sample
+  Images<Shape> positions[Shape::context];
+  TokenTable<Shape> tokens[Shape::vocabulary];  ///< last, since only the model's own are allocated
+
+  static constexpr std::size_t bytes(int vocabulary) {
+    return sizeof(FoldedMemory) - (Shape::vocabulary - vocabulary) * sizeof(TokenTable<Shape>);
+  }
+};
+
+/// A step's barrier. The noise warp joins at a sample's first step, to hand over that sample's noise.
+template <class Shape>
+__device__ __forceinline__ void meet(int position) {
+  if (position == 0) {
+    __barrier_sync_count(1, threads<Shape>);
+  } else {
+    __barrier_sync_count(2, threads<Shape> - warp::size);
+  }
+}
+
+/// The noise depends on no token, so this warp makes each sample's while the others run the sample before.
+template <Build Kind, class Shape>
+__device__ void run_noise(const Job& job, FoldedMemory<Shape>& memory) {
+  constexpr int groups = warp::size / 4;  // of four tokens, which one run of Philox serves
+  const auto scaled = [&](std::uint32_t bits) {
+    return job.sampling.temperature * (gumbel(bits) + (Kind == Build::lean ? -lowest_gumbel : 0));
+  };
+  const int group = warp::lane<groups>();
+  int buffer = 0;
+  for (auto sample = static_cast<int>(blockIdx.x); sample < job.samples; sample += job.streams) {
+    buffer = buffer + 1 < noise_buffers ? buffer + 1 : 0;
+#pragma unroll 1
+    for (int position = warp::lane() / groups; position < Shape::context; position += warp::size / groups) {
+      const auto [x, y, z, w] = NoiseBits(job.sampling.seed, Cursor{sample, position}.draw(job), group).words;
+      reinterpret_cast<float4*>(memory.noise[buffer][position])[group] = {scaled(x), scaled(y), scaled(z),
+                                                                          scaled(w)};
+    }
+    meet<Shape>(0);
+  }
+}
+
+/// A row of logits with one in each lane's register, for functions that ask a lane only for its own.
+struct LaneLogit {
+  float value;
+  __device__ float operator[](int /*token*/) const { return value; }
+};
+
+/// Whether top-k and top-p keep this lane's token. Not inlined, or each position would have a copy.
+__device__ __noinline__ inline bool survives(float logit, int vocabulary, Sampling sampling) {
+  const warp::Filter kept = warp::filter(LaneLogit{logit}, AtMost<warp::size>{vocabulary}, sampling);
+  return kept.keeps(warp::lane(), logit);
+}
+
+/// This lane's score under the sampling rule, as an integer that ranks the winner highest.
+template <Build Kind, class Shape>
+__device__ __forceinline__ int score_key(const Board<Shape>& board, float noise, const KernelConfig& config,
+                                         const Job& job, Cursor cursor) {
+  // The lean build's logits are relative to token 0's and its noise is not negative. Then neither is the
+  // best score, and the bits of such a float order as an integer does.
+  if (Kind == Build::lean) return __float_as_int(board.logit(Activation::relu, noise));
+
+  const float logit = board.logit(config.activation, 0);
+  if (threadIdx.x < warp::size)
+    record_logits(job, cursor, LaneLogit{logit}, AtMost<warp::size>{config.vocabulary});
+  const bool kept = !job.sampling.filters() || survives(logit, config.vocabulary, job.sampling);
+  return warp::ordered(kept ? logit + noise : -infinity);
+}
+
+template <Build Kind, class Shape>
+__device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>& weights, Job job,
+                          FoldedMemory<Shape>& memory) {
+  if (Kind == Build::lean) {  // as they are already, but now the compiler knows
+    job.prompt_starts = nullptr;
+    job.shared_length = 1;
+  }
+  Units<Shape, Kind == Build::general> units(weights, own_unit<Shape>());
+  const Terms<Shape> terms(weights, config, Kind == Build::lean);
+  const int own_token = token_of(warp::lane(), config);
+  const Cursor first = Cursor::at_start(job);
+  int buffer = 0;
+  int turn = 0;
+
+  for (auto sample = static_cast<int>(blockIdx.x); sample < job.samples; sample += job.streams) {
+    Cursor cursor = job.prompt_starts == nullptr ? first : Cursor::at_start(job, sample);
+    cursor.sample = sample;
+    int token = cursor.token;
+    buffer = buffer + 1 < noise_buffers ? buffer + 1 : 0;
+    units.prepare(memory.positions[0]);
+    units.look_up(memory.tokens[token], 0);
+    // Unrolled, each position has its own code: the cache can be registers, and only filled slots are read.
+#pragma unroll
+    for (int position = 0; position < Shape::context; ++position) {
+      cursor.position = position;
+      const int next = min(position + 1, Shape::context - 1);
+      Board<Shape>& board = memory.boards[turn ^= 1];
+
+      terms.post(board, units.unit(memory.tokens[token], position), memory.exchange);
+      meet<Shape>(position);
+      const int key = score_key<Kind>(board, memory.noise[buffer][position][own_token], config, job, cursor);
+
+      // An argmax is two reductions, and the warp has time to spare while they run.
+      const int best = warp::max(key);
+      __syncwarp();  // keeps the loads below from going ahead of the board's
+      units.keep_key(memory.tokens[token], memory.positions[position], position);
+      units.prepare(memory.positions[next]);
+      const int candidate = cursor.next_token(job, own_token);
+      token = warp::min(key == best ? candidate : INT_MAX);
+
+      units.look_up(memory.tokens[token], next);
+      __syncwarp();  // keeps those loads ahead of the branch below, whose latency they hide
+      // NaN, or nothing above minus infinity. The sample goes on, and only the output tells of it.
+      const bool failed =
+          Kind == Build::general && (best > warp::ordered(infinity) || best == warp::ordered(-infinity));
+      if (threadIdx.x == 0) cursor.record(job, failed ? no_token : token);
+      if (cursor.ends_sample(job, token)) break;
+    }
+  }
+}
+
+/// Does a whole job. Launch a block of `threads<Shape>` for each stream, with `FoldedMemory::bytes` of shared
+/// memory.
+template <class Shape, Build Kind>
+__global__ void __launch_bounds__(threads<Shape>, 1)
+    folded_kernel(KernelConfig config, const FoldedWeights<Shape>* weights, Job job) {
+  auto& memory = *shared_memory<FoldedMemory<Shape>>();
+  load_shared(memory.positions, weights->positions, Shape::context);
+  load_shared(memory.tokens, weights->tokens, config.vocabulary);
+
+  // The shuffle tells the compiler that all of a warp's lanes take the same branch.
+  if (__shfl_sync(warp::all_lanes, warp::index(), 0) < model_warps<Shape>) {
+    run_model<Kind>(config, *weights, job, memory);
+  } else {
+    run_noise<Kind>(job, memory);
+  }
+}
+
+}  // namespace microgpt::detail::folded
