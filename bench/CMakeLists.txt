@@ -6,7 +6,7 @@ endif()
 
 set(operators timing.cu norm.cu linear.cu linear_w4.cu rope_append.cu softmax_top_k.cu sample.cu cublas.cpp)
 list(TRANSFORM operators PREPEND operators/)
-target_sources(microgpt_bench PRIVATE many_streams.cu models/measure.cu ${operators})
+target_sources(microgpt_bench PRIVATE many_streams.cu models/measure.cu models/latency.cpp ${operators})
 target_compile_definitions(microgpt_bench PRIVATE MICROGPT_HAS_CUDA)
 target_include_directories(microgpt_bench SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 

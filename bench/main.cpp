@@ -7,6 +7,7 @@
 #include "common/models.hpp"
 #include "microgpt_cuda/engine.hpp"
 #include "microgpt_cuda/io/file.hpp"
+#include "models/workloads.hpp"
 #include "row.hpp"
 
 namespace {
@@ -80,12 +81,18 @@ int main(int argc, char** argv) try {
   app.add_option("FILTER", filter, "Run only the rows whose names contain this");
   app.add_flag("--operators", only_operators, "Run only the operators' rows");
   app.add_option("--json", path, "Write the results to this file too")->type_name("FILE");
+#ifdef MICROGPT_HAS_CUDA
+  app.add_option_function<std::string>("--cold-start", bench::print_cold_start)
+      ->group("");  // for its own use
+#endif
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     app.exit(help);
     return finish_output();
   }
+  if (app.get_option_no_throw("--cold-start") != nullptr && app.count("--cold-start") > 0)
+    return finish_output();
 
   std::vector<bench::Row> rows;
   const auto choose_from = [&](const std::vector<bench::Row>& group) {

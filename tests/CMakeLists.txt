@@ -40,7 +40,8 @@ endif()
 # Behaviour that every driver and sampler must have. Each program runs these on its own.
 add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
-                    drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp)
+                    drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp
+                    drivers/every_option_test.cpp drivers/every_request_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -61,9 +62,12 @@ add_batched_sources(
   io/saved_folder_test.cpp
   io/any_input_test.cpp
   drivers/cpu_test.cpp
-  drivers/cut_test.cpp
+  backends/cut_test.cpp
+  runtime/scheduler_test.cpp
+  runtime/threads_test.cpp
   engine_test.cpp
   engine_misuse_test.cpp
+  engine_reply_test.cpp
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp
   cli/options_test.cpp)
@@ -71,6 +75,16 @@ target_link_libraries(host_tests PRIVATE test_support test_contracts test_saniti
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
 add_dependencies(host_tests microgpt microgpt_bench)
 catch_discover_tests(host_tests TEST_PREFIX host.)
+
+if(MICROGPT_SANITIZE) # ThreadSanitizer cannot share a program with ASan
+  add_executable(tsan_tests runtime/threads_test.cpp support/tsan_target.cpp)
+  target_link_libraries(tsan_tests PRIVATE test_support microgpt_models)
+  target_compile_options(tsan_tests PRIVATE -O0 -g1 -fsanitize=thread)
+  target_link_options(tsan_tests PRIVATE -fsanitize=thread)
+  # Older runtimes of it cannot start under the wider address randomisation of newer kernels.
+  add_test(NAME "tsan.threads share an engine with no data race" COMMAND setarch --addr-no-randomize $<TARGET_FILE:tsan_tests>)
+  set_tests_properties("tsan.threads share an engine with no data race" PROPERTIES TIMEOUT 600)
+endif()
 
 # These build twice: with nvcc for a GPU, and in simt/ with the host compiler.
 set(kernel_tests
@@ -97,8 +111,8 @@ set(kernel_tests
     ops/softmax_top_k_test.cu
     drivers/choice_test.cu
     drivers/failure_test.cu
-    drivers/general_test.cu
-    drivers/grid_test.cu
+    backends/operators_test.cu
+    backends/grid_test.cu
     drivers/thread_test.cu
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")

@@ -145,34 +145,6 @@ TEST_CASE("a stop string that is a special token ends a sample at its id") {
   CHECK(stopped > 0);
 }
 
-TEST_CASE("a driver stops drawing at a stop string") {
-  struct Counting final : Driver {
-    void generate(const detail::Request& request, const Sink& sink) override {
-      inner->generate(request, [&](const detail::Job& job) { return ++*draws, sink(job); });
-    }
-    void generate_into(const detail::Request& request, int* tokens) override {
-      inner->generate_into(request, tokens);
-    }
-    Matrix logits(const detail::Request& request) override { return inner->logits(request); }
-    void logits_into(const detail::Request& request, MatrixView<float> out) override {
-      inner->logits_into(request, out);
-    }
-    std::unique_ptr<detail::Sequence> open(int context) override { return inner->open(context); }
-
-    std::unique_ptr<Driver> inner;
-    int* draws = nullptr;
-  };
-  int draws = 0;
-  Engine engine{test::fixture("names").model, [&](const Model& model, const Placement& placement) {
-                  auto driver = std::make_unique<Counting>();
-                  driver->inner = cpu_driver(model, placement);
-                  driver->draws = &draws;
-                  return driver;
-                }};
-  CHECK(engine.generate({}, {1, 0, {}, {}, 0, 1, {"as"}}).at(0).tokens == std::vector<int>{10, 0, 18});
-  CHECK(draws == 3);
-}
-
 TEST_CASE("stop strings and penalties that cannot work are refused") {
   const auto stopping = [](const std::string& stop) { return Options{1, 0, {}, {}, 0, 1, {stop}}; };
   test::check_throws<ArgumentError>([&] { names().generate({}, stopping("")); }, {"stop string is empty"});
@@ -261,9 +233,9 @@ TEST_CASE("windows predict every token but the first once") {
   CHECK(windows(25) == "0-9 9-18 18-24 ");
 }
 
-TEST_CASE("scores keep their places across batches") {
+TEST_CASE("scores keep their places, whatever their lengths") {
   Engine engine{programs::random_model({1, 2, 1, 2, 700, 9000, 0, 0}, 1), cpu_driver};
-  std::vector<Prompt> texts(3, std::vector<int>(701, 5));  // the last is more than a batch has room for
+  std::vector<Prompt> texts(3, std::vector<int>(701, 5));
   texts.insert(texts.begin() + 2, std::vector<int>{7});
   texts.emplace_back(std::vector<int>{1, 2});
   const std::vector<Score> scores = engine.score(texts);

@@ -1,102 +1,33 @@
 // Checks and times a large model through the Engine.
 #include <algorithm>
-#include <climits>
 #include <cmath>
-#include <future>
 #include <iomanip>
-#include <random>
 
 #include "../operators/workloads.hpp"
-#include "common/drivers.hpp"
-#include "common/random_large_model.hpp"
 #include "common/timing.hpp"
-#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/size.hpp"
-#include "workloads.hpp"
+#include "run.hpp"
 
 namespace bench {
 namespace {
 
 using namespace microgpt;
-using Ids = std::vector<int>;
 
-/// A workload's engine and prompts, and the CPU's logits to hold it to.
-struct ModelRun {
-  explicit ModelRun(const ModelWorkload& workload)
-      : model(programs::random_large_model(workload.config, generator())),
-        reference(
-            std::async(std::launch::async, [this] { return Engine{model, programs::driver_named("cpu")}; })),
-        engine{model, programs::driver_named(workload.driver)} {
-    for (int i = 0; i < workload.prompts; ++i)
-      prompts.emplace_back(last_prompt = random_ids(workload.prompt_length));
-  }
-
-  Ids random_ids(int count) {
-    Ids ids(count);
-    for (int& id : ids) id = static_cast<int>(generator() % engine.model().config.vocabulary);
-    return ids;
-  }
-
-  /// The most tokens that the CPU gets through in about a second.
-  int affordable() const { return static_cast<int>(25'000'000'000 / engine.model().config.parameters()); }
-
-  /// For one call, after which the CPU's engine is gone and cannot disturb the timing.
-  Matrix expected(const Ids& ids) { return reference.get().logits(ids); }
-
-  /// What rounding to 16 bits may do to a logit. Theirs have a deviation of about 1, and so has a wrong one's
-  /// error.
-  float tolerance() const { return engine.model().config.type == ElementType::bf16 ? 0.25F : 0.03F; }
-
-  std::mt19937_64 generator{std::random_device{}()};
-  Model model;
-  std::future<Engine> reference;  // made while the GPU's is, since each takes seconds
-  Engine engine;
-  std::vector<Prompt> prompts;
-  Ids last_prompt;
-};
-
-/// Throws unless each token of the last sample is one that the CPU would draw from logits within the
-/// tolerance.
-void check_decode(ModelRun& run, Options options) {
+/// Checks the last sample of a call.
+void check_decode(ModelRun& run, const ModelWorkload& workload, Options options) {
+  std::vector<Prompt> prompts = run.new_prompts(workload.prompts, workload.prompt_length);
   Ids ids = run.last_prompt;
   ids.resize(std::min<std::size_t>(ids.size(), run.affordable() / 2));
-  const int count = std::min(options.max_tokens.value_or(INT_MAX), run.affordable() / 2);
-  options.max_tokens = count;
-  std::vector<Prompt> prompts = run.prompts;
   prompts.back() = ids;
+  const int count = std::min(workload.new_tokens, run.affordable() / 2);
+  options.max_tokens = count;
   const Sample sample = run.engine.generate(prompts, options).back();
-  const auto first = static_cast<int>(ids.size()) - 1;
+  if (sample.tokens.size() != static_cast<std::size_t>(count)) throw Error("the sample ended early");
+  const auto first = static_cast<int>(ids.size());
   ids.insert(ids.end(), sample.tokens.begin(), sample.tokens.end());
-  const Matrix logits = run.expected(ids);
-  int wrong = 0;
-  for (int position = first; position + 1 < logits.rows; ++position) {
-    std::vector<float> row(logits.row(position), logits.row(position + 1));
-    row[ids[position + 1]] += 2 * run.tolerance();
-    wrong +=
-        detail::cpu::sample(row, options.sampling, {sample.number, position}) == ids[position + 1] ? 0 : 1;
-  }
-  // A filter's edge can also let in another token that the GPU just left out.
-  const int allowed = options.sampling.filters() ? count / 16 : 0;
-  if (wrong > allowed || sample.tokens.size() != static_cast<std::size_t>(count)) {
-    throw Error(detail::message(wrong, " of ", sample.tokens.size(), " tokens are not the CPU's"));
-  }
-}
-
-Json describe(const ModelWorkload& workload) {
-  const Config& config = workload.config;
-  return {{"family", config.rotary ? "llama" : "gpt2"},
-          {"type", name(config.type)},
-          {"layers", config.layers},
-          {"width", config.width},
-          {"heads", config.heads},
-          {"kv_heads", config.kv_heads()},
-          {"mlp_width", config.mlp_width},
-          {"vocabulary", config.vocabulary},
-          {"prompts", workload.prompts},
-          {"prompt_length", workload.prompt_length},
-          {"new_tokens", workload.new_tokens}};
+  check_drawn(run, ids, first, options.sampling, sample.number);
 }
 
 /// What one step must read: the weights but for the embeddings' unused rows, and each stream's cache at its
@@ -118,39 +49,41 @@ struct DecodeTimes {
   std::vector<double> first_token;  // microseconds
 };
 
-DecodeTimes time_decode(Engine& engine, const std::vector<Prompt>& prompts, const Options& options) {
+/// `new_prompts()` gives each run its own.
+template <class NewPrompts>
+DecodeTimes time_decode(Engine& engine, const Options& options, NewPrompts new_prompts) {
   DecodeTimes times;
   for (int repeat = -1; repeat < timed_runs; ++repeat) {  // the first warms up
+    const Prompts prompts = new_prompts();
     const programs::Stopwatch stopwatch;
     double started = 0;
     std::size_t tokens = 0;
     engine.stream(prompts, options, [&](const Token& /*token*/) {
-      if (tokens++ == 0) started = stopwatch.seconds();  // every prompt is fed before any token is drawn
+      if (tokens++ == 0) started = stopwatch.seconds();  // prompts that come later count as decoding
       return true;
     });
     const double seconds = stopwatch.seconds() - started;
     if (repeat < 0) continue;
-    times.rates.push_back(static_cast<double>(tokens - prompts.size()) / seconds);
+    times.rates.push_back(static_cast<double>(tokens - options.samples) / seconds);
     times.first_token.push_back(1e6 * started);
   }
   return times;
 }
-
-}  // namespace
 
 Measurement measure_decode(const ModelWorkload& workload) {
   ModelRun run(workload);
   Options options;
   options.sampling = workload.sampling;
   options.sampling.seed = run.generator();
+  options.samples = workload.prompts;
   options.max_tokens = workload.new_tokens;
-  check_decode(run, options);
-  const auto [rates, first_token] = time_decode(run.engine, run.prompts, options);
+  check_decode(run, workload, options);
+  const auto [rates, first_token] = time_decode(
+      run.engine, options, [&] { return run.new_prompts(workload.prompts, workload.prompt_length); });
 
-  // From position 976 to the last that GPT-2 has.
+  // From position 976 to the last that GPT-2 has. The samples share one prompt, so all decode together.
   options.max_tokens = 48;
-  const std::vector<Prompt> long_prompts(workload.prompts, run.random_ids(976));
-  const double at_1000 = median(time_decode(run.engine, long_prompts, options).rates);
+  const double at_1000 = median(time_decode(run.engine, options, [&] { return run.random_ids(976); }).rates);
 
   const double share =
       bytes_of_a_step(workload) * median(rates) / workload.prompts / 1e9 / median(memory_read());
@@ -166,12 +99,13 @@ Measurement measure_decode(const ModelWorkload& workload) {
 
 Measurement measure_forward(const ModelWorkload& workload) {
   ModelRun run(workload);
+  const std::vector<Prompt> prompts = run.new_prompts(workload.prompts, workload.prompt_length);
   const int vocabulary = workload.config.vocabulary;
   const int rows = workload.prompts * workload.prompt_length;
   const Buffer<float> memory(static_cast<std::size_t>(rows) * round_up(vocabulary, 8));
   const MatrixView<float> logits{memory.data(), rows, vocabulary, round_up(vocabulary, 8)};
   fill_bytes(memory.data(), 0xff, memory.size(), nullptr);
-  run.engine.logits_into(run.prompts, logits);
+  run.engine.logits_into(prompts, logits);
 
   Ids ids = run.last_prompt;
   ids.resize(std::min<std::size_t>(ids.size(), run.affordable()));
@@ -193,12 +127,32 @@ Measurement measure_forward(const ModelWorkload& workload) {
   constexpr int calls = 10;
   for (int repeat = -1; repeat < timed_runs; ++repeat) {
     const programs::Stopwatch stopwatch;
-    for (int call = 0; call < calls; ++call) run.engine.logits_into(run.prompts, logits);
+    for (int call = 0; call < calls; ++call) run.engine.logits_into(prompts, logits);
     if (repeat >= 0) measurement.samples.push_back(1e6 * stopwatch.seconds() / calls);
   }
   measurement.detail = "f32 logits, left in GPU memory; the host's time included";
   measurement.more = {{"model", describe(workload)}};
   return measurement;
+}
+
+}  // namespace
+
+Measurement measure(const ModelWorkload& workload) {
+  switch (workload.timed) {
+    case Timed::forward:
+      return measure_forward(workload);
+    case Timed::session:
+      return measure_session(workload);
+    case Timed::first_tokens:
+      return measure_first_tokens(workload);
+    case Timed::turn:
+      return measure_turn(workload);
+    case Timed::cold_start:
+      return measure_cold_start(workload);
+    case Timed::decode:
+      break;
+  }
+  return measure_decode(workload);
 }
 
 }  // namespace bench

@@ -3,37 +3,44 @@
 
 namespace bench {
 
-std::vector<Row> model_rows() {
+std::vector<ModelWorkload> model_workloads() {
   const auto gpt2 = programs::gpt2_config(12, 768, 12);
   const auto gpt2_xl = programs::gpt2_config(48, 1600, 25);
   const auto smollm2 = programs::llama_config(30, 576, 9, 3, 1536, 8192, 49152);
   const auto llama_1b = programs::llama_config(16, 2048, 32, 8, 8192, 131072, 128256);
   auto llama_1b_w4 = llama_1b;
   llama_1b_w4.int4_layers = true;
-  const ModelWorkload workloads[] = {
+  return {
       {"gpt2.naive", gpt2, "naive", 1, 64, 128},
       {"gpt2.graph", gpt2, "graph", 1, 64, 128},
       {"gpt2.persistent", gpt2, "persistent", 1, 64, 128},
       {"gpt2.persistent_sampled", gpt2, "persistent", 1, 64, 128, {0.8F, 50, 0.9F}},
       {"gpt2.batch16", gpt2, "graph", 16, 64, 128},
-      {"gpt2.forward_1x1024", gpt2, "graph", 1, 1024, 0},
+      {"gpt2.batch64", gpt2, "auto", 64, 64, 128},
+      {"gpt2.session", gpt2, "auto", 1, 64, 128, {0.8F}, Timed::session},
+      {"gpt2.first_tokens16", gpt2, "auto", 16, 64, 1, {0}, Timed::first_tokens},
+      {"gpt2.cold_first_token", gpt2, "auto", 1, 64, 1, {0}, Timed::cold_start},
+      {"gpt2.forward_1x1024", gpt2, "graph", 1, 1024, 0, {0}, Timed::forward},
       {"gpt2xl.graph", gpt2_xl, "graph", 1, 64, 128},
       {"gpt2xl.persistent", gpt2_xl, "persistent", 1, 64, 128},
-      {"gpt2xl.forward_4x64", gpt2_xl, "graph", 4, 64, 0},
+      {"gpt2xl.forward_4x64", gpt2_xl, "graph", 4, 64, 0, {0}, Timed::forward},
       {"smollm2.graph", smollm2, "graph", 1, 64, 128},
       {"smollm2.persistent", smollm2, "persistent", 1, 64, 128},
+      {"smollm2.turn", smollm2, "auto", 1, 32, 1, {0}, Timed::turn, 2048},
       {"llama1b.graph", llama_1b, "graph", 1, 32, 128},
       {"llama1b.persistent", llama_1b, "persistent", 1, 32, 128},
+      {"llama1b.batch64", llama_1b, "auto", 64, 64, 128},
       {"llama1b.graph_w4", llama_1b_w4, "graph", 1, 32, 128},
       {"llama1b.persistent_w4", llama_1b_w4, "persistent", 1, 32, 128},
   };
+}
+
+std::vector<Row> model_rows() {
   std::vector<Row> rows;
-  for (const ModelWorkload& workload : workloads) {
-    rows.push_back({workload.name, workload.new_tokens > 0 ? "tok/s" : "us", true, nullptr});
+  for (const ModelWorkload& workload : model_workloads()) {
+    rows.push_back({workload.name, workload.new_tokens > 1 ? "tok/s" : "us", true, nullptr});
 #ifdef MICROGPT_HAS_CUDA
-    rows.back().measure = [workload] {
-      return workload.new_tokens > 0 ? measure_decode(workload) : measure_forward(workload);
-    };
+    rows.back().measure = [workload] { return measure(workload); };
 #endif
   }
   return rows;

@@ -6,6 +6,15 @@
 
 namespace bench {
 
+enum class Timed {
+  decode,        ///< the tokens after each sample's first
+  forward,       ///< the logits at every position of the prompts
+  session,       ///< calls of Session::step
+  first_tokens,  ///< until every prompt has its first token
+  turn,          ///< the same for new tokens in a session that has `cached` others
+  cold_start,    ///< the same for the first request of a new process
+};
+
 /// A model with random weights in a real one's shape, and some random prompts for it.
 struct ModelWorkload {
   const char* name;
@@ -13,12 +22,19 @@ struct ModelWorkload {
   const char* driver;
   int prompts;
   int prompt_length;
-  int new_tokens;  ///< or 0 for the logits at every position of the prompts
+  int new_tokens;
   microgpt::Sampling sampling = {0};
+  Timed timed = Timed::decode;
+  int cached = 0;
 };
 
+std::vector<ModelWorkload> model_workloads();
+
 // In a build with CUDA.
-Measurement measure_decode(const ModelWorkload& workload);
-Measurement measure_forward(const ModelWorkload& workload);
+
+Measurement measure(const ModelWorkload& workload);
+
+/// What `measure` starts a process for: prints one cold start of the row `name`, as JSON.
+void print_cold_start(const std::string& name);
 
 }  // namespace bench

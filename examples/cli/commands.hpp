@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -32,6 +33,12 @@ struct Arguments {
   std::optional<float> top_p;
   std::optional<float> repetition_penalty;
 
+  float min_p = 0;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::map<int, float> logit_bias;
+  std::optional<int> logprobs;
+  bool prompt_logprobs = false;
   std::optional<std::uint64_t> seed;
   std::uint64_t first_sample = 0;
   std::vector<std::string> stop;
@@ -49,6 +56,7 @@ struct Arguments {
 // inputs.cpp
 
 microgpt::Model read_model(const Arguments& arguments);
+bool runs_on_cpu(const Arguments& arguments);
 microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
 
 // texts.cpp. A file's text is kept exactly, except for microGPT, which reads it as its trainer does.

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <iomanip>
 #include <iostream>
@@ -45,22 +46,49 @@ class Progress {
   double shown_at_ = 0;
 };
 
-std::string to_json(const microgpt::Sample& sample) {
-  return nlohmann::ordered_json{
-      {"text", sample.text}, {"tokens", sample.tokens}, {"finish", name(sample.finish)}}
-      .dump();
+using Json = nlohmann::ordered_json;
+
+/// A float as its shortest text, which widening it to JSON's double would not give.
+Json shortest(float value) {
+  char digits[24];
+  double widened = value;
+  std::from_chars(digits, std::to_chars(digits, std::end(digits), value).ptr, widened);
+  return widened;
+}
+
+Json to_json(const std::vector<microgpt::TokenLogprobs>& list) {
+  Json entries = Json::array();
+  for (const auto& [token, logprob, top] : list) {
+    Json best = Json::array();
+    for (const microgpt::Logprob& each : top)
+      best.push_back({{"token", each.token}, {"logprob", shortest(each.logprob)}});
+    entries.push_back({{"token", token}, {"logprob", shortest(logprob)}, {"top", std::move(best)}});
+  }
+  return entries;
+}
+
+std::string to_json(const microgpt::Sample& sample, const microgpt::Options& options) {
+  Json line{{"text", sample.text},
+            {"tokens", sample.tokens},
+            {"finish", name(sample.finish)},
+            {"reply", sample.reply()}};
+  if (options.logprobs) line["logprobs"] = to_json(sample.logprobs);
+  if (options.prompt_logprobs) line["prompt_logprobs"] = to_json(sample.prompt_logprobs);
+  return line.dump();
 }
 
 /// The model's own options, but for those that the command line gives.
 microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model) {
   microgpt::Options options = default_options(model);
   microgpt::Sampling& sampling = options.sampling;
-  // Top-k and top-p do nothing to greedy decoding, so whoever gives one means to sample.
-  const bool filtered = arguments.top_k.value_or(0) > 0 || arguments.top_p.value_or(1) < 1;
+  // Top-k, top-p and min-p do nothing to greedy decoding, so whoever gives one means to sample.
+  const bool filtered =
+      arguments.top_k.value_or(0) > 0 || arguments.top_p.value_or(1) < 1 || arguments.min_p > 0;
   if (filtered && sampling.temperature == 0) sampling.temperature = 1;
   sampling.temperature = arguments.temperature.value_or(sampling.temperature);
   sampling.top_k = arguments.top_k.value_or(sampling.top_k);
   sampling.top_p = arguments.top_p.value_or(sampling.top_p);
+  sampling.min_p = arguments.min_p;
   sampling.seed = arguments.seed ? *arguments.seed : std::random_device{}();
   options.samples = arguments.samples.value_or(options.samples);
   options.first_sample = arguments.first_sample;
@@ -68,7 +96,13 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
   options.streams = arguments.streams;
   options.repetition_penalty = arguments.repetition_penalty.value_or(options.repetition_penalty);
   options.stop = arguments.stop;
-  validate(options);
+  options.presence_penalty = arguments.presence_penalty;
+  options.frequency_penalty = arguments.frequency_penalty;
+  options.logit_bias = arguments.logit_bias;
+  options.logprobs = arguments.logprobs;
+  options.prompt_logprobs = arguments.prompt_logprobs && arguments.json;
+  microgpt::detail::validate_for(options, model);
+  if (!arguments.json) options.logprobs.reset();
   return options;
 }
 
@@ -120,7 +154,7 @@ void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const
     flush();
     return !interrupted();
   });
-  print(json ? to_json(samples.at(0)) + "\n" : "\n");
+  print(json ? to_json(samples.at(0), options) + "\n" : "\n");
   report.broke_a_line = !json && !output_is_terminal() && has_line_end(samples.at(0).text);
   report.of_one_sample =
       microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
@@ -134,7 +168,7 @@ void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, cons
   std::string line;
   engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
     report.tokens += sample.drawn();
-    json ? line = to_json(sample) : line = sample.text;
+    json ? line = to_json(sample, options) : line = sample.text;
     report.broke_a_line = report.broke_a_line || (!json && has_line_end(line));
     print(line += '\n');
     if (samples_are_slow) flush();

@@ -33,6 +33,10 @@ microgpt::Model read_model(const Arguments& arguments) {
   return model;
 }
 
+bool runs_on_cpu(const Arguments& arguments) {
+  return arguments.driver == "cpu" || (arguments.driver == "auto" && programs::why_no_gpu());
+}
+
 microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model) {
   const int device = arguments.placement.device.value_or(0);
   microgpt::detail::require_setting(device >= 0 || arguments.driver == "cpu", "--device", device,

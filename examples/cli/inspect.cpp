@@ -138,8 +138,7 @@ void info(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
   const microgpt::Config& config = model.config;
   const bool no_gpu = programs::why_no_gpu().has_value();
-  const bool on_cpu = arguments.driver == "cpu" || (arguments.driver == "auto" && no_gpu);
-  const auto cache_type = on_cpu ? microgpt::ElementType::f32 : config.type;
+  const auto cache_type = runs_on_cpu(arguments) ? microgpt::ElementType::f32 : config.type;
   const std::int64_t cached_token = config.cache_width() * size_of(cache_type);
 
   const auto line = [](const char* label, const auto&... parts) { print(message(label, parts..., '\n')); };

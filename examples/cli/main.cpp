@@ -41,6 +41,20 @@ std::vector<int> parse_ids(const std::string& text) {
   return ids;
 }
 
+void parse_bias(const std::string& text, std::map<int, float>& biases) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string::npos) {
+    throw microgpt::ArgumentError("--logit-bias is " + microgpt::detail::quote(text) +
+                                  ", but must be an id and a number, such as 13=-2.5");
+  }
+  const int id = parse_number<int>(text.substr(0, equals), "the id in --logit-bias");
+  const bool has_plus = text[equals + 1] == '+' && text[equals + 2] != '-';
+  const float bias =
+      parse_number<float>(text.substr(equals + (has_plus ? 2 : 1)), "the bias in --logit-bias");
+  if (!biases.emplace(id, bias).second)
+    throw microgpt::ArgumentError(message("--logit-bias names id ", id, " twice; give it once"));
+}
+
 /// An option whose text goes through `convert` into `target`.
 template <class Target, class Convert>
 CLI::Option* add(CLI::App& command, const std::string& names, Target& target, const char* help,
@@ -65,6 +79,15 @@ void add_number(CLI::App& command, const std::string& names, Target& target, con
   add(command, names, target, help, [option](const std::string& text) {
     return parse_number<T>(text, option);
   })->type_name(std::is_floating_point_v<T> ? "NUMBER" : "N");
+}
+
+/// One value each time, as a string: CLI11 would split a list's value that looks like [a,b].
+CLI::Option* add_repeatable(CLI::App& command, const std::string& name, const std::string& help,
+                            const std::function<void(std::string)>& take) {
+  return command.add_option(name)
+      ->description(help + "; give it again for more")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each(take);
 }
 
 void add_choice(CLI::App& command, const std::string& name, std::string& target, const char* help,
@@ -133,6 +156,8 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
              {"auto", "warp", "folded", "thread", "block", "grid"});
   add_number<int>(command, "--streams", arguments.streams,
                   "The most samples in flight at once [as fill the GPU]");
+  add_number<int>(command, "--threads", arguments.placement.threads,
+                  "The cpu driver's threads [one for each core]");
   add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0 [0]");
 }
 
@@ -154,16 +179,26 @@ void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   add_number<int>(command, "--top-k", arguments.top_k, "Keep this many tokens [0, off; a folder: its own]");
   add_number<float>(command, "--top-p", arguments.top_p,
                     "Keep tokens up to this probability [1, off; a folder: its own]");
+  add_number<float>(command, "--min-p", arguments.min_p,
+                    "Keep tokens at least this share as likely as the best [0, off]");
   add_number<float>(command, "--repetition-penalty", arguments.repetition_penalty,
                     "Above 1, repeats are less likely [1, off; a folder: its own]");
-  // One value each time, as a string: CLI11 would split a list's value that looks like [a,b].
-  command.add_option("--stop", "End a sample before this text; give it again for more")
-      ->type_name("TEXT")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->each([&arguments](const std::string& text) { arguments.stop.push_back(text); });
+  add_number<float>(command, "--presence-penalty", arguments.presence_penalty,
+                    "Take this from the logit of each token drawn so far [0]");
+  add_number<float>(command, "--frequency-penalty", arguments.frequency_penalty,
+                    "The same, for each time that it was drawn [0]");
+  add_repeatable(command, "--logit-bias", "Add B to this id's logit, where -inf bans it",
+                 [&arguments](const std::string& text) { parse_bias(text, arguments.logit_bias); })
+      ->type_name("ID=B");
+  add_repeatable(command, "--stop", "End a sample before this text", [&arguments](const std::string& text) {
+    arguments.stop.push_back(text);
+  })->type_name("TEXT");
   add_number<std::uint64_t>(command, "--seed", arguments.seed,
                             "The same seed gives the same samples [random]");
   command.add_flag("--json", arguments.json, "Write each sample as a line of JSON");
+  add_number<int>(command, "--logprobs", arguments.logprobs,
+                  "Add each token's log-probability to it, with this many best ids");
+  command.add_flag("--prompt-logprobs", arguments.prompt_logprobs, "The same for the prompt's tokens");
 }
 
 /// The words after the program's name, last first, as CLI11 takes them. It would give `--prompt=` the next

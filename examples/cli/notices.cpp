@@ -62,7 +62,10 @@ void report_unused(const Arguments& arguments) {
   note(arguments.command == "logits" || arguments.command == "info", {"--streams"},
        "this command is about one sample");
   note(arguments.driver == "cpu", {"--device"}, "the cpu driver uses no GPU");
-  note(arguments.temperature == 0.F, {"--top-k", "--top-p"}, "--temperature 0 always takes the best token");
+  note(left.count("--threads") != 0 && !runs_on_cpu(arguments), {"--threads"}, "it is for the cpu driver");
+  note(!arguments.json, {"--logprobs", "--prompt-logprobs"}, "it goes with --json");
+  note(arguments.temperature == 0.F, {"--top-k", "--top-p", "--min-p"},
+       "--temperature 0 always takes the best token");
 }
 
 void report_notices(const Arguments& arguments, const microgpt::Model& model) {

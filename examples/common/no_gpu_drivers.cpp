@@ -13,7 +13,7 @@ microgpt::DriverFactory gpu_driver_named(const std::string& name) {
                                                             "); use the cpu driver, or rebuild with nvcc"));
     }
     auto driver = microgpt::cpu_driver(model, placement);
-    driver->info.reason = microgpt::detail::message("no GPU is available: ", reason);
+    driver->reason = microgpt::detail::message("no GPU is available: ", reason);
     return driver;
   };
 }

@@ -7,44 +7,36 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <numeric>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "microgpt_cuda/drivers/driver.hpp"
+#include "microgpt_cuda/engine/feeding.hpp"
+#include "microgpt_cuda/engine/generation.hpp"
 #include "microgpt_cuda/engine/options.hpp"
-#include "microgpt_cuda/engine/overflow.hpp"
 #include "microgpt_cuda/engine/prompt.hpp"
-#include "microgpt_cuda/engine/sample.hpp"
-#include "microgpt_cuda/engine/sample_reader.hpp"
-#include "microgpt_cuda/engine/score.hpp"
 #include "microgpt_cuda/engine/session.hpp"
-#include "microgpt_cuda/engine/state.hpp"
+#include "microgpt_cuda/engine/submission.hpp"
 
 namespace microgpt {
 
-/// Owns a model and a driver for it. Move-only. One thread may use it at a time; two engines share nothing.
-/// Every call checks all its arguments before any launch, and waits for its results. A call throws an
-/// ArgumentError if it would run the model during another, as from a callback, or if the engine has been
-/// moved from.
+/// Owns a model and a driver for it. Move-only. Any number of threads may call it at once, and their requests
+/// share its steps. Every call checks all its arguments before any launch, and all but `submit` wait for
+/// their results. Such a call throws an ArgumentError from one of the engine's own callbacks, and any call
+/// does if the engine has been moved from.
 class Engine {
  public:
   /// Throws a ModelError for an unsound model, and whatever the driver throws if it cannot run it.
-  Engine(Model model, const DriverFactory& make_driver, const Placement& placement = {})
-      : state_(std::make_shared<detail::EngineState>(std::move(model))) {
-    validate(state_->model);
-    if (make_driver) state_->driver = make_driver(state_->model, placement);
-    if (!state_->driver)
-      throw ArgumentError("the driver is null; give one such as best_driver or cpu_driver");
-  }
+  Engine(Model model, const DriverFactory& make_driver, const Placement& placement = {},
+         const Capacity& capacity = {})
+      : state_(std::make_shared<detail::EngineState>(std::move(model), make_driver, placement, capacity)) {}
   Engine(Engine&&) = default;
   Engine& operator=(Engine&&) = default;
 
   const Model& model() const { return detail::require_state(state_).model; }
 
   /// What ran the last call, or would run one sample.
-  const DriverInfo& info() const { return detail::require_state(state_).driver->info; }
+  const DriverInfo& info() const { return detail::require_state(state_).info(); }
 
   std::vector<Sample> generate(const Prompts& prompts, const Options& options = {}) {
     std::vector<Sample> samples;
@@ -59,12 +51,10 @@ class Engine {
   void generate(const Prompts& prompts, const Options& options,
                 const std::function<bool(const Sample&)>& on_sample) {
     const detail::Call call(state_);
-    require_callback(on_sample);
-    const detail::Request request = make_request(prompts, options);
-    detail::SampleReader reader(model(), options);
-    call.driver().generate(request, [&](const detail::Job& job) {
-      return reader.read(job, [&](int /*id*/, bool last) { return !last || on_sample(reader.sample()); });
-    });
+    detail::require_callback(on_sample);
+    detail::for_each_token(
+        call.state(), make_order(prompts, options), options,
+        [&](detail::SampleWriter& writer) { return !writer.complete() || on_sample(writer.sample()); });
   }
 
   /// Hands each token to `on_token` in order, as it is drawn.
@@ -72,29 +62,29 @@ class Engine {
   std::vector<Sample> stream(const Prompts& prompts, const Options& options,
                              const std::function<bool(const Token&)>& on_token) {
     const detail::Call call(state_);
-    require_callback(on_token);
-    detail::Request request = make_request(prompts, options);
-    request.eager = true;
+    detail::require_callback(on_token);
+    detail::Order order = make_order(prompts, options);
+    order.eager = true;
     std::vector<Sample> samples;
-    detail::SampleReader reader(model(), options);
-    std::size_t sent = 0;
-    const auto send = [&](int id, bool last) {
-      const std::string_view settled = reader.settled_text();
-      const bool go_on = on_token({reader.number(), id, settled.substr(sent), last});
-      sent = last ? 0 : settled.size();
-      if (!last && !go_on) reader.cancel();
-      if (last || !go_on) samples.push_back(reader.sample());
+    detail::for_each_token(call.state(), order, options, [&](detail::SampleWriter& writer) {
+      const bool go_on = detail::send_token(writer, on_token);
+      if (writer.complete()) samples.push_back(writer.sample());
       return go_on;
-    };
-    call.driver().generate(request, [&](const detail::Job& job) { return reader.read(job, send); });
+    });
     return samples;
   }
 
-  /// The most tokens in a sample, and so the length of a row for `generate_into`.
-  int row_length(const Options& options) const {
-    const int limit = options.max_tokens.value_or(model().defaults.max_tokens.value_or(INT_MAX));
-    return std::clamp(limit, 1, model().config.context);
+  /// Starts a request, and returns at once. Throws QueueFull if the engine's `Capacity` has no room for it.
+  Submission submit(const Prompts& prompts, const Options& options = {}) {
+    detail::Order order = make_order(prompts, options);
+    order.eager = true;
+    state_->driver().require_support(options);
+    state_->share();
+    return {state_, order, options};
   }
+
+  /// The most tokens in a sample, and so the length of a row for `generate_into`.
+  int row_length(const Options& options) const { return detail::token_limit(options, model()); }
 
   /// Leaves the tokens where they are made: `tokens` is GPU memory for a GPU driver, and host memory for the
   /// CPU's. It gets a row of `row_length(options)` for each sample. A row holds the new ids, and stops early
@@ -102,36 +92,50 @@ class Engine {
   void generate_into(const Prompts& prompts, const Options& options, int* tokens) {
     if (!options.stop.empty())
       throw ArgumentError("generate_into makes no text to find stop strings in; use generate");
-    const detail::Request request = make_request(prompts, options);
-    if (tokens == nullptr && request.samples > 0)
-      throw ArgumentError("the tokens' buffer is null; give it memory");
-    detail::Call(state_).driver().generate_into(request, tokens);
+    const detail::Call call(state_);
+    const detail::Order order = make_order(prompts, options);
+    if (order.samples == 0) return;
+    if (tokens == nullptr) throw ArgumentError("the tokens' buffer is null; give it memory");
+    if (state_->use_small_kernel(order, options, [&](auto& kernel) { kernel.generate_into(order, tokens); }))
+      return;
+    const detail::Backend& backend = state_->runtime().backend();
+    backend.accept_buffer(tokens, "the tokens' buffer");
+    for (detail::Batch batch = draw_batch(*state_, order, options); !batch.empty(); batch.pop()) {
+      const detail::Sequence& sample = batch.finished_front();
+      backend.write(tokens, &sample.ids[sample.prompt_length], sample.drawn());
+      tokens += order.bounds.max_tokens;
+    }
   }
 
   /// The logits after each of the prompt's tokens: [tokens, vocabulary].
   Matrix logits(const Prompt& prompt) {
-    return detail::Call(state_).driver().logits(make_request(prompt, one_step()));
+    const detail::Call call(state_);
+    const detail::Order order = make_order(prompt, one_step());
+    Matrix all;
+    if (state_->use_small_kernel(order, {}, [&](auto& kernel) { all = kernel.logits(order); })) return all;
+    all = Matrix(static_cast<int>(order.prompt_ids.size()), model().config.vocabulary);
+    write_logits(*state_, order, {all.row(0), all.rows, all.columns}, /*on_device=*/false);
+    return all;
   }
 
   /// Hands each of those rows to `on_row` in order, until it returns false. Memory stays bounded for any
   /// length. A row is valid until the callback returns.
   void logits(const Prompt& prompt, const std::function<bool(int position, const float* row)>& on_row) {
     const detail::Call call(state_);
-    require_callback(on_row);
-    int position = 0;
-    call.driver().stream_logits(make_request(prompt, one_step()), [&](const Matrix& some) {
-      for (int row = 0; row < some.rows; ++row) {
-        if (!on_row(position++, some.row(row))) return false;
-      }
-      return true;
-    });
+    detail::require_callback(on_row);
+    const detail::Order order = make_order(prompt, one_step());
+    Matrix all;
+    if (!state_->use_small_kernel(order, {}, [&](auto& kernel) { all = kernel.logits(order); }))
+      return stream_logits(call.state(), order, on_row);
+    for (int row = 0; row < all.rows && on_row(row, all.row(row));) ++row;
   }
 
   /// The same for one prompt after another, left in `out`: [all their tokens, vocabulary]. That is GPU memory
   /// for a GPU driver, and host memory for the CPU's.
   void logits_into(const Prompts& prompts, MatrixView<float> out) {
-    const detail::Request request = make_request(prompts, one_step());
-    const auto rows = static_cast<int>(request.prompt_ids.size());
+    const detail::Call call(state_);
+    const detail::Order order = make_order(prompts, one_step());
+    const auto rows = static_cast<int>(order.prompt_ids.size());
     const int columns = model().config.vocabulary;
     if (out.rows != rows || out.columns != columns) {
       throw ArgumentError(detail::message("the logits' view has shape [", out.rows, ", ", out.columns,
@@ -142,66 +146,44 @@ class Engine {
                             "at least the vocabulary");
     if (rows == 0) return;
     if (out.data == nullptr) throw ArgumentError("the logits' view is null; give it memory");
-    detail::Call(state_).driver().logits_into(request, out);
+    if (state_->use_small_kernel(order, {}, [&](auto& kernel) { kernel.logits_into(order, out); })) return;
+    state_->runtime().backend().accept_buffer(out.data, "the logits' buffer");
+    write_logits(*state_, order, out, /*on_device=*/true);
   }
 
   /// How likely each text is at temperature 1. Its first token is only fed, so a text of one scores nothing.
   /// `Prompt::windows` cuts up one that is longer than the context. `streams` is as in Options.
   std::vector<Score> score(const Prompts& texts, int streams = 0) {
-    const auto sequences =
-        for_each_prompt(texts, [&](const Prompt& text) { return text.scored_ids(model()); });
-    const std::size_t batch = std::max(most_logits_at_once / model().config.vocabulary, tokens_to_fill_gpu);
-    std::vector<Score> scores(sequences.size());
-    for (std::size_t first = 0, end = 0; first < sequences.size(); first = end) {
-      std::size_t tokens = sequences[end++].size() - 1;
-      while (end < sequences.size() && (tokens += sequences[end].size() - 1) <= batch) ++end;
-      score_batch(&sequences[first], end - first, streams, &scores[first]);
+    const detail::Call call(state_);
+    const auto ids = for_each_prompt(texts, [&](const Prompt& text) { return text.scored_ids(model()); });
+    detail::Order order = make_order(std::vector<Prompt>{}, one_step(streams));
+    order.samples = ids.size();
+    std::vector<Score> scores(ids.size());
+    for (std::size_t i = 0; i < ids.size(); ++i) scores[i].tokens = static_cast<int>(ids[i].size()) - 1;
+    const auto on_kernel = [&](auto& kernel) {
+      score_on_kernel(kernel, order, model().config.vocabulary, ids, scores);
+    };
+    if (!state_->use_small_kernel(order, {}, on_kernel)) score_on_backend(*state_, ids, streams, scores);
+    for (const Score& each : scores) {
+      if (!std::isfinite(each.log_probability))
+        throw NumericError("the logits are not finite; " + detail::overflow_remedy(model().config));
     }
     return scores;
   }
 
-  /// A sequence with room for `context` tokens, which goes on from call to call. Using it counts as using the
-  /// engine, whose model and driver it keeps alive.
+  /// A sequence with room for `context` tokens, which goes on from call to call. It keeps the engine's model
+  /// and driver alive.
   Session session(int context) {
     if (context < 1 || context > model().config.context) {
       throw ArgumentError(detail::message("the session's context is ", context,
                                           ", but must be from 1 to the model's ", model().config.context));
     }
-    return {state_, detail::Call(state_).driver().open(context), context};
+    const detail::Call call(state_);
+    return {state_, context};
   }
 
  private:
-  // A batch to score has the larger of these, or else one text.
-  static constexpr std::size_t most_logits_at_once = std::size_t{1} << 24;
-  static constexpr std::size_t tokens_to_fill_gpu = 2048;
-
   static Options one_step(int streams = 0) { return {1, 0, 1, {}, streams}; }
-
-  template <class Callback>
-  static void require_callback(const Callback& callback) {
-    if (!callback) throw ArgumentError("the callback is null; give a function");
-  }
-
-  void score_batch(const std::vector<int>* sequences, std::size_t count, int streams, Score* scores) {
-    std::vector<Prompt> fed;
-    std::vector<int> targets;
-    for (std::size_t i = 0; i < count; ++i) {
-      const std::vector<int>& ids = sequences[i];
-      if (ids.size() > 1) fed.emplace_back(std::vector<int>(ids.begin(), ids.end() - 1));
-      targets.insert(targets.end(), ids.begin() + 1, ids.end());
-    }
-    const detail::Request request = make_request(std::move(fed), one_step(streams));
-    if (targets.empty()) return;
-    const std::vector<double> each = detail::Call(state_).driver().log_probabilities(request, targets);
-    const double* next = each.data();
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto tokens = static_cast<int>(sequences[i].size()) - 1;
-      scores[i] = {std::accumulate(next, next + tokens, 0.0), tokens};
-      next += tokens;
-      if (!std::isfinite(scores[i].log_probability))
-        throw NumericError("the logits are not finite; " + detail::overflow_remedy(model().config));
-    }
-  }
 
   /// `convert(prompt)` for each, with its number in the list added to any complaint.
   template <class Convert>
@@ -216,33 +198,28 @@ class Engine {
     return result;
   }
 
-  detail::Request make_request(const Prompts& prompts, Options options) const {
+  detail::Order make_order(const Prompts& prompts, Options options) const {
     if (prompts.one_each) options.samples = prompts.list.size();
     if (!prompts.one_each && prompts.list.empty())
       throw ArgumentError("there is no prompt, as in Prompts that have been moved from; give one, or {}");
-    validate(options);
-    if (!options.stop.empty() && model().tokenizer.size() == 0)
-      throw ArgumentError(
-          "the model has no tokenizer, so its samples have no text; leave out the stop strings");
-    detail::Request request;
-    if (prompts.one_each) request.prompt_starts.push_back(0);
+    detail::validate_for(options, model());
+    detail::Order order;
+    if (prompts.one_each) order.prompt_starts.push_back(0);
     for (const auto& ids :
          for_each_prompt(prompts, [&](const Prompt& prompt) { return prompt.ids(model()); })) {
-      request.prompt_ids.insert(request.prompt_ids.end(), ids.begin(), ids.end());
-      if (request.prompt_ids.size() > INT_MAX)
+      order.prompt_ids.insert(order.prompt_ids.end(), ids.begin(), ids.end());
+      if (order.prompt_ids.size() > INT_MAX)
         throw ArgumentError("the prompts hold 2^31 tokens or more; split the list");
-      if (prompts.one_each) request.prompt_starts.push_back(static_cast<int>(request.prompt_ids.size()));
+      if (prompts.one_each) order.prompt_starts.push_back(static_cast<int>(order.prompt_ids.size()));
     }
-    request.max_tokens = row_length(options);
-    request.context = model().config.context;
-    request.end_token = model().config.end_token;
-    request.first_sample = options.first_sample;
-    request.samples = options.samples;
-    request.streams = options.streams;
-    request.sampling = options.sampling;
-    request.repetition_penalty = options.repetition_penalty;
-    request.eager = !options.stop.empty();
-    return request;
+    order.bounds = {row_length(options), model().config.context};
+    order.end_token = model().config.end_token;
+    order.first_sample = options.first_sample;
+    order.samples = options.samples;
+    order.streams = options.streams;
+    order.sampling = options.sampling;
+    order.eager = !options.stop.empty();
+    return order;
   }
 
   std::shared_ptr<detail::EngineState> state_;

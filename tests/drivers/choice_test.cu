@@ -52,6 +52,30 @@ TEST_CASE("auto takes the grid kernel for one sample of a large model from sm_90
   CHECK(engine.info().driver == "graph");
 }
 
+TEST_CASE("info says what ran each kind of call") {
+  const std::string driver = GENERATE("auto", "persistent");
+  Engine engine{test::folder_fixture("gpt2").model, programs::driver_named(driver)};
+  const DriverInfo& info = engine.info();
+  const std::string for_one = info.driver + " " + info.kernel;  // a graph, for auto before sm_90
+  const std::string for_others = driver == "auto" ? "graph " : "persistent ";
+  const auto ran = [&] { return info.driver + " " + info.kernel; };
+  const std::vector<int> ids{5, 6};
+  Session session = engine.session(8);
+  session.feed(ids);
+  session.step({0});
+  CHECK(ran() == for_others);
+  session.step({0});
+  CHECK(ran() == for_one);
+  engine.score(ids);
+  CHECK(ran() == for_others);
+  engine.generate(ids, {1, 0, 2, {0}});
+  CHECK(ran() == for_one);
+  engine.logits(ids);
+  CHECK(ran() == for_others);
+  engine.submit(ids, {1, 0, 2, {0}}).wait();
+  CHECK(engine.info().driver + " " + engine.info().kernel == for_one);
+}
+
 TEST_CASE("auto and persistent leave the small kernels for a repetition penalty") {
   const Model model = test::fixture("names").model;
   Engine engine{model, driver_named(GENERATE("auto", "persistent"))};
@@ -59,6 +83,7 @@ TEST_CASE("auto and persistent leave the small kernels for a repetition penalty"
   CHECK(engine.generate("an", options).at(0).text ==
         Engine{model, driver_named("cpu")}.generate("an", options).at(0).text);
   CHECK(engine.info().kernel != "folded");
+  CHECK(engine.info().reason == "the small kernels have no repetition penalty");
   engine.generate("an", {1, 0, 2, {1}});
   CHECK(engine.info().kernel == "folded");
 }

@@ -51,7 +51,7 @@ TEST_CASE("samples match float64 for a seed") {
   });
 }
 
-TEST_CASE("a run of many launches gives the CPU's tokens") {
+TEST_CASE("one stream of samples gives the CPU's tokens") {
   const Model model = test::fixture("names").model;
   Options options = samples(test::effort(12, 9000), {0.8F, 0, 1, 7});
   options.streams = 1;

@@ -100,3 +100,41 @@ TEST_CASE("streamed logits are the rows of the whole, until the callback has had
     });
   }
 }
+
+TEST_CASE("a session's fork and its edits go on from the shared start, and leave one another alone") {
+  const test::Fixture fixture = test::folder_fixture("llama");
+  const int length = test::effort(6, 37);
+  on_every_driver(fixture.model, [&](Engine& engine) {
+    Session session = engine.session(fixture.model.config.context);
+    feed_up_to(length, session, fixture);
+    Session other = session.fork();
+    other.rewind(length - 2);
+    other.feed(std::vector<int>{1, 1, 1});
+    other.step({1});
+    feed_up_to(length + 1, session, fixture);
+
+    CHECK(other.assign(session.tokens()) == static_cast<std::size_t>(length - 2));
+    test::check_close(other.logits(), fixture.tensor("logits").rows.at(length), 1e-4);
+  });
+}
+
+TEST_CASE("a session streams what generate would, and keeps it") {
+  const test::Fixture fixture = any_fixture(GENERATE("names", "llama"));
+  const Options options{1, 2, 4, {1}};
+  on_every_driver(fixture.model, [&](Engine& engine) {
+    const Sample expected = engine.generate("a", options).at(0);
+    Session session = engine.session(12);
+    session.feed("a");
+    std::vector<int> ids = session.tokens();
+    std::string reply;
+    const Sample sample = session.stream(options, [&](const Token& token) {
+      ids.push_back(token.id);
+      reply += token.reply;
+      return true;
+    });
+    CHECK(std::tie(sample.text, sample.tokens, sample.finish) ==
+          std::tie(expected.text, expected.tokens, expected.finish));
+    CHECK("a" + reply == expected.text);
+    CHECK(session.tokens() == ids);
+  });
+}

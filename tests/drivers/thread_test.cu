@@ -14,8 +14,11 @@ TEST_CASE("the thread kernel works where one of its tables, or neither, fits in 
   const std::size_t kilobytes = GENERATE(64, 99);  // sm_75's and sm_86's
   Gpu small = find_gpu();
   small.shared_memory = std::min(small.shared_memory, kilobytes * 1024);
-  Engine engine{fixture.model, [&](const Model& model, const Placement& /*placement*/) {
-                  return std::make_unique<detail::ThreadDriver<MicroShape>>(model, small, nullptr);
+  const auto make = [&](const Model& model, const Placement& /*placement*/) {
+    return std::make_unique<detail::ThreadLauncher<MicroShape>>(model, small, nullptr);
+  };
+  Engine engine{fixture.model, [&](const Model& model, const Placement& placement) {
+                  return detail::kernel_driver(make, model, placement);
                 }};
   test::check_close(engine.logits(fixture.tokens).values, fixture.tensor("logits").flat(), 1e-4);
   for (const test::Generation& expected : fixture.generations)

@@ -16,6 +16,7 @@ CALLS = [
     for release in RELEASES
     for call in map(json.loads, (release / "commands.jsonl").read_text(encoding="utf-8").splitlines())
 ]
+REPLY = re.compile(r',"reply":"[^"]*"}$', re.MULTILINE)  # a key that `generate --json` has gained
 FRACTION = re.compile(r"-?\d+\.\d+")
 
 
@@ -30,6 +31,7 @@ def test_a_released_call_gives_what_it_gave(release, call):
     if "lines" in call:  # of `info`, which may gain others
         assert set(call["lines"]) <= set(output.splitlines())
         return
+    output = REPLY.sub("}", output)
     # The last digits of a sum depend on the processor.
     assert FRACTION.split(output) == FRACTION.split(call["output"])
     actual, expected = ([float(x) for x in FRACTION.findall(text)] for text in (output, call["output"]))

@@ -161,6 +161,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, int /*flags*/) {
+  ++simt::graphs_built;
   return set(executable, new CUgraph_st(*graph));
 }
 

@@ -1,6 +1,7 @@
 // The part of the CUDA runtime that the library calls. Work is done at once, unless a stream is recording.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <tuple>
@@ -129,6 +130,8 @@ struct Faults {
   long long clock_jump = 0;   ///< in every hundredth round, as where threads wake on other multiprocessors
 };
 inline Faults faults;
+
+inline std::atomic<int> graphs_built = 0;
 
 cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes);
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call);

@@ -18,6 +18,8 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config) {
                                    {"graph", programs::driver_named("graph")}};
   if (detail::beyond_microgpt(config) != nullptr) {
     drivers.push_back({"grid", programs::grid_driver_with({{0, 60}})});  // long enough for a sanitizer
+    if (MICROGPT_REAL_GPU)
+      drivers.push_back({"auto", programs::driver_named("auto")});  // else it is the graph
     return drivers;
   }
   drivers.push_back({"block", programs::driver_named("persistent", "block")});

@@ -116,9 +116,11 @@ struct BlockDraw {
   template <class Tokens, class Logits>
   __device__ int among(const Tokens& tokens, Logits logits, warp::Filter kept, int token,
                        warp::SoftmaxSum softmax) const {
+    const float floor = min_p_floor(sampling, softmax.highest);
+    if (token != no_token && to_float(logits[token]) < floor) token = no_token;
     // One call of each pass, since each is a good part of a kernel's code.
     while (true) {
-      if (token == no_token) token = best_of(tokens, kept);
+      if (token == no_token) token = best_of(tokens, kept.at_least(floor));
       if (sampling.top_p >= 1) return token;
       const warp::Rank rank{warp::ordered(to_float(logits[token])), token};
       const warp::Filter ahead{warp::Rank::unpack(rank.packed() + 1)};
@@ -191,7 +193,7 @@ __device__ int decide(const RowSummary* surveys, int count, Logits logits, int v
   const warp::SoftmaxSum part = thread() < count ? surveys[thread()].softmax : warp::SoftmaxSum{};
   const warp::Rank best = first(thread() < count ? surveys[thread()].best[0] : warp::Rank{}, steps.scratch);
   if (!best.can_be_drawn()) return no_token;
-  if (!sampling.filters() || (k == 0 && sampling.top_p >= 1)) return best.token;
+  if (!sampling.filters() || (k == 0 && sampling.top_p >= 1 && sampling.min_p == 0)) return best.token;
   const warp::SoftmaxSum softmax = merge(part, sampling.temperature, steps.scratch);
   const detail::WholeRow<Logits> row{logits, vocabulary, {}};
 

@@ -41,6 +41,11 @@ struct DeviceError : Error {
   using Error::Error;
 };
 
+/// An engine has as many submitted requests as its `Capacity` allows. Try again later.
+struct QueueFull : Error {
+  using Error::Error;
+};
+
 /// The model's logits allow no token to be drawn.
 struct NumericError : Error {
   using Error::Error;

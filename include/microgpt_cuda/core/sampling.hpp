@@ -1,4 +1,4 @@
-// The sampling rule that every driver follows: temperature, then top-k, then top-p, then the token with
+// The sampling rule that every driver follows: temperature, then top-k, top-p and min-p, then the token with
 // the highest logit + temperature x Gumbel noise. Ties go to the lower id.
 //
 // That token is distributed as softmax(logits / temperature), and finding it takes no softmax and no
@@ -26,9 +26,12 @@ struct Sampling {
   int top_k = 0;             ///< keep exactly this many tokens; 0 keeps all
   float top_p = 1;           ///< keep the fewest tokens whose probability reaches this; 1 keeps all
   std::uint64_t seed = 0;
+  float min_p = 0;  ///< keep the tokens that are at least this share as likely as the best; 0 keeps all
 
-  /// Whether top-k or top-p can change the result.
-  MICROGPT_HOST_DEVICE constexpr bool filters() const { return temperature > 0 && (top_k > 0 || top_p < 1); }
+  /// Whether top-k, top-p or min-p can change the result.
+  MICROGPT_HOST_DEVICE constexpr bool filters() const {
+    return temperature > 0 && (top_k > 0 || top_p < 1 || min_p > 0);
+  }
 };
 
 /// Which draw this is. With the seed, it is all that the noise depends on.
@@ -81,6 +84,13 @@ MICROGPT_HOST_DEVICE inline float noise(const Sampling& sampling, Draw draw, int
 /// It comes before the temperature.
 MICROGPT_HOST_DEVICE inline float penalize(float logit, float penalty) {
   return logit < 0 ? logit * penalty : logit / penalty;
+}
+
+/// The lowest logit that min-p keeps, where the most likely token's is `highest`.
+MICROGPT_HOST_DEVICE inline float min_p_floor(const Sampling& sampling, float highest) {
+  if (sampling.min_p == 0) return -detail::infinity;
+  const float log_share = fminf(detail::ln_2 * detail::fast_log2(fmaxf(sampling.min_p, FLT_MIN)), 0);
+  return fmaf(sampling.temperature, log_share, highest);
 }
 
 /// A token's probability over that of the most likely one, whose logit is `highest`.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "microgpt_cuda/drivers/block.cuh"
@@ -22,50 +23,54 @@ inline constexpr std::int64_t largest_layer_for_one_block = 200'000;
 /// ...but it can be one of many blocks.
 inline constexpr std::uint64_t samples_for_blocks = 8;
 
-/// The fastest of the kernels that give a sample a block or less. Throws an UnsupportedError if none fits.
-MICROGPT_LOCAL inline std::unique_ptr<Driver> small_persistent_driver(const Model& model,
-                                                                      const Placement& placement) {
-  const auto many = [](const Request& request) { return request.parallelism() >= samples_for_threads; };
+/// `kernel`, which says that it was chosen for `reason`.
+inline std::unique_ptr<Kernel> because(const std::string& reason, std::unique_ptr<Kernel> kernel) {
+  kernel->info.reason = reason;
+  return kernel;
+}
+
+/// Gives `driver` the fastest of the kernels that give a sample a block or less. Throws an UnsupportedError
+/// if none fits.
+MICROGPT_LOCAL inline void add_small_kernels(Driver& driver, const Model& model, const Placement& placement) {
   const auto for_many = [](const Model& same, const Placement& there) {
-    return because(fastest_for_many, thread_driver<>(same, there));
+    return because("the fastest for many samples of this model",
+                   make_kernel<ThreadLauncher<MicroShape>>(same, there));
   };
   try {
-    return switching(because(fastest_for_few, folded_driver<>(model, placement)), many, for_many, model,
-                     placement);
+    driver.choices.push_back({0, because("the fastest for a few samples of this model",
+                                         make_kernel<FoldedLauncher<MicroShape>>(model, placement))});
+    driver.choices.push_back({samples_for_threads, nullptr, deferred(for_many, model, placement)});
   } catch (const UnsupportedError& error) {
-    return because(error.cause(), block_driver(model, placement));
+    const bool wide = model.config.parameters() / model.config.layers > largest_layer_for_one_block;
+    driver.choices.push_back(
+        {wide ? samples_for_blocks : 0, because(error.cause(), make_block_kernel(model, placement))});
   }
 }
 
-/// A small kernel where one fits, and else what `large` makes. That also takes what the small kernels are
-/// slow at or lack.
-MICROGPT_LOCAL inline std::unique_ptr<Driver> small_or(const DriverFactory& large, const Model& model,
-                                                       const Placement& placement) {
-  std::unique_ptr<Driver> small;
+/// Small kernels where they fit. What they are slow at or lack goes to the backend that `make` makes.
+template <class Make>
+MICROGPT_LOCAL std::unique_ptr<Driver> small_kernels_or(Make make, const Model& model,
+                                                        const Placement& placement) {
+  auto driver = std::make_unique<Driver>();
   try {
-    small = small_persistent_driver(model, placement);
+    add_small_kernels(*driver, model, placement);
   } catch (const UnsupportedError& error) {
-    auto driver = large(model, placement);
-    if (driver->info.reason.empty()) driver->explain(error.cause());
-    return driver;
+    return driver_of(make(model, placement), error.cause());
   }
-  const bool wide = model.config.parameters() / model.config.layers > largest_layer_for_one_block;
-  const auto wanted = [wide](const Request& request) {
-    return penalizes(request) || (wide && request.parallelism() < samples_for_blocks);
-  };
-  return switching(std::move(small), wanted, large, model, placement);
+  driver->make_backend = deferred(make, model, placement);
+  return driver;
 }
 
-/// The grid kernel for a few samples, and a graph's batch for more. The graph alone where the kernel cannot
-/// run, or where its weights would not arrive during its waits, as they do from sm_90 on.
-MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_or_graph(const Model& model, const Placement& placement) {
+/// The grid kernel for one row, and a graph for more. The graph alone where the kernel cannot run, or where
+/// its weights would not arrive during its waits, as they do from sm_90 on.
+MICROGPT_LOCAL inline std::unique_ptr<Backend> grid_or_graph(const Model& model, const Placement& placement) {
   try {
     const DeviceScope scope(find_gpu(placement.device).index);
     if (!can_overlap(grid::grid_kernel<float, false>))
       throw UnsupportedError("the grid kernel is at its best only from sm_90 on");
-    return make_grid_driver<false>(model, placement, operators::Stepping::automatic, {});
+    return grid::make_backend<false>(model, placement, grid::Company::on_a_graph, {});
   } catch (const UnsupportedError& error) {
-    return because(error.cause(), operators::make_driver(model, placement, operators::Stepping::graph));
+    return operators::make_backend(model, placement, operators::Launches::as_graph, error.cause());
   }
 }
 
@@ -75,16 +80,20 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_or_graph(const Model& model, 
 /// Throws an UnsupportedError if none fits.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> persistent_driver(const Model& model,
                                                                 const Placement& placement) {
-  return detail::small_or(grid_driver, model, placement);
+  const auto grid_alone = [](const Model& same, const Placement& there) {
+    return detail::grid::make_backend<false>(same, there, detail::grid::Company::in_turn, {});
+  };
+  return detail::small_kernels_or(grid_alone, model, placement);
 }
 
 /// The fastest GPU driver that fits, or the CPU's where there is no GPU and the placement asks for none.
 /// `Engine::info()` says which and why.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> best_driver(const Model& model, const Placement& placement) {
-  if (const auto reason = why_no_gpu(); reason && !placement.device) {
-    return detail::because("no GPU is available: " + *reason, cpu_driver(model, placement));
-  }
-  return detail::small_or(detail::grid_or_graph, model, placement);
+  const auto no_gpu = why_no_gpu();
+  if (!no_gpu || placement.device) return detail::small_kernels_or(detail::grid_or_graph, model, placement);
+  auto driver = cpu_driver(model, placement);
+  driver->reason = "no GPU is available: " + *no_gpu;
+  return driver;
 }
 
 }  // namespace microgpt

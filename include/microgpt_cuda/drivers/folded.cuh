@@ -1,63 +1,16 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 
-#include "microgpt_cuda/drivers/gpu_driver.cuh"
-#include "microgpt_cuda/micro/folded/bounds.hpp"
-#include "microgpt_cuda/micro/folded/kernel.cuh"
-#include "microgpt_cuda/micro/shape.hpp"
+#include "microgpt_cuda/drivers/small.cuh"
+#include "microgpt_cuda/micro/folded/launcher.cuh"
 
 namespace microgpt {
-namespace detail {
-
-template <class Shape>
-class MICROGPT_LOCAL FoldedDriver final : public GpuDriver {
-  static_assert(Shape::layers == 1, "folding works on one layer");
-  static_assert(Shape::vocabulary <= warp::size, "the draw needs a lane for each token");
-  static_assert(folded::group_size % Shape::heads == 0, "the heads must be 1, 2, 4, 8 or 16");
-  static_assert(folded::threads<Shape> <= 256, "a block this large leaves a thread too few registers");
-  static_assert(Shape::context * Shape::head_size <= 64, "a head's keys and values must fit in registers");
-
- public:
-  FoldedDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream), config_(model.config) {
-    Shape::require_fit(config_, "folded");
-    require_shared_memory(shared_bytes(), gpu.shared_memory, "folded");
-    const auto weights = folded::fold<Shape>(model);
-    lean_fits_model_ = config_.activation == Activation::relu && folded::cannot_overflow(*weights, config_);
-    weights_ = upload(weights.get(), 1, stream());
-    capacity_ = {steps_per_job, resident_blocks(folded::folded_kernel<Shape, Build::lean>, grid(1), gpu)};
-    info.driver = "persistent";
-    info.kernel = "folded";
-  }
-
- private:
-  /// At most some tens of milliseconds, in which loading the tables is lost.
-  static constexpr int steps_per_job = 1 << 17;
-
-  std::size_t shared_bytes() const { return folded::FoldedMemory<Shape>::bytes(config_.vocabulary); }
-
-  Grid grid(int streams) const { return {streams, folded::threads<Shape>, shared_bytes(), stream()}; }
-
-  void run(const Job& job, const Report& /*report*/) override {
-    const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
-    const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
-    launch(lean ? folded::folded_kernel<Shape, Build::lean> : folded::folded_kernel<Shape, Build::general>,
-           grid(job.streams), config_, weights_.data(), job);
-  }
-
-  Config config_;
-  bool lean_fits_model_ = false;
-  Buffer<folded::FoldedWeights<Shape>> weights_;
-};
-
-}  // namespace detail
 
 /// The persistent driver with the `folded` kernel: the lowest latency, for a one-layer model of `Shape`.
 template <class Shape = MicroShape>
 MICROGPT_LOCAL std::unique_ptr<Driver> folded_driver(const Model& model, const Placement& placement) {
-  return detail::make_gpu_driver<detail::FoldedDriver<Shape>>(model, placement);
+  return detail::kernel_driver(&detail::make_kernel<detail::FoldedLauncher<Shape>>, model, placement);
 }
 
 }  // namespace microgpt

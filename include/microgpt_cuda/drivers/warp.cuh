@@ -1,48 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 
-#include "microgpt_cuda/drivers/gpu_driver.cuh"
-#include "microgpt_cuda/micro/shape.hpp"
-#include "microgpt_cuda/micro/warp/kernel.cuh"
+#include "microgpt_cuda/drivers/small.cuh"
+#include "microgpt_cuda/micro/warp/launcher.cuh"
 
 namespace microgpt {
-namespace detail {
-
-template <class Shape>
-class MICROGPT_LOCAL WarpDriver final : public GpuDriver {
- public:
-  WarpDriver(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
-      : GpuDriver(model, gpu, callers_stream), config_(model.config) {
-    Shape::require_fit(config_, "warp");
-    require_shared_memory(sizeof(WarpMemory<Shape>), gpu.shared_memory, "warp");
-    weights_ = upload(WarpWeights<Shape>::from(model.weights).get(), 1, stream());
-    // A step reads every weight, so this many take some tens of milliseconds for any shape.
-    capacity_ = {(std::int64_t{1} << 30) / sizeof(WarpWeights<Shape>),
-                 resident_blocks(warp_kernel<Shape>, grid(1), gpu)};
-    info.driver = "persistent";
-    info.kernel = "warp";
-  }
-
- private:
-  Grid grid(int streams) const { return {streams, warp::size, sizeof(WarpMemory<Shape>), stream()}; }
-
-  void run(const Job& job, const Report& /*report*/) override {
-    launch(warp_kernel<Shape>, grid(job.streams), config_, weights_.data(), job);
-  }
-
-  Config config_;
-  Buffer<WarpWeights<Shape>> weights_;
-};
-
-}  // namespace detail
 
 /// The persistent driver with the `warp` kernel: the naive driver's calls in one launch.
 /// It takes any `Shape` whose weights fit in a block's shared memory.
 template <class Shape = MicroShape>
 MICROGPT_LOCAL std::unique_ptr<Driver> warp_driver(const Model& model, const Placement& placement) {
-  return detail::make_gpu_driver<detail::WarpDriver<Shape>>(model, placement);
+  return detail::kernel_driver(&detail::make_kernel<detail::WarpLauncher<Shape>>, model, placement);
 }
 
 }  // namespace microgpt

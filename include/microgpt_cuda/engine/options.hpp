@@ -1,31 +1,21 @@
+// A model's own options, and the checks of a caller's. runtime/options.hpp has the structs.
 #pragma once
 
+#include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/core/sampling_limits.hpp"
 #include "microgpt_cuda/model/model.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
+#include "microgpt_cuda/runtime/info.hpp"
+#include "microgpt_cuda/runtime/options.hpp"
 
 namespace microgpt {
-
-struct Options {
-  std::uint64_t samples = 1;       ///< ignored for a list of prompts, which gets one sample each
-  std::uint64_t first_sample = 0;  ///< a sample's text depends on its number and the seed, not on the others
-  /// The most new tokens in a sample, or else `Model::defaults.max_tokens`. The context limits them anyway.
-  std::optional<int> max_tokens;
-  Sampling sampling;
-  int streams = 0;  ///< the most samples in flight at once; 0 is as many as fill the GPU
-  /// Divides the logit of each token in the prompt or the sample so far, or multiplies a negative one.
-  float repetition_penalty = 1;
-  /// A sample ends before the first of these in its new text. One may also be exactly a special token.
-  std::vector<std::string> stop = {};
-};
 
 /// The options that the model's makers meant it to be run with.
 inline Options default_options(const Model& model) {
@@ -50,6 +40,18 @@ inline void validate(const Options& options) {
                           "low enough that the last one's number fits in 64 bits");
   detail::require_setting(options.repetition_penalty > 0 && std::isnormal(options.repetition_penalty),
                           "the repetition penalty", options.repetition_penalty, "above 0 (1 is off)");
+  detail::require_setting(std::isfinite(options.presence_penalty), "the presence penalty",
+                          options.presence_penalty, "a finite number (0 is off)");
+  detail::require_setting(std::isfinite(options.frequency_penalty), "the frequency penalty",
+                          options.frequency_penalty, "a finite number (0 is off)");
+  for (const auto& [token, bias] : options.logit_bias) {
+    detail::require_setting(bias < detail::infinity, "a logit bias", bias,
+                            "a finite number or minus infinity");
+  }
+  const int logprobs = options.logprobs.value_or(0);
+  static_assert(Options::max_logprobs == 64);
+  detail::require_setting(logprobs >= 0 && logprobs <= Options::max_logprobs,
+                          "the number of best tokens with log-probabilities", logprobs, "from 0 to 64");
   for (const std::string& text : options.stop) {
     if (text.empty()) throw ArgumentError("a stop string is empty; give some text, or leave it out");
     try {
@@ -60,4 +62,42 @@ inline void validate(const Options& options) {
   }
 }
 
+namespace detail {
+
+/// The same, and for those that `model` cannot take.
+inline void validate_for(const Options& options, const Model& model) {
+  validate(options);
+  if (!options.stop.empty() && model.tokenizer.size() == 0)
+    throw ArgumentError(
+        "the model has no tokenizer, so its samples have no text; leave out the stop strings");
+  int banned = 0;
+  for (const auto& [token, bias] : options.logit_bias) {
+    banned += std::isinf(bias) ? 1 : 0;
+    if (token >= 0 && token < model.config.vocabulary) continue;
+    throw ArgumentError(message("the logit bias names id ", token, ", and the model's ids are 0 to ",
+                                model.config.vocabulary - 1));
+  }
+  if (banned == model.config.vocabulary) throw ArgumentError("the logit bias bans every token; leave one");
+}
+
+/// The most tokens in a sample.
+inline int token_limit(const Options& options, const Model& model) {
+  return std::clamp(options.max_tokens.value_or(model.defaults.max_tokens.value_or(INT_MAX)), 1,
+                    model.config.context);
+}
+
+inline void validate_setup(const Placement& placement, const Capacity& capacity) {
+  require_setting(placement.threads >= 0 && placement.threads <= 1024, "the number of threads",
+                  placement.threads, "from 0 (automatic) to 1024");
+  static_assert(Capacity::max_running == 256);
+  require_setting(capacity.running >= 1 && capacity.running <= Capacity::max_running, "Capacity::running",
+                  capacity.running, "from 1 to 256");
+  require_setting(capacity.waiting >= 0, "Capacity::waiting", capacity.waiting, "0 or more");
+  require_setting(capacity.cache_tokens >= 0, "Capacity::cache_tokens", capacity.cache_tokens,
+                  "0 (automatic) or more");
+  require_setting(capacity.chunk_tokens >= 0, "Capacity::chunk_tokens", capacity.chunk_tokens,
+                  "0 (automatic) or more");
+}
+
+}  // namespace detail
 }  // namespace microgpt

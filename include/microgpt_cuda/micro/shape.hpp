@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/core/shared_memory_limit.hpp"
 #include "microgpt_cuda/model/config.hpp"
 
 namespace microgpt {
@@ -68,14 +68,6 @@ namespace detail {
 /// The tuned kernels are built twice. The lean build leaves out what would cost time on every step even
 /// when it is not needed, and the general build takes any weights and options.
 enum class Build { lean, general };
-
-/// Throws an UnsupportedError, in the name of `kernel`, if it needs more shared memory than there is.
-inline void require_shared_memory(std::size_t needed, std::size_t available, const std::string& kernel) {
-  if (needed <= available) return;
-  throw UnsupportedError(message("the ", kernel, " kernel needs ", needed,
-                                 " bytes of shared memory for this model, and this GPU gives a block ",
-                                 available));
-}
 
 }  // namespace detail
 }  // namespace microgpt

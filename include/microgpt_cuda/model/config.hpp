@@ -92,19 +92,24 @@ struct Config {
 namespace detail {
 
 /// What `config` has that microGPT lacks, in words, or null. The small kernels have none of these.
+/// It names every member, so a new one fails to compile until it is refused or implemented.
 inline const char* beyond_microgpt(const Config& config) {
-  if (config.norm != NormKind::rms) return "LayerNorm";
-  if (config.norm_gain || config.norm_bias || config.final_norm) return "norms with weights, or a final norm";
-  if (config.rotary) return "rotary positions";
-  if (config.kv_heads() != config.heads) return "grouped-query attention";
-  if (config.query_width() != config.width) return "heads that do not add up to the width";
-  if (!config.scale_scores || config.scale_scores_by_layer) return "another scale of attention scores";
-  if (config.gated_mlp) return "a gated MLP";
-  if (config.qkv_bias || config.attention_output_bias || config.mlp_bias) return "biases";
-  if (config.activation != Activation::relu && config.activation != Activation::relu2)
-    return name(config.activation);
-  if (config.end_token < 0 || !config.more_end_tokens.empty()) return "no end token, or several";
-  return config.type == ElementType::f32 ? nullptr : "16-bit weights";
+  [[maybe_unused]] const auto& [layers, width, heads, mlp_width, context, vocabulary, start_token, end_token,
+                                activation, embedding_norm, tied_head, norm_epsilon, more_end_tokens, type,
+                                int4_layers, norm, norm_gain, norm_bias, final_norm, rotary, own_kv_heads,
+                                own_head_size, scale_scores, scale_scores_by_layer, gated_mlp, qkv_bias,
+                                attention_output_bias, mlp_bias] = config;
+  if (norm != NormKind::rms) return "LayerNorm";
+  if (norm_gain || norm_bias || final_norm) return "norms with weights, or a final norm";
+  if (rotary) return "rotary positions";
+  if (config.kv_heads() != heads) return "grouped-query attention";
+  if (config.query_width() != width) return "heads that do not add up to the width";
+  if (!scale_scores || scale_scores_by_layer) return "another scale of attention scores";
+  if (gated_mlp) return "a gated MLP";
+  if (qkv_bias || attention_output_bias || mlp_bias) return "biases";
+  if (activation != Activation::relu && activation != Activation::relu2) return name(activation);
+  if (end_token < 0 || !more_end_tokens.empty()) return "no end token, or several";
+  return type == ElementType::f32 && !int4_layers ? nullptr : "16-bit weights";
 }
 
 /// Throws an UnsupportedError, in the name of `kernel`, for a config that is `beyond_microgpt`.

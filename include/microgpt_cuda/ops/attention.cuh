@@ -92,22 +92,81 @@ __global__ void merge_spans_kernel(ops::Attention<T> op, int heads, int spans, c
       from_float<T>(warp::merge_attention(parts, used, head_size, block::thread()).value());
 }
 
+/// Up to 16 tokens of one run, and one head.
+template <class T>
+struct FlashTile {
+  MatrixView<T> out;  ///< with no rows where the run is too short to reach it
+  MatrixView<const T> queries;
+  int token;
+  int head;
+
+  /// Tile `index` of the block's `count`. Later tiles have more work, so they go first.
+  __device__ static FlashTile of(const ops::Attention<T>& op, int heads, int index, int count) {
+    const auto block = static_cast<int>(gridDim.x - 1 - blockIdx.x);
+    const int run = block / heads % op.runs.count;
+    const int token =
+        op.runs.starts[run] + (block / heads / op.runs.count * count + index) * warp::flash_tile;
+    const int tokens = min(warp::flash_tile, op.runs.starts[run + 1] - token);
+    const int size = op.cache.head_size;
+    return {{op.out.row(token) + block % heads * size, tokens, size, op.out.stride},
+            {op.queries.row(token) + block % heads * size, tokens, size, op.queries.stride},
+            token,
+            block % heads};
+  }
+};
+
+/// Each warp takes a tile.
 template <int MaxHeadSize, class T>
 __global__ void __launch_bounds__(flash_warps* warp::size, 1)
     flash_kernel(const __grid_constant__ ops::Attention<T> op, int heads) {
-  const int head = static_cast<int>(blockIdx.x) % heads;
-  const int run = static_cast<int>(blockIdx.x) / heads % op.runs.count;
-  const int place =
-      static_cast<int>(gridDim.x - 1 - blockIdx.x) / heads / op.runs.count;  // the longest work goes first
   release_and_await();
-  const int token = op.runs.starts[run] + (place * flash_warps + warp::index()) * warp::flash_tile;
-  const int tokens = min(warp::flash_tile, op.runs.starts[run + 1] - token);
-  if (tokens <= 0) return;
-  const int head_size = op.cache.head_size;
-  warp::flash_attention<MaxHeadSize, T>(
-      {op.out.row(token) + head * head_size, tokens, head_size, op.out.stride},
-      {op.queries.row(token) + head * head_size, tokens, head_size, op.queries.stride},
-      cached_head(op, token, head, heads), op.positions[token], op.scale);
+  const auto tile = FlashTile<T>::of(op, heads, warp::index(), flash_warps);
+  if (tile.out.rows <= 0) return;
+  warp::flash_attention<MaxHeadSize, T>(tile.out, tile.queries, cached_head(op, tile.token, tile.head, heads),
+                                        op.positions[tile.token], op.scale);
+}
+
+/// As many as the registers allow, with their parts inside 48 KB of shared memory.
+template <int MaxHeadSize>
+inline constexpr int sharing_warps = MaxHeadSize <= 64 ? 8 : 4;
+
+/// A block takes a tile, and its warps share the positions: for a few tokens after many.
+template <int MaxHeadSize, class T>
+__global__ void __launch_bounds__(sharing_warps<MaxHeadSize>* warp::size, 1)
+    shared_flash_kernel(const __grid_constant__ ops::Attention<T> op, int heads) {
+  constexpr int warps = sharing_warps<MaxHeadSize>;
+  constexpr int part = warp::attention_part_size(MaxHeadSize);
+  const MatrixView<float> parts{shared_memory<float>(), warp::flash_tile, warps * part};  // each token's
+  release_and_await();
+  const auto tile = FlashTile<T>::of(op, heads, 0, 1);
+  if (tile.out.rows <= 0) return;
+  flash_rows<MaxHeadSize>(tile.queries, cached_head(op, tile.token, tile.head, heads),
+                          op.positions[tile.token], op.scale, {warp::index(), warps})
+      .store_parts({parts.data + warp::index() * part, parts.rows, part, parts.stride});
+  __syncthreads();
+  for (int i = block::thread(); i < tile.out.rows * MaxHeadSize; i += warps * warp::size) {
+    const auto attended =
+        warp::merge_attention(parts.row(i / MaxHeadSize), Fixed<warps>{}, MaxHeadSize, i % MaxHeadSize);
+    if (i % MaxHeadSize < tile.out.columns)
+      tile.out.row(i / MaxHeadSize)[i % MaxHeadSize] = from_float<T>(attended.value());
+  }
+}
+
+template <int MaxHeadSize, class T>
+MICROGPT_LOCAL void launch_flash(const ops::Attention<T>& op, int heads, const ops::Context& context) {
+  const int most_tiles = op.queries.rows / warp::flash_tile + op.runs.count;
+  const int blocks = op.runs.count * heads;
+  if (op.context <= attention_span || most_tiles > 2 * multiprocessors() / heads) {
+    return launch_in(
+        context, flash_kernel<MaxHeadSize, T>,
+        {blocks * pieces(op.runs.longest, flash_warps * warp::flash_tile), flash_warps * warp::size}, op,
+        heads);
+  }
+  constexpr int warps = sharing_warps<MaxHeadSize>;
+  constexpr std::size_t shared =
+      sizeof(float) * warp::flash_tile * warps * warp::attention_part_size(MaxHeadSize);
+  launch_in(context, shared_flash_kernel<MaxHeadSize, T>,
+            {blocks * pieces(op.runs.longest, warp::flash_tile), warps * warp::size, shared}, op, heads);
 }
 
 template <class T>
@@ -170,11 +229,8 @@ MICROGPT_LOCAL void attention(const Attention<T>& op, const Context& context = {
   const int heads = op.queries.columns / head_size;
 
   if constexpr (sizeof(T) == 2) {
-    if (suits_flash(op)) {
-      const int blocks = op.runs.count * heads * pieces(op.runs.longest, flash_warps * warp::flash_tile);
-      return launch_in(context, head_size <= 64 ? flash_kernel<64, T> : flash_kernel<128, T>,
-                       {blocks, flash_warps * warp::size}, op, heads);
-    }
+    if (suits_flash(op))
+      return head_size <= 64 ? launch_flash<64>(op, heads, context) : launch_flash<128>(op, heads, context);
   }
   const int spans = spans_of(op);
   // A short context leaves out the warps that would have no turn, which changes no sum.

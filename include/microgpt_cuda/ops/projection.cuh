@@ -63,14 +63,21 @@ std::size_t projection_workspace(const Weights& weights, MatrixView<const typena
   return ProjectionPlan::of<Weights>(weights.outputs(), x.columns).workspace_bytes(x.rows, weights.outputs());
 }
 
-/// `partial` is [splits x tokens, outputs].
+/// `partial` is [splits x tokens, outputs]. More than 16 tokens go in groups, whose blocks for one tile are
+/// neighbours and share its weights through the L2 cache.
 template <int Tokens, class Weights, class Store>
 __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
-    project_kernel(Weights weights, MatrixView<const typename Weights::Element> x, Store store,
+    project_kernel(Weights weights, MatrixView<const typename Weights::Element> all, Store store,
                    ProjectionPlan plan, MatrixView<float> partial) {
-  const Share share{static_cast<int>(blockIdx.x) / plan.tiles, plan.splits};
-  const int first_output =
-      (static_cast<int>(blockIdx.x) - share.index * plan.tiles) * block::tile_outputs<Weights>;
+  auto index = static_cast<int>(blockIdx.x);
+  int first_token = 0;
+  if (Tokens == ops::max_projection_rows && all.rows > Tokens) {
+    first_token = index % pieces(all.rows, Tokens) * Tokens;
+    index /= pieces(all.rows, Tokens);
+  }
+  const decltype(all) x{all.row(first_token), min(Tokens, all.rows - first_token), all.columns, all.stride};
+  const Share share{index / plan.tiles, plan.splits};
+  const int first_output = (index - share.index * plan.tiles) * block::tile_outputs<Weights>;
   prefetch_turns(weights, x.columns, first_output, share);
   if (block::thread() == 0 && store.bias != nullptr) {
     prefetch_elements(store.bias + first_output,
@@ -80,8 +87,8 @@ __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
   const auto products = multiply_turns<Tokens>(weights, x, first_output, share);
   release_next_kernel();
   const auto store_or_keep = [&](int token, int output, float product) {
-    if (plan.splits == 1) return store(token, output, product);
-    partial.row(share.index * x.rows + token)[output] = product;
+    if (plan.splits == 1) return store(first_token + token, output, product);
+    partial.row(share.index * all.rows + first_token + token)[output] = product;
   };
   sum_warps(weights, products, x.rows, first_output, shared_memory<float>(), store_or_keep);
 }
@@ -115,9 +122,10 @@ MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& wei
   constexpr int few = Weights::aligned ? 8 : 16;  // the slow path is not worth a second kernel
   const auto kernel =
       x.rows <= few ? project_kernel<few, Weights, Store> : project_kernel<16, Weights, Store>;
-  const std::size_t scratch = sizeof(float) * block::project_scratch<Weights>(x.rows, plan.warps);
-  launch_in(context, kernel, {plan.tiles * plan.splits, plan.warps * warp::size, scratch}, weights, x, store,
-            plan, partial);
+  const std::size_t scratch =
+      sizeof(float) * block::project_scratch<Weights>(std::min(x.rows, ops::max_projection_rows), plan.warps);
+  const int blocks = plan.tiles * plan.splits * pieces(x.rows, ops::max_projection_rows);
+  launch_in(context, kernel, {blocks, plan.warps * warp::size, scratch}, weights, x, store, plan, partial);
   if (plan.splits == 1) return;
   constexpr int threads = 128;
   launch_in(context, sum_splits_kernel<Store>, {pieces(x.rows * outputs, threads), threads}, partial, x.rows,

@@ -25,29 +25,55 @@ namespace microgpt::detail {
 /// The block that decides may have to read a whole row alone, so it is as large as a block can be.
 inline constexpr int deciding_threads = 1024;
 
+/// What the kernels need of some rows: their logits, how each draws, and where its token goes.
 template <class T>
+struct SameSampling {
+  MatrixView<const T> logits;
+  Sampling common;
+  const Draw* draws;
+  int* tokens;
+
+  __device__ const Sampling& sampling(int /*row*/) const { return common; }
+  __device__ Draw draw(int row) const { return draws[row]; }
+  __device__ void keep(int row, int token) const { tokens[row] = token; }
+};
+
+template <class Rows>
 __global__ void __launch_bounds__(RowPlan::max_threads)
-    survey_kernel(ops::Sample<T> op, RowPlan plan, block::RowSummary* surveys) {
+    survey_kernel(Rows rows, RowPlan plan, block::RowSummary* surveys) {
   auto& scratch = *shared_memory<block::SamplerScratch>();
-  const T* logits = op.logits.row(plan.row());
+  const auto* logits = rows.logits.row(plan.row());
   release_and_await();
-  block::survey(surveys[blockIdx.x], logits, op.logits.columns, op.sampling, op.draws[plan.row()], scratch,
-                plan.share());
+  block::survey(surveys[blockIdx.x], logits, rows.logits.columns, rows.sampling(plan.row()),
+                rows.draw(plan.row()), scratch, plan.share());
 }
 
 /// With one share, it makes the survey too.
-template <class T>
+template <class Rows>
 __global__ void __launch_bounds__(deciding_threads)
-    decide_kernel(ops::Sample<T> op, int shares, const block::RowSummary* surveys) {
+    decide_kernel(Rows rows, int shares, const block::RowSummary* surveys) {
   auto& scratch = *shared_memory<block::SamplerScratch>();
   const auto row = static_cast<int>(blockIdx.x);
-  const T* logits = op.logits.row(row);
+  const auto* logits = rows.logits.row(row);
   release_and_await();
-  const Draw draw = op.draws[row];
-  if (shares == 1) block::survey(scratch.row, logits, op.logits.columns, op.sampling, draw, scratch);
+  const Sampling& sampling = rows.sampling(row);
+  const Draw draw = rows.draw(row);
+  if (shares == 1) block::survey(scratch.row, logits, rows.logits.columns, sampling, draw, scratch);
   const int token = block::decide(shares == 1 ? &scratch.row : surveys + row * shares, shares, logits,
-                                  op.logits.columns, op.sampling, draw, scratch);
-  if (block::thread() == 0) op.tokens[row] = token;
+                                  rows.logits.columns, sampling, draw, scratch);
+  if (block::thread() == 0) rows.keep(row, token);
+}
+
+/// A block of `threads` decides where several have made the surveys.
+template <class Rows>
+MICROGPT_LOCAL void launch_draws(const Rows& rows, RowPlan plan, int threads, block::RowSummary* surveys,
+                                 const ops::Context& context) {
+  constexpr std::size_t shared = sizeof(block::SamplerScratch);
+  const int count = rows.logits.rows;
+  if (plan.shares > 1)
+    launch_in(context, survey_kernel<Rows>, {count * plan.shares, plan.threads, shared}, rows, plan, surveys);
+  launch_in(context, decide_kernel<Rows>, {count, plan.shares > 1 ? threads : plan.threads, shared}, rows,
+            plan.shares, surveys);
 }
 
 template <class T>
@@ -77,15 +103,10 @@ MICROGPT_LOCAL void sample(const Sample<T>& op, const Context& context = {}) {
   require.pointer("tokens", op.tokens);
   require.pointer("draws", op.draws);
 
-  constexpr std::size_t shared = sizeof(block::SamplerScratch);
-  int threads = plan.threads;
-  if (plan.shares > 1) {
-    detail::launch_in(context, detail::survey_kernel<T>, {rows * plan.shares, threads, shared}, op, plan,
-                      surveys);
-    const bool listed = detail::fits_a_list(detail::cutting_k(op.sampling, op.logits.columns));
-    if (op.sampling.filters() && !listed) threads = detail::deciding_threads;
-  }
-  detail::launch_in(context, detail::decide_kernel<T>, {rows, threads, shared}, op, plan.shares, surveys);
+  const bool listed = detail::fits_a_list(detail::cutting_k(op.sampling, op.logits.columns));
+  const int threads = op.sampling.filters() && !listed ? detail::deciding_threads : plan.threads;
+  detail::launch_draws(detail::SameSampling<T>{op.logits, op.sampling, op.draws, op.tokens}, plan, threads,
+                       surveys, context);
 }
 
 }  // namespace microgpt::ops

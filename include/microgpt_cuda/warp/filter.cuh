@@ -1,5 +1,5 @@
-// Top-k and top-p, without sorting. Both keep the tokens down to some rank, so each comes down to finding
-// the last token kept.
+// Top-k, top-p and min-p, without sorting. All keep the tokens down to some rank, so each comes down to
+// finding the last token kept.
 #pragma once
 
 #include <climits>
@@ -9,11 +9,17 @@
 
 namespace microgpt::warp {
 
-/// Which tokens survive top-k and top-p. The default keeps them all.
+/// Which tokens survive top-k, top-p and min-p. The default keeps them all.
 struct Filter {
   Rank last;
 
   __device__ bool keeps(int token, float logit) const { return !last.ahead_of({ordered(logit), token}); }
+
+  /// The same, less the tokens whose logits are below `floor`.
+  __device__ Filter at_least(float floor) const {
+    const Rank lowest{ordered(floor), INT_MAX};
+    return {lowest.ahead_of(last) ? lowest : last};
+  }
 };
 
 }  // namespace microgpt::warp
@@ -91,7 +97,7 @@ __device__ warp::Filter narrow(Logits logits, Size vocabulary, warp::Filter filt
 
 namespace microgpt::warp {
 
-/// Applies `sampling`'s top-k, then its top-p, to a row of logits. Every lane gets the result.
+/// Applies `sampling`'s top-k, top-p and min-p to a row of logits. Every lane gets the result.
 /// `logits` is a pointer or anything else with `[]`; a lane asks only for its own tokens, as in `for_each`.
 template <class Logits, class Size>
 __device__ Filter filter(Logits logits, Size vocabulary, const Sampling& sampling) {
@@ -100,17 +106,18 @@ __device__ Filter filter(Logits logits, Size vocabulary, const Sampling& samplin
   if (sampling.top_k > 0 && sampling.top_k < vocabulary) {
     kept = detail::narrow(logits, vocabulary, kept, [](float) { return 1; }, sampling.top_k);
   }
+  if (sampling.top_p >= 1 && sampling.min_p == 0) return kept;
+  float highest = -detail::infinity;
+  for_each(vocabulary, [&](int token) { highest = fmaxf(highest, logits[token]); });
+  highest = max(highest);
   if (sampling.top_p < 1) {
-    float highest = -detail::infinity;
-    for_each(vocabulary, [&](int token) { highest = fmaxf(highest, logits[token]); });
-    highest = max(highest);
     const auto weight = [&](float logit) {
       return relative_probability(logit, highest, sampling.temperature);
     };
     const float total = detail::kept_weight(logits, vocabulary, kept, weight);
     kept = detail::narrow(logits, vocabulary, kept, weight, sampling.top_p * total);
   }
-  return kept;
+  return kept.at_least(min_p_floor(sampling, highest));
 }
 
 }  // namespace microgpt::warp

@@ -5,10 +5,12 @@
 // shared memory. The warps of a block that read the same head share it through the L1 cache.
 #pragma once
 
+#include <cfloat>
 #include <cstddef>
 #include <cstdint>
 
 #include "microgpt_cuda/core/paged_cache.hpp"
+#include "microgpt_cuda/warp/attention_parts.cuh"
 #include "microgpt_cuda/warp/mma.cuh"
 #include "microgpt_cuda/warp/reduce.cuh"
 
@@ -118,12 +120,79 @@ class FlashRows {
     }
   }
 
+  /// The same as a part for each token, in the rows of `parts`, which have room for `MaxHeadSize` sums.
+  __device__ void store_parts(MatrixView<float> parts) const {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const warp::SoftmaxSum softmax{highest_[row] * ln_2, warp::sum<warp::quad_size>(total_[row])};
+      float* part = parts.row(warp::quad() + row * warp::quads);
+#pragma unroll
+      for (int i = 0; i < 16 * value_packs; ++i) {
+        const int element = 64 * (i / 16) + 16 * warp::lane<warp::quad_size>() + i % 16;
+        store_attention(part, element, {softmax, sums_[i / 16 * 8 + i % 8][2 * row + i / 8 % 2]});
+      }
+    }
+  }
+
  private:
   Pack<T> queries_[2][key_packs];
-  float highest_[2] = {-infinity, -infinity};
+  float highest_[2] = {-FLT_MAX, -FLT_MAX};  // finite, since a share may have nothing that a row can see
   float total_[2] = {};
   float sums_[8 * value_packs][4] = {};
 };
+
+/// `warp::flash_attention` over a `share` of the positions, which several warps take in turn.
+template <int MaxHeadSize, class T>
+__device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, const CachedHead<T>& head,
+                                                int position, float scale, Share share) {
+  using Rows = FlashRows<T, MaxHeadSize>;
+  constexpr int step = Rows::tiles * warp::flash_tile;
+  const int last = position + queries.rows - 1;
+  const int head_size = queries.columns;
+  // A position past the last repeats it, since an unused slot may hold a NaN that no zero weight would hide.
+  const auto tile_start = [&](int first) { return ::min(first, last) / warp::flash_tile * warp::flash_tile; };
+  const auto place = [&](int first, int i) {
+    return (::min(first + i, last) - tile_start(first)) * head.stride();
+  };
+  const auto load_keys = [&](typename Rows::Keys& keys, int first) {
+#pragma unroll
+    for (int tile = 0; tile < Rows::tiles; ++tile, first += warp::flash_tile) {
+      const T* start = head.at(tile_start(first)).key;
+#pragma unroll
+      for (int i = 0; i < 2 * Rows::key_packs; ++i) {
+        keys[2 * tile + i % 2][i / 2] = Rows::load(start + place(first, i % 2 * warp::quads + warp::quad()),
+                                                   Rows::key_start(i / 2), head_size);
+      }
+    }
+  };
+  const auto load_values = [&](typename Rows::Values& values, int first) {
+#pragma unroll
+    for (int tile = 0; tile < Rows::tiles; ++tile, first += warp::flash_tile) {
+      const T* start = head.at(tile_start(first)).value;
+#pragma unroll
+      for (int i = 0; i < 4 * Rows::value_packs; ++i) {
+        const int slot = 2 * warp::lane<warp::quad_size>() + i % 2 + i % 4 / 2 * 8;
+        values[tile][i % 4][i / 4] =
+            Rows::load(start + place(first, slot), Rows::value_start(i / 4), head_size);
+      }
+    }
+  };
+
+  Rows rows(queries);
+  typename Rows::Keys keys;
+  typename Rows::Values values;
+  load_keys(keys, share.index * step);
+  load_values(values, share.index * step);
+  for (int first = share.index * step; first <= last; first += share.count * step) {
+    typename Rows::Scores scores = {};
+    rows.score(scores, keys);
+    load_keys(keys, first + share.count * step);  // each load goes out as soon as its registers are free
+    rows.weigh(scores, position + 1 - first, scale * log2_e);
+    rows.add(scores, values);
+    load_values(values, first + share.count * step);
+  }
+  return rows;
+}
 
 }  // namespace microgpt::detail
 
@@ -136,53 +205,7 @@ namespace microgpt::warp {
 template <int MaxHeadSize, class T>
 __device__ void flash_attention(MatrixView<T> out, MatrixView<const T> queries, const CachedHead<T>& head,
                                 int position, float scale) {
-  using Rows = detail::FlashRows<T, MaxHeadSize>;
-  constexpr int step = Rows::tiles * flash_tile;
-  const int last = position + queries.rows - 1;
-  const int head_size = queries.columns;
-  // A position past the last repeats it, since an unused slot may hold a NaN that no zero weight would hide.
-  const auto tile_start = [&](int first) { return ::min(first, last) / flash_tile * flash_tile; };
-  const auto place = [&](int first, int i) {
-    return (::min(first + i, last) - tile_start(first)) * head.stride();
-  };
-  const auto load_keys = [&](typename Rows::Keys& keys, int first) {
-#pragma unroll
-    for (int tile = 0; tile < Rows::tiles; ++tile, first += flash_tile) {
-      const T* start = head.at(tile_start(first)).key;
-#pragma unroll
-      for (int i = 0; i < 2 * Rows::key_packs; ++i) {
-        keys[2 * tile + i % 2][i / 2] =
-            Rows::load(start + place(first, i % 2 * quads + quad()), Rows::key_start(i / 2), head_size);
-      }
-    }
-  };
-  const auto load_values = [&](typename Rows::Values& values, int first) {
-#pragma unroll
-    for (int tile = 0; tile < Rows::tiles; ++tile, first += flash_tile) {
-      const T* start = head.at(tile_start(first)).value;
-#pragma unroll
-      for (int i = 0; i < 4 * Rows::value_packs; ++i) {
-        const int slot = 2 * lane<quad_size>() + i % 2 + i % 4 / 2 * 8;
-        values[tile][i % 4][i / 4] =
-            Rows::load(start + place(first, slot), Rows::value_start(i / 4), head_size);
-      }
-    }
-  };
-
-  Rows rows(queries);
-  typename Rows::Keys keys;
-  typename Rows::Values values;
-  load_keys(keys, 0);
-  load_values(values, 0);
-  for (int first = 0; first <= last; first += step) {
-    typename Rows::Scores scores = {};
-    rows.score(scores, keys);
-    load_keys(keys, first + step);  // each load goes out as soon as its registers are free
-    rows.weigh(scores, position + 1 - first, scale * detail::log2_e);
-    rows.add(scores, values);
-    load_values(values, first + step);
-  }
-  rows.store(out);
+  detail::flash_rows<MaxHeadSize>(queries, head, position, scale, {}).store(out);
 }
 
 }  // namespace microgpt::warp

@@ -2,138 +2,155 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <vector>
 
+#include "microgpt_cuda/backends/cpu/attention.hpp"
+#include "microgpt_cuda/backends/cpu/cache.hpp"
 #include "microgpt_cuda/backends/cpu/operations.hpp"
-#include "microgpt_cuda/core/activation.hpp"
+#include "microgpt_cuda/backends/cpu/project.hpp"
 
 namespace microgpt::detail::cpu {
 
-/// One sequence: its KV cache, which grows with what it is fed, and the tensors of the pass in progress.
+/// Consecutive tokens of one sequence, whose earlier positions are in the cache.
+struct Run {
+  const int* ids;
+  int count;         ///< may be 0
+  int position;      ///< of `ids[0]`
+  const int* pages;  ///< position p lies in `pages[p / Cache::page_size]`
+};
+
+/// Runs passes over tokens of any number of sequences, and holds the tensors of the last one.
+/// A token's bits depend neither on the rest of its pass, nor on its pages, nor on the number of threads.
 class Decoder {
  public:
-  /// Both must outlive it.
-  Decoder(const Network& network, Pool& pool)
-      : config_(network.config), network_(network), pool_(pool), caches_(config_.layers) {}
+  /// All three must outlive it.
+  Decoder(const Network& network, Cache& cache, Pool& pool)
+      : config_(network.config), network_(network), cache_(cache), cores_{pool, network.instructions} {}
 
-  /// Feeds `count` tokens from `position` on, after all earlier positions.
+  /// Feeds the tokens of all `runs` in one pass, and adds their keys and values to the cache.
   /// `observe(name, matrix)` sees each intermediate tensor as it is made, with a row for each token.
   template <class Observe>
-  void feed(const int* tokens, int count, int position, Observe observe) {
-    embed(tokens, count, position);
+  void feed(const std::vector<Run>& runs, Observe observe) {
+    lay_out(runs);
+    embed();
     observe("embedding", x_);
 
     for (int index = 0; index < config_.layers; ++index) {
       const Layer& layer = network_.layers[index];
-      normalize(normed_, layer.attention_norm, x_);
+      normalize(normed_, layer.attention_norm, x_, cores_);
       observe("attention_input", normed_);
-      project(qkv_, layer.qkv, normed_, pool_);
+      project(qkv_, layer.qkv, normed_, cores_);
       observe("qkv", qkv_);
-      rotate_and_append(caches_[index], position);
-      attend(caches_[index], position, config_.score_scale(index));
+      if (config_.rotary) rotate(qkv_, config_.heads + config_.kv_heads(), turns_, cores_);
+      append_to_cache(index);
+      attend_to_cache(index);
       observe("attended", attended_);
-      project(update_, layer.attention_output, attended_, pool_);
-      add(x_, update_);
+      project(update_, layer.attention_output, attended_, cores_);
+      add(x_, update_, cores_);
       observe("after_attention", x_);
 
-      normalize(normed_, layer.mlp_norm, x_);
-      project(up_, layer.mlp_up, normed_, pool_);
-      activate_hidden();
+      normalize(normed_, layer.mlp_norm, x_, cores_);
+      project(up_, layer.mlp_up, normed_, cores_);
+      activate_hidden(hidden_, config_, up_, cores_);
       observe("hidden", hidden_);
-      project(update_, layer.mlp_down, hidden_, pool_);
-      add(x_, update_);
+      project(update_, layer.mlp_down, hidden_, cores_);
+      add(x_, update_, cores_);
       observe("after_mlp", x_);
     }
   }
 
-  void feed(const int* tokens, int count, int position) {
-    feed(tokens, count, position, [](const char* /*name*/, const Matrix& /*values*/) {});
+  void feed(const std::vector<Run>& runs) {
+    feed(runs, [](const char* /*name*/, const Matrix& /*values*/) {});
   }
 
-  /// The logits after each of the last `count` tokens of the last `feed`. The caller may change them.
-  Matrix& logits(int count) {
-    reshape(normed_, count, config_.width);
-    std::copy(x_.row(x_.rows - count), x_.row(x_.rows), normed_.row(0));
-    if (config_.final_norm) normalize(normed_, network_.final_norm, normed_);
-    project(logits_, network_.head, normed_, pool_);
+  /// A row of logits for each of `tokens`, which count through the runs of the last `feed`.
+  /// The caller may change them. They last until the next call.
+  Matrix& logits(const std::vector<int>& tokens) {
+    reshape(normed_, static_cast<int>(tokens.size()), config_.width);
+    for (int row = 0; row < normed_.rows; ++row)
+      std::copy_n(x_.row(tokens[row]), x_.columns, normed_.row(row));
+    if (config_.final_norm) normalize(normed_, network_.final_norm, normed_, cores_);
+    project(logits_, network_.head, normed_, cores_);
     return logits_;
   }
 
  private:
-  struct Cache {
-    Matrix keys;    // [positions, kv_width]
-    Matrix values;  // [positions, kv_width]
+  struct Token {
+    int id;
+    int position;
+    int page;
   };
 
-  void embed(const int* tokens, int count, int position) {
-    set_to_zeros(x_, count, config_.width);
-    for (int token = 0; token < count; ++token) {
-      network_.token_embedding.add_row_to(x_.row(token), tokens[token]);
-      if (!config_.rotary) network_.position_embedding.add_row_to(x_.row(token), position + token);
+  /// Gives each token a row of the pass and memory in the cache, and cuts the runs into spans.
+  void lay_out(const std::vector<Run>& runs) {
+    tokens_.clear();
+    spans_.clear();
+    for (const Run& run : runs) {
+      for (int i = 0; i < run.count; ++i) {
+        const int row = static_cast<int>(tokens_.size());
+        const int position = run.position + i;
+        if (i % Span::most_tokens == 0)
+          spans_.push_back({row, std::min(Span::most_tokens, run.count - i), position, run.pages});
+        tokens_.push_back({run.ids[i], position, run.pages[position / Cache::page_size]});
+        cache_.allocate(tokens_.back().page);
+      }
     }
-    if (config_.embedding_norm) normalize(x_, {NormKind::rms, config_.norm_epsilon}, x_);
   }
 
-  void rotate_and_append(Cache& cache, int position) {
+  /// Starts the residual stream, and finds the rotary angles that all layers share.
+  void embed() {
+    reshape(x_, static_cast<int>(tokens_.size()), config_.width);
+    std::fill(x_.values.begin(), x_.values.end(), 0.F);
+    if (config_.rotary) reshape(turns_, x_.rows, config_.head_size());
+    for (int row = 0; row < x_.rows; ++row) {
+      const Token& token = tokens_[row];
+      network_.token_embedding.add_row_to(x_.row(row), token.id);
+      if (config_.rotary) {
+        find_turns(turns_.row(row), network_.frequencies, token.position);
+      } else {
+        network_.position_embedding.add_row_to(x_.row(row), token.position);
+      }
+    }
+    if (config_.embedding_norm) normalize(x_, {NormKind::rms, config_.norm_epsilon}, x_, cores_);
+  }
+
+  void append_to_cache(int layer) {
+    const int query_width = config_.query_width();
     const int kv_width = config_.kv_width();
-    reshape(cache.keys, position + qkv_.rows, kv_width);
-    reshape(cache.values, position + qkv_.rows, kv_width);
-    for (int token = 0; token < qkv_.rows; ++token) {
-      rotate(qkv_.row(token), config_.heads + config_.kv_heads(), network_.frequencies, position + token);
-      const float* key = qkv_.row(token) + config_.query_width();
-      std::copy_n(key, kv_width, cache.keys.row(position + token));
-      std::copy_n(key + kv_width, kv_width, cache.values.row(position + token));
-    }
-  }
-
-  /// Each head of each token takes a weighted mean of the values up to its own position.
-  void attend(const Cache& cache, int position, float scale) {
-    const int size = config_.head_size();
-    const int heads_per_kv_head = config_.heads / config_.kv_heads();
-    set_to_zeros(attended_, qkv_.rows, config_.query_width());
-    pool_.split(config_.heads, std::int64_t{2} * qkv_.rows * cache.keys.rows * size, [&](int first, int end) {
-      Vector scores;
-      for (int head = first; head < end; ++head) {
-        const int start = head * size;
-        const int kv_start = head / heads_per_kv_head * size;
-        for (int token = 0; token < qkv_.rows; ++token) {
-          const int visible = position + token + 1;
-          scores.resize(visible);
-          for (int seen = 0; seen < visible; ++seen)
-            scores[seen] = scale * dot(qkv_.row(token) + start, cache.keys.row(seen) + kv_start, size);
-          softmax(scores);
-          for (int seen = 0; seen < visible; ++seen)
-            add(attended_.row(token) + start, cache.values.row(seen) + kv_start, size, scores[seen]);
-        }
+    cores_.pool.split(qkv_.rows, 2 * kv_width * cost_of_element, [&](int first, int end) {
+      for (int row = first; row < end; ++row) {
+        const Token& token = tokens_[row];
+        const float* key = qkv_.row(row) + query_width;
+        cache_.write(token.page, token.position % Cache::page_size, layer, key, key + kv_width);
       }
     });
   }
 
-  void activate_hidden() {
-    const int width = config_.mlp_width;
-    reshape(hidden_, up_.rows, width);
-    for (int token = 0; token < up_.rows; ++token) {
-      const float* up = up_.row(token);
-      float* hidden = hidden_.row(token);
-      for (int i = 0; i < width; ++i) hidden[i] = activate(config_.activation, up[i]);
-      if (!config_.gated_mlp) continue;
-      for (int i = 0; i < width; ++i) hidden[i] *= up[width + i];
-    }
+  void attend_to_cache(int layer) {
+    reshape(attended_, qkv_.rows, config_.query_width());
+    const int kv_heads = config_.kv_heads();
+    const float scale = config_.score_scale(layer);
+    attend({attended_, qkv_, cache_, spans_, layer, scale, config_.head_size(), kv_heads,
+            config_.heads / kv_heads},
+           scores_, cores_);
   }
 
   const Config& config_;
   const Network& network_;
-  Pool& pool_;
-  std::vector<Cache> caches_;  // one a layer
-  Matrix x_;                   // [tokens, width], the residual stream
-  Matrix normed_;              // [tokens, width]
-  Matrix qkv_;                 // [tokens, qkv_width]
-  Matrix attended_;            // [tokens, query_width]
-  Matrix update_;              // [tokens, width]
-  Matrix up_;                  // [tokens, up_width]
-  Matrix hidden_;              // [tokens, mlp_width]
-  Matrix logits_;              // [tokens, vocabulary]
+  Cache& cache_;
+  Cores cores_;
+  std::vector<Token> tokens_;
+  std::vector<Span> spans_;
+  Vector scores_;    // attention's scratch
+  Matrix turns_;     // [tokens, head_size], the cosines and sines of rotary positions
+  Matrix x_;         // [tokens, width], the residual stream
+  Matrix normed_;    // [tokens, width]
+  Matrix qkv_;       // [tokens, qkv_width]
+  Matrix attended_;  // [tokens, query_width]
+  Matrix update_;    // [tokens, width]
+  Matrix up_;        // [tokens, up_width]
+  Matrix hidden_;    // [tokens, mlp_width]
+  Matrix logits_;    // [tokens, vocabulary]
 };
 
 }  // namespace microgpt::detail::cpu

@@ -1,111 +1,174 @@
-// What the decoder is made of. A matrix of activations has a row for each token. Each value is one sum in one
-// order, so it depends neither on the other rows nor on the number of threads.
+// The steps of the decoder that take each token on its own. A matrix of activations has a row for each token.
+// Each step is a kernel for one row, and a function that runs it for all of them.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <numeric>
 
-#include "microgpt_cuda/backends/cpu/pool.hpp"
+#include "microgpt_cuda/backends/cpu/cores.hpp"
+#include "microgpt_cuda/backends/cpu/floats.hpp"
 #include "microgpt_cuda/backends/cpu/weights.hpp"
+#include "microgpt_cuda/core/activation.hpp"
 
 namespace microgpt::detail::cpu {
 
-/// Keeps the memory, and with the same columns the first rows too.
+/// How many of a product's multiplications take as long as one element of these steps, roughly.
+inline constexpr int cost_of_element = 8;
+
+/// Keeps the memory, so that a pass allocates nothing unless it is the largest so far.
 inline void reshape(Matrix& matrix, int rows, int columns) {
   matrix.rows = rows;
   matrix.columns = columns;
   matrix.values.resize(static_cast<std::size_t>(rows) * columns);
 }
 
-inline void set_to_zeros(Matrix& matrix, int rows, int columns) {
-  reshape(matrix, rows, columns);
-  std::fill(matrix.values.begin(), matrix.values.end(), 0.F);
-}
+struct AddRow {
+  Matrix& x;
+  const Matrix& other;
 
-inline float dot(const float* a, const float* b, int count) {
-  constexpr int ways = 8;  // independent sums, which a compiler may keep in vector registers
-  float sums[ways] = {};
-  int i = 0;
-  for (; i + ways <= count; i += ways) {
-    for (int j = 0; j < ways; ++j) sums[j] += a[i + j] * b[i + j];
+  template <class Set>
+  MICROGPT_INLINE void run(int token) const {
+    using Lanes = Floats<Set>;
+    float* row = x.row(token);
+    const float* term = other.row(token);
+    for (int i = 0, left = x.columns; left > 0; i += Set::lanes, left -= Set::lanes)
+      (Lanes::load(row + i, left) + Lanes::load(term + i, left)).store(row + i, left);
   }
-  float rest = 0;
-  for (; i < count; ++i) rest += a[i] * b[i];
-  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest;
+};
+
+/// x += other
+inline void add(Matrix& x, const Matrix& other, const Cores& cores) {
+  cores.for_each(x.rows, x.columns * cost_of_element, AddRow{x, other});
 }
 
-/// x += scale x other
-inline void add(float* x, const float* other, std::size_t count, float scale = 1) {
-  for (std::size_t i = 0; i < count; ++i) x[i] += scale * other[i];
-}
+struct NormalizeRow {
+  Matrix& out;
+  const Normalizer& norm;
+  const Matrix& x;
 
-inline void add(Matrix& x, const Matrix& other) { add(x.row(0), other.row(0), x.values.size()); }
-
-/// Adds a band of a matrix, times each row of `x`, to that band's columns of `out`.
-inline void add_band(Matrix& out, const StoredMatrix& matrix, int band, const Matrix& x, Vector& scratch) {
-  constexpr int rows = StoredMatrix::band_rows;
-  for (int first = 0; first < x.columns; first += StoredMatrix::block_columns) {
-    const int count = matrix.block_width(first);
-    const float* weights = matrix.block(band, first, scratch);
-    for (int token = 0; token < x.rows; ++token) {
-      float sums[rows] = {};
-      for (int i = 0; i < count; ++i) add(sums, weights + i * rows, rows, x.row(token)[first + i]);
-      add(out.row(token) + band * rows, sums, std::min(rows, out.columns - band * rows));
-    }
-  }
-}
-
-/// out = x matrix^T + bias. The weights are read once for all the tokens.
-inline void project(Matrix& out, const Linear& linear, const Matrix& x, Pool& pool) {
-  set_to_zeros(out, x.rows, linear.matrix.rows());
-  const std::int64_t cost = std::int64_t{StoredMatrix::band_rows} * x.rows * x.columns;
-  pool.split(linear.matrix.bands(), cost, [&](int first, int end) {
-    Vector scratch;
-    for (int band = first; band < end; ++band) add_band(out, linear.matrix, band, x, scratch);
-  });
-  for (int token = 0; token < x.rows; ++token) add(out.row(token), linear.bias.data(), linear.bias.size());
-}
-
-/// `out` may be `x`.
-inline void normalize(Matrix& out, const Normalizer& norm, const Matrix& x) {
-  reshape(out, x.rows, x.columns);
-  const int width = x.columns;
-  for (int token = 0; token < x.rows; ++token) {
+  template <class Set>
+  MICROGPT_INLINE void run(int token) const {
+    using Lanes = Floats<Set>;
+    const int width = x.columns;
     const float* in = x.row(token);
     float* row = out.row(token);
-    const double mean = centres(norm.kind) ? std::accumulate(in, in + width, 0.0) / width : 0;
-    for (int i = 0; i < width; ++i) row[i] = in[i] - static_cast<float>(mean);
-    const float scale = 1 / std::sqrt(dot(row, row, width) / static_cast<float>(width) + norm.epsilon);
-    for (int i = 0; i < width; ++i) row[i] *= scale;
-    for (std::size_t i = 0; i < norm.gain.size(); ++i) row[i] *= norm.gain[i];
-    add(row, norm.bias.data(), norm.bias.size());
-  }
-}
+    const auto mean =
+        static_cast<float>(centres(norm.kind) ? std::accumulate(in, in + width, 0.0) / width : 0);
 
-/// Turns each pair of elements, i and i + head_size / 2, in each of `heads` heads that follow one another.
-inline void rotate(float* x, int heads, const Vector& frequencies, int position) {
-  const std::size_t half = frequencies.size();
-  for (std::size_t pair = 0; pair < half; ++pair) {
-    const float angle = static_cast<float>(position) * frequencies[pair];
-    const float cosine = std::cos(angle);
-    const float sine = std::sin(angle);
-    for (int head = 0; head < heads; ++head) {
-      float* elements = x + 2 * half * head + pair;
-      const float first = elements[0];
-      elements[0] = first * cosine - elements[half] * sine;
-      elements[half] = elements[half] * cosine + first * sine;
+    Lanes squares = 0;
+    for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
+      (Lanes::load(in + i, left) - mean).store(row + i, left);
+      const Lanes centred = Lanes::load(row + i, left);  // with zeros past the row's end
+      squares = centred.multiply_add(centred, squares);
+    }
+    const float scale = 1 / std::sqrt(squares.sum() / static_cast<float>(width) + norm.epsilon);
+
+    for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
+      const Lanes gain = norm.gain.empty() ? Lanes(1) : Lanes::load(&norm.gain[i], left);
+      const Lanes bias = norm.bias.empty() ? Lanes(0) : Lanes::load(&norm.bias[i], left);
+      (Lanes::load(row + i, left) * scale).multiply_add(gain, bias).store(row + i, left);
     }
   }
+};
+
+/// `out` may be `x`.
+inline void normalize(Matrix& out, const Normalizer& norm, const Matrix& x, const Cores& cores) {
+  reshape(out, x.rows, x.columns);
+  cores.for_each(x.rows, x.columns * cost_of_element, NormalizeRow{out, norm, x});
 }
 
-inline void softmax(Vector& x) {
-  const float highest = *std::max_element(x.begin(), x.end());
-  float total = 0;
-  for (float& value : x) total += value = std::exp(value - highest);
-  for (float& value : x) value /= total;
+/// Writes the cosine of each pair's angle at `position`, and then each sine.
+inline void find_turns(float* turns, const Vector& frequencies, int position) {
+  for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
+    const float angle = static_cast<float>(position) * frequencies[pair];
+    turns[pair] = std::cos(angle);
+    turns[frequencies.size() + pair] = std::sin(angle);
+  }
+}
+
+struct RotateRow {
+  Matrix& x;
+  int heads;
+  const Matrix& turns;
+
+  template <class Set>
+  MICROGPT_INLINE void run(int token) const {
+    using Lanes = Floats<Set>;
+    const int half = turns.columns / 2;
+    for (int i = 0, left = half; left > 0; i += Set::lanes, left -= Set::lanes) {
+      const Lanes cosine = Lanes::load(turns.row(token) + i, left);
+      const Lanes sine = Lanes::load(turns.row(token) + half + i, left);
+      for (int head = 0; head < heads; ++head) {
+        float* elements = x.row(token) + 2 * half * head + i;
+        const Lanes first = Lanes::load(elements, left);
+        const Lanes second = Lanes::load(elements + half, left);
+        first.multiply_add(cosine, -(second * sine)).store(elements, left);
+        second.multiply_add(cosine, first * sine).store(elements + half, left);
+      }
+    }
+  }
+};
+
+/// Turns each pair of elements, i and i + head_size / 2, in the first `heads` heads of each row of `x`.
+/// `turns` has a row from `find_turns` for each token.
+inline void rotate(Matrix& x, int heads, const Matrix& turns, const Cores& cores) {
+  cores.for_each(x.rows, heads * turns.columns * cost_of_element, RotateRow{x, heads, turns});
+}
+
+/// x times the normal distribution's CDF, which is ReLU less |x| times the distribution's tail beyond |x|.
+/// The tail is by Abramowitz and Stegun's formula 7.1.26 for erfc, and good to about 2^-23.
+template <class Set>
+MICROGPT_INLINE inline Floats<Set> gelu(const Floats<Set>& x) {
+  constexpr float fit[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0};
+  const Floats<Set> distance = x.at_least(-x).at_most(20);  // where the tail is 0, and a product with it too
+  const Floats<Set> t = Floats<Set>(1) / distance.multiply_add(0.3275911F * 0.70710678F, 1);
+  const Floats<Set> tail = polynomial(t, fit) * exponential(distance * distance * -0.5F) * 0.5F;
+  return tail.multiply_add(-distance, x.at_least(0));
+}
+
+/// `activate` of core/activation.hpp, for a vector.
+template <class Set>
+MICROGPT_INLINE inline Floats<Set> activate_lanes(Activation activation, const Floats<Set>& x) {
+  Floats<Set> argument = x;  // of the logistic function
+  switch (activation) {
+    case Activation::relu:
+      return x.at_least(0);
+    case Activation::relu2:
+      return x.at_least(0) * x.at_least(0);
+    case Activation::gelu:
+      return gelu(x);
+    case Activation::gelu_tanh:  // (1 + tanh(y)) / 2 is the logistic function of 2y
+      argument = (x * x * 0.044715F).multiply_add(x, x) * 1.59576912F;
+      break;
+    case Activation::silu:
+      break;
+  }
+  return x / (exponential(-argument) + 1);
+}
+
+struct ActivateRow {
+  Matrix& hidden;
+  const Config& config;
+  const Matrix& up;
+
+  template <class Set>
+  MICROGPT_INLINE void run(int token) const {
+    const int width = hidden.columns;
+    const float* in = up.row(token);
+    float* out = hidden.row(token);
+    for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
+      Floats<Set> units = activate_lanes(config.activation, Floats<Set>::load(in + i, left));
+      if (config.gated_mlp) units = units * Floats<Set>::load(in + width + i, left);
+      units.store(out + i, left);
+    }
+  }
+};
+
+/// hidden = activation(up), or in a gated MLP activation(up's first half) x its second half.
+inline void activate_hidden(Matrix& hidden, const Config& config, const Matrix& up, const Cores& cores) {
+  reshape(hidden, up.rows, config.mlp_width);
+  cores.for_each(up.rows, hidden.columns * cost_of_element, ActivateRow{hidden, config, up});
 }
 
 }  // namespace microgpt::detail::cpu

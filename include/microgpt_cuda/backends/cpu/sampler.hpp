@@ -1,3 +1,4 @@
+// From a row of logits to what a step gives back.
 #pragma once
 
 #include <algorithm>
@@ -7,24 +8,20 @@
 #include <vector>
 
 #include "microgpt_cuda/core/sampling.hpp"
+#include "microgpt_cuda/runtime/backend.hpp"
 
 namespace microgpt::detail::cpu {
 
-/// Applies a repetition penalty to the logit of each token in `seen`, once however often it is there.
-inline void penalize_repeats(std::vector<float>& logits, const std::vector<int>& seen, float penalty) {
-  if (penalty == 1) return;
-  std::vector<bool> done(logits.size());
-  for (const int token : seen) {
-    if (!done[token]) logits[token] = penalize(logits[token], penalty);
-    done[token] = true;
-  }
-}
+/// Orders tokens by their logits, with the lower id first on a tie.
+struct Ahead {
+  const float* logits;
 
-/// `logits`, with minus infinity for the tokens that top-k and top-p drop. No logit may be NaN.
+  bool operator()(int a, int b) const { return logits[a] > logits[b] || (logits[a] == logits[b] && a < b); }
+};
+
+/// `logits`, with minus infinity for the tokens that top-k, top-p and min-p drop. No logit may be NaN.
 inline std::vector<float> filtered(const std::vector<float>& logits, const Sampling& sampling) {
-  const auto better = [&](int a, int b) {
-    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-  };
+  const Ahead better{logits.data()};
   const auto worse = [&](int a, int b) { return better(b, a); };
   std::vector<int> tokens(logits.size());
   std::iota(tokens.begin(), tokens.end(), 0);
@@ -50,7 +47,10 @@ inline std::vector<float> filtered(const std::vector<float>& logits, const Sampl
     tokens.erase(tokens.begin(), heap_end);
   }
   std::vector<float> result(logits.size(), -infinity);
-  for (const int token : tokens) result[token] = logits[token];
+  const float floor = min_p_floor(sampling, *std::max_element(logits.begin(), logits.end()));
+  for (const int token : tokens) {
+    if (logits[token] >= floor) result[token] = logits[token];
+  }
   return result;
 }
 
@@ -82,6 +82,44 @@ inline int sample(const std::vector<float>& logits, const Sampling& sampling, Dr
     return no_token;
   return sampling.filters() ? best_score(filtered(logits, sampling), sampling, draw)
                             : best_score(logits, sampling, draw);
+}
+
+/// The log-probabilities of `token` and of the `top` most likely ones.
+inline TokenLogprobs logprobs_of(const float* logits, int vocabulary, int token, int top) {
+  const float highest = *std::max_element(logits, logits + vocabulary);
+  double total = 0;
+  for (int i = 0; i < vocabulary; ++i) total += std::exp(logits[i] - highest);
+  const auto logprob = [&](int id) { return static_cast<float>(logits[id] - highest - std::log(total)); };
+  TokenLogprobs result{token, logprob(token)};
+  if (top == 0 || std::isnan(total)) return result;
+  std::vector<int> ids(vocabulary);
+  std::iota(ids.begin(), ids.end(), 0);
+  const auto end = ids.begin() + std::min(top, vocabulary);
+  std::partial_sort(ids.begin(), end, ids.end(), Ahead{logits});
+  for (auto id = ids.begin(); id != end; ++id) result.top.push_back({*id, logprob(*id)});
+  return result;
+}
+
+/// Applies the row's bias, mask and penalties.
+inline void adjust_all(std::vector<float>& logits, const Row& row) {
+  std::vector<Tally> tallies(logits.size());
+  for (int i = 0; i < row.prompt_length; ++i) tallies[row.ids[i]].uses = Tally::in_prompt;
+  for (int i = row.prompt_length; i < row.end(); ++i) tallies[row.ids[i]].uses += Tally::drawn;
+  for (const auto& [token, bias] : row.options->logit_bias) tallies[token].bias = bias;
+  for (int token = 0; token < static_cast<int>(logits.size()); ++token) {
+    if (row.mask != nullptr && !row.mask->allows(token)) tallies[token].bias = -infinity;
+    logits[token] = adjust(logits[token], tallies[token], penalties_of(*row.options));
+  }
+}
+
+/// Draws the token of a row that wants one, from the logits after its last.
+inline void draw(Outcome& outcome, const Row& row, const float* logits, int vocabulary) {
+  const Options& options = *row.options;
+  std::vector<float> scores(logits, logits + vocabulary);
+  if (adjusts_logits(options)) adjust_all(scores, row);
+  outcome.token = sample(scores, options.sampling, row.draw());
+  if (options.logprobs && outcome.token != no_token)
+    outcome.logprobs = logprobs_of(logits, vocabulary, outcome.token, *options.logprobs);
 }
 
 }  // namespace microgpt::detail::cpu

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/backends/grid/plan.cuh"
+#include "microgpt_cuda/runtime/prefix_index.hpp"
 #include "microgpt_cuda/warp/head_attention.cuh"
 #include "microgpt_cuda/warp/mma_attention.cuh"
 #include "microgpt_cuda/warp/rope.cuh"
@@ -19,6 +20,7 @@ struct Attention {
   const Plan<T>& plan;
   T* keys;
   T* values;
+  const int* pages;
   int position;
   float scale;
   unsigned round;
@@ -70,8 +72,7 @@ struct Attention {
   }
 
   __device__ std::ptrdiff_t place(int kv_head, unsigned at) const {
-    constexpr unsigned page_size = operators::Cache<T>::page_size;
-    return static_cast<std::ptrdiff_t>((at / page_size * plan.kv_heads + kv_head) * page_size +
+    return static_cast<std::ptrdiff_t>((pages[at / page_size] * plan.kv_heads + kv_head) * page_size +
                                        at % page_size) *
            plan.head_size;
   }
@@ -83,7 +84,7 @@ struct Attention {
   template <int Lanes, bool Aligned>
   __device__ void read(int kv_head, Share split) const {
     using Head = std::conditional_t<Lanes == 8 && sizeof(T) == 2, MmaAttention<T>, HeadAttention<Lanes, T>>;
-    static_assert(operators::Cache<T>::page_size % Head::turn == 0);
+    static_assert(page_size % Head::turn == 0);
     const auto load = [&](int first) {
       return Head::template load<Aligned>(keys + place(kv_head, first), values + place(kv_head, first),
                                           plan.head_size, position - first);

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "microgpt_cuda/backends/grid/plan.cuh"
-#include "microgpt_cuda/micro/shape.hpp"
+#include "microgpt_cuda/core/shared_memory_limit.hpp"
 
 namespace microgpt::detail::grid {
 

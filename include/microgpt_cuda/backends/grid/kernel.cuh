@@ -15,12 +15,12 @@ namespace microgpt::detail::grid {
 template <class T, bool Timed>
 class Stepper {
  public:
-  __device__ Stepper(const Plan<T>& plan, const operators::Steps<T>& job)
+  __device__ Stepper(const Plan<T>& plan, const Steps<T>& job)
       : plan_(plan), job_(job), multiplier_(plan), residual_(plan), watch_(plan.alarm, plan.patience) {
     if (Timed) last_lap_ = clock64();
   }
 
-  __device__ Outcome step(int token, Draw draw) {
+  __device__ StepEnd step(int token, Draw draw) {
     residual_.embed(token, draw.position);
     lap(Timer::embed);
     const int splits = computed_now(Attention<T>::splits_at(plan_, draw.position));
@@ -44,7 +44,7 @@ class Stepper {
     multiplier_.multiply(head, 0, final_norm,
                          [&](int id, float logit, float /*gated*/) { sampler.take(id, logit); });
     lap(Timer::head);
-    const Outcome outcome = sampler.finish(round_, watch_);
+    const StepEnd outcome = sampler.finish(round_, watch_);
     lap(Timer::sample);
     return outcome;
   }
@@ -108,7 +108,8 @@ class Stepper {
     const float scale = plan_.scale_scores_by_layer
                             ? __fdividef(plan_.score_scale, static_cast<float>(layer + 1))
                             : plan_.score_scale;
-    Attention<T>{plan_, job_.keys + start, job_.values + start, position, scale, round_, watch_}(splits);
+    Attention<T>{
+        plan_, job_.keys + start, job_.values + start, job_.pages, position, scale, round_, watch_}(splits);
   }
 
   /// That of the wait for its input is the one before.
@@ -128,7 +129,7 @@ class Stepper {
   }
 
   const Plan<T>& plan_;
-  const operators::Steps<T>& job_;
+  const Steps<T>& job_;
   Multiplier<T> multiplier_;
   Residual<T> residual_;
   Watch watch_;
@@ -136,14 +137,11 @@ class Stepper {
   long long last_lap_ = 0;
 };
 
-/// Makes up to `job.count` steps of the batch's first sample. Launch it cooperatively, with zeros in the
+/// Makes up to `job.count` steps. Launch it cooperatively, with zeros in the
 /// mailboxes.
 template <class T, bool Timed>
 __global__ void __launch_bounds__(block_threads, 1)
-    grid_kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ operators::Steps<T> job) {
-  operators::Batch& batch = *job.batch;
-  Draw draw{batch.draws[0].sample, batch.positions[0]};
-  if (draw.position < 0) return;
+    grid_kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ Steps<T> job) {
   // Padding meets weights of zero, and so must not be NaN.
   for (int i = offsetof(Header, moments) + 4 * block::thread(); i < plan.shared.ring.offset;
        i += 4 * block_threads)
@@ -153,29 +151,21 @@ __global__ void __launch_bounds__(block_threads, 1)
     shared_at<float>(plan.shared.frequencies)[block::thread()] = plan.rope.frequencies[block::thread()];
 
   Stepper<T, Timed> stepper(plan, job);
-  const bool keeps_the_books = this_block() == 0 && from_last() == 0;
-  const int last_position = batch.last_positions[0];
-  int token = batch.ids[0];
-  int* row = batch.rows[0];
-  for (int step = 0; step < job.count && draw.position >= 0; ++step) {
-    const Outcome outcome = stepper.step(token, draw);
+  int token = job.token;
+  for (int step = 0; step < job.count; ++step) {
+    const StepEnd outcome = stepper.step(token, {job.draw.sample, job.draw.position + step});
     if (outcome.failed) {
       plan.signals->timed_out = 1;
       break;
     }
     token = outcome.token;
-    const bool goes_on = draw.position < last_position && !outcome.cancelled && !job.end_tokens.ends(token);
-    draw.position = goes_on ? draw.position + 1 : -1;
-    if (goes_on && job.penalty.seen.data != nullptr && from_last() == 0 &&
-        token / plan.cuts[head].block_outputs == this_block()) {
-      job.penalty.seen.data[token] = 1;
+    if (this_block() == 0 && from_last() == 0) {
+      job.tokens[step] = token;
+      if (Timed) ++plan.cycles[Timer::count];
     }
-    if (!keeps_the_books) continue;
-    *row++ = batch.ids[0] = token;
-    batch.rows[0] = row;
-    batch.positions[0] = draw.position;
-    *job.running = goes_on ? 1 : 0;
-    if (Timed) ++plan.cycles[Timer::count];
+    if (outcome.cancelled || plan.end_tokens.contain(token)) break;
+    if (job.tallies != nullptr && from_last() == 0 && token / plan.cuts[head].block_outputs == this_block())
+      job.tallies[token].uses += Tally::drawn;
   }
   stepper.end();
   if (Timed && this_block() == 0 && block::thread() == 0) {

@@ -6,11 +6,14 @@
 
 #include "microgpt_cuda/backends/grid/cut.hpp"
 #include "microgpt_cuda/backends/grid/options.hpp"
+#include "microgpt_cuda/backends/grid/steps.cuh"
 #include "microgpt_cuda/backends/grid/timers.hpp"
-#include "microgpt_cuda/backends/operators/loop.cuh"
+#include "microgpt_cuda/backends/operators/kernels.cuh"
+#include "microgpt_cuda/backends/operators/weights.cuh"
 #include "microgpt_cuda/block/ring.cuh"
 #include "microgpt_cuda/block/sampler.cuh"
 #include "microgpt_cuda/grid/mailbox.cuh"
+#include "microgpt_cuda/warp/attention_parts.cuh"
 
 namespace microgpt::detail::grid {
 
@@ -92,6 +95,8 @@ struct Plan {
   Cut cuts[matrices];
   int layer_blocks;  ///< that have rows of any of a layer's matrices
   int posted[head];  ///< the values in each product's mailbox
+
+  EndTokens end_tokens;
 
   SharedLayout shared;
   Mailboxes<T> mail;

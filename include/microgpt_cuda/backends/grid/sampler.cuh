@@ -1,5 +1,6 @@
 // The end of a step. Greedy and plain sampling happen in the head, as each logit is made, and take one
-// hand-over. Top-k and top-p take a second. Every block comes to the same token, so none has to be told.
+// hand-over. Top-k, top-p and min-p take a second. Every block comes to the same token, so none has to be
+// told.
 #pragma once
 
 #include "microgpt_cuda/backends/grid/plan.cuh"
@@ -20,7 +21,7 @@ __device__ __noinline__ int decide(const block::RowSummary* surveys, int count, 
 }
 
 /// What every block knows once a step is over.
-struct Outcome {
+struct StepEnd {
   int token = no_token;
   bool cancelled = false;
   bool failed = false;  ///< a wait gave up, and the rest means nothing
@@ -29,7 +30,7 @@ struct Outcome {
 template <class T>
 class Sampler {
  public:
-  __device__ Sampler(const Plan<T>& plan, const operators::Steps<T>& job, Draw draw)
+  __device__ Sampler(const Plan<T>& plan, const Steps<T>& job, Draw draw)
       : plan_(plan),
         job_(job),
         draw_(draw),
@@ -38,8 +39,9 @@ class Sampler {
 
   /// Takes one of this block's logits.
   __device__ void take(int token, float logit) {
-    logit = job_.penalty(0, token, logit);
     job_.logits[token] = logit;
+    if (job_.tallies != nullptr)
+      job_.scores[token] = logit = adjust(logit, job_.tallies[token], job_.penalties);
     const bool noisy = job_.sampling.temperature > 0 && !job_.sampling.filters();
     const int key = warp::ordered(noisy ? logit + noise(job_.sampling, draw_, token) : logit);
     if (key > best_.key) best_ = {key, token};
@@ -47,8 +49,8 @@ class Sampler {
 
   /// For all the blocks. It also makes what each has written so far visible to the others: the KV cache above
   /// all.
-  __device__ Outcome finish(unsigned round, Watch& watch) {
-    Outcome outcome;
+  __device__ StepEnd finish(unsigned round, Watch& watch) {
+    StepEnd outcome;
     const warp::Rank best = meet(plan_.mail.ends[0], first(best_), round, watch, outcome);
     if (outcome.failed || !best.can_be_drawn()) return outcome;
     outcome.token = best.token;
@@ -57,10 +59,10 @@ class Sampler {
     const int vocabulary = plan_.cuts[head].outputs;
     const Share share{this_block(), min(blocks(), block::max_shares(vocabulary, block_threads))};
     if (share.index < share.count)
-      survey(plan_.surveys[share.index], job_.logits, vocabulary, job_.sampling, draw_, share);
+      survey(plan_.surveys[share.index], job_.scores, vocabulary, job_.sampling, draw_, share);
     meet(plan_.mail.ends[1], {}, round, watch, outcome);
     if (!outcome.failed)
-      outcome.token = decide(plan_.surveys, share.count, job_.logits, vocabulary, job_.sampling, draw_);
+      outcome.token = decide(plan_.surveys, share.count, job_.scores, vocabulary, job_.sampling, draw_);
     return outcome;
   }
 
@@ -71,7 +73,7 @@ class Sampler {
 
   /// A barrier for the whole grid, with a release and an acquire, that gives the first of the blocks' ranks.
   __device__ warp::Rank meet(const Mailbox<int>& mailbox, warp::Rank mine, unsigned round, Watch& watch,
-                             Outcome& outcome) const {
+                             StepEnd& outcome) const {
     // A block that has failed stays silent, so that no other takes its nonsense for a token.
     if (__syncthreads_or(static_cast<int>(watch.failed())) == 0 && block::thread() == 0) {
       __threadfence();
@@ -94,7 +96,7 @@ class Sampler {
   }
 
   const Plan<T>& plan_;
-  const operators::Steps<T>& job_;
+  const Steps<T>& job_;
   Draw draw_;
   int cancelled_;
   warp::Rank best_;

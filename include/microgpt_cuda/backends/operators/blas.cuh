@@ -1,5 +1,5 @@
 // Large matrix products, by cuBLASLt. A program that links that library needs all its hundreds of megabytes
-// in order to start, so it is opened only at the first such product. Where it is missing or has no kernel
+// in order to start, so it is opened only for a model that needs it. Where it is missing or has no kernel
 // for a product, `multiply` says so and does nothing.
 #pragma once
 
@@ -40,6 +40,20 @@ class MICROGPT_LOCAL Blas {
     if (missing_) return false;
     workspace_.make_room(workspace_bytes);
     handle_ = create(MICROGPT_BLAS(cublasLtCreate), MICROGPT_BLAS(cublasLtDestroy));
+    return true;
+  }
+
+  /// The library's first product loads most of its code. Waits for one, and returns true.
+  template <class T>
+  bool warm_up() {
+    constexpr int size = 128;
+    const Stream stream = make_stream();
+    const Buffer<T> memory(2 * size * size);
+    fill_bytes(memory.data(), 0, memory.size(), stream.get());
+    const MatrixView<const T> zeros{memory.data(), size, size};
+    multiply(MatrixView<T>{memory.data() + size * size, size, size}, zeros, Product<T>{zeros}, Fused::nothing,
+             stream.get());
+    synchronize(stream.get());
     return true;
   }
 
@@ -238,6 +252,11 @@ class Blas {
   bool open() {
     missing_ = true;
     return false;
+  }
+
+  template <class T>
+  bool warm_up() {
+    return open();
   }
 
   const char* notice() const {

@@ -1,74 +1,71 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
-#include <tuple>
-#include <vector>
+#include <utility>
 
 #include "microgpt_cuda/backends/operators/weights.cuh"
 #include "microgpt_cuda/core/paged_cache.hpp"
+#include "microgpt_cuda/runtime/pages.hpp"
 
 namespace microgpt::detail::operators {
 
-/// The keys and values of some sequences, each of which gets the pages that its own length needs.
+/// A block takes one layer's keys or values, and copies a page of them as `count` packs.
+template <class = void>
+__global__ void copy_page_kernel(float4* pool, std::ptrdiff_t stride, int count, int from, int to) {
+  const MatrixView<float4> pages{pool + blockIdx.x * stride, 0, count};
+  for (int i = block::thread(); i < count; i += block::threads()) pages.row(to)[i] = pages.row(from)[i];
+}
+
+/// The GPU memory behind the pages.
 template <class T>
 class MICROGPT_LOCAL Cache {
  public:
-  static constexpr int page_size = 16;
+  explicit Cache(const Config& config) : config_(config), page_(page_size * config.kv_width()) {}
 
-  explicit Cache(const Config& config) : config_(config) {}
+  std::size_t page_bytes() const { return sizeof(T) * page_size * config_.cache_width(); }
 
-  /// Forgets everything, and makes room for a sequence of each of `lengths`.
-  void assign(const std::vector<int>& lengths, cudaStream_t stream) {
-    sequences_ = static_cast<int>(lengths.size());
-    // Rounded up, so that requests of about one size have one layout.
-    columns_ = round_up(pieces(*std::max_element(lengths.begin(), lengths.end()), page_size), 16);
-    std::vector<int> table(static_cast<std::size_t>(sequences_) * columns_, -1);
-    int pages = 0;
-    for (int sequence = 0; sequence < sequences_; ++sequence) {
-      for (int i = 0; i < pieces(lengths[sequence], page_size); ++i) table[sequence * columns_ + i] = pages++;
-    }
-    if (pages > pages_) grow(pages, stream);
-    table_.make_room(table.size());
-    copy(table_.data(), table.data(), table.size(), stream);
+  /// As PageStore::resize_pages.
+  void resize(int pages, cudaStream_t stream) {
+    Buffer<T> pool;
+    allocate_or_explain(pages * page_bytes(), "the KV cache needs",
+                        "ask for fewer tokens, a shorter context or fewer streams",
+                        [&] { pool.make_room(pages * page_bytes() / sizeof(T)); });
+    if (pages > 0)
+      fill_bytes(pool.data(), 0xff, pool.size(), stream);  // NaN, so that no early read goes unseen
+    for (int part = 0; part < 2 * config_.layers && pages > 0 && pages_ > 0; ++part)
+      copy(pool.data() + part * stride_of(pages), pool_.data() + part * stride(), stride(), stream);
+    synchronize(stream);
+    pool_ = std::move(pool);
+    pages_ = pages;
   }
 
-  PagedCache<T> layer(int index) const {
-    const int page = page_size * config_.kv_width();
-    T* keys = pool_.data() + index * layer_stride();
-    return {{keys, pages_, page},
-            {keys + static_cast<std::size_t>(pages_) * page, pages_, page},
-            {table_.data(), sequences_, columns_},
+  void copy_page(int from, int to, cudaStream_t stream) const {
+    launch(copy_page_kernel<>, {2 * config_.layers, 256, 0, stream}, reinterpret_cast<float4*>(pool_.data()),
+           stride() / pack_size<T>, page_ / pack_size<T>, from, to);
+  }
+
+  /// `table` is in GPU memory.
+  PagedCache<T> layer(int index, MatrixView<const int> table) const {
+    T* keys = pool_.data() + 2 * index * stride();
+    return {{keys, pages_, page_},
+            {keys + stride(), pages_, page_},
+            table,
             page_size,
             config_.kv_heads(),
             config_.head_size(),
             PageLayout::hnd};
   }
 
-  /// Elements from one layer's keys or values to the next's.
-  std::ptrdiff_t layer_stride() const { return std::ptrdiff_t{2} * pages_ * page_size * config_.kv_width(); }
-
-  /// What a captured graph depends on.
-  auto layout() const { return std::tuple{pool_.data(), pages_, table_.data(), sequences_, columns_}; }
+  /// Elements from a layer's keys to its values, and from those to the next layer's keys.
+  std::ptrdiff_t stride() const { return stride_of(pages_); }
 
  private:
-  void grow(int pages, cudaStream_t stream) {
-    const std::size_t size = static_cast<std::size_t>(pages) * page_size * config_.cache_width();
-    pool_ = {};
-    pages_ = 0;
-    allocate_or_explain(size * sizeof(T), "the KV cache needs",
-                        "ask for fewer tokens, a shorter context or fewer streams",
-                        [&] { pool_.make_room(size); });
-    pages_ = pages;
-    fill_bytes(pool_.data(), 0xff, size, stream);  // NaN, so that reading a slot too soon cannot go unseen
-  }
+  std::ptrdiff_t stride_of(int pages) const { return static_cast<std::ptrdiff_t>(pages) * page_; }
 
   const Config& config_;
+  int page_;        // elements
   Buffer<T> pool_;  // [layers, keys and values, pages]
-  Buffer<int> table_;
   int pages_ = 0;
-  int sequences_ = 0;
-  int columns_ = 0;
 };
 
 }  // namespace microgpt::detail::operators

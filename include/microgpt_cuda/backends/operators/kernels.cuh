@@ -1,9 +1,7 @@
 // The small kernels that a forward pass needs beside the operators.
 #pragma once
 
-#include <cstdint>
-
-#include "microgpt_cuda/block/softmax_top_k.cuh"
+#include "microgpt_cuda/block/reduce.cuh"
 #include "microgpt_cuda/core/activation.hpp"
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/matrix_view.hpp"
@@ -63,15 +61,14 @@ __global__ void activate_kernel(MatrixView<T> hidden, MatrixView<const Up> up, A
   }).store(hidden.row(row) + first, count);
 }
 
-/// The tokens that a repetition penalty applies to.
-struct Penalty {
-  MatrixView<std::uint8_t> seen = {};  ///< [sequences, vocabulary], or null for none
-  float factor = 1;
-
-  __device__ float operator()(int sequence, int token, float logit) const {
-    return seen.data != nullptr && seen.row(sequence)[token] != 0 ? penalize(logit, factor) : logit;
-  }
-};
+/// A block copies one of the `listed` rows.
+template <class T>
+__global__ void gather_kernel(MatrixView<T> out, MatrixView<const T> rows, const int* listed) {
+  const auto row = static_cast<int>(blockIdx.x);
+  release_and_await();
+  for (int i = block::thread(); i < out.columns; i += block::threads())
+    out.row(row)[i] = rows.row(listed[row])[i];
+}
 
 /// What follows a decode projection. One type serves every product, so that its kernels are compiled only
 /// once.
@@ -82,12 +79,11 @@ struct Epilogue {
   bool activated = false;
   Activation activation = {};
   MatrixView<float> floats = {};  ///< in place of `out`, as for logits
-  Penalty penalty = {};
 
   __device__ void operator()(int token, int output, float product) const {
     if (bias != nullptr) product += to_float(bias[output]);
     if (floats.data != nullptr) {
-      floats.row(token)[output] = penalty(token, output, product);
+      floats.row(token)[output] = product;
     } else {
       out.row(token)[output] = from_float<T>(activated ? activate(activation, product) : product);
     }
@@ -101,23 +97,5 @@ struct Epilogue {
     return rest;
   }
 };
-
-/// The log-probability of each row's target.
-template <class = void>
-__global__ void log_probability_kernel(float* out, MatrixView<const float> logits, const int* targets) {
-  const float* row = logits.row(static_cast<int>(blockIdx.x));
-  warp::SoftmaxSum softmax;
-  for (int first = block::thread(); first < logits.columns; first += row_threads * logits_per_thread) {
-    float mine[logits_per_thread];
-#pragma unroll
-    for (int i = 0; i < logits_per_thread; ++i) {
-      mine[i] = first + i * row_threads < logits.columns ? row[first + i * row_threads] : -infinity;
-    }
-    softmax.add(mine, 1);
-  }
-  softmax = block::merge(softmax, 1, *shared_memory<block::ReduceScratch>());
-  if (block::thread() == 0)
-    out[blockIdx.x] = row[targets[blockIdx.x]] - softmax.highest - logf(softmax.total);
-}
 
 }  // namespace microgpt::detail::operators

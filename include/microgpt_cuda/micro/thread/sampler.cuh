@@ -42,7 +42,7 @@ __device__ __forceinline__ void mask_beyond(float* logits, const float* weights,
   }
 }
 
-/// Masks what top-k and top-p drop. `logits` has `Limit` elements, minus infinity past the vocabulary.
+/// Masks what top-k, top-p and min-p drop. `logits` has `Limit` elements, minus infinity past the vocabulary.
 template <int Limit>
 __device__ __noinline__ void filter(float* logits, int vocabulary, Sampling sampling) {
   float weights[Limit];
@@ -53,13 +53,18 @@ __device__ __noinline__ void filter(float* logits, int vocabulary, Sampling samp
     highest = fmaxf(highest, logits[token]);
   }
   if (sampling.top_k > 0) mask_beyond<Limit>(logits, weights, vocabulary, static_cast<float>(sampling.top_k));
-  if (sampling.top_p == 1) return;
-  float total = 0;
+  if (sampling.top_p < 1) {
+    float total = 0;
 #pragma unroll
-  for (int token = 0; token < Limit; ++token) {
-    total += weights[token] = relative_probability(logits[token], highest, sampling.temperature);
+    for (int token = 0; token < Limit; ++token) {
+      total += weights[token] = relative_probability(logits[token], highest, sampling.temperature);
+    }
+    mask_beyond<Limit>(logits, weights, vocabulary, sampling.top_p * total);
   }
-  mask_beyond<Limit>(logits, weights, vocabulary, sampling.top_p * total);
+  const float floor = min_p_floor(sampling, highest);
+  for (int token = 0; token < vocabulary && sampling.min_p > 0; ++token) {
+    if (logits[token] < floor) logits[token] = -infinity;
+  }
 }
 
 }  // namespace microgpt::detail::threaded

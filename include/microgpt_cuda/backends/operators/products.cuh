@@ -1,0 +1,144 @@
+// The forward pass's matrix products, each by the decode projection or by cuBLASLt.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdlib>
+#include <future>
+#include <type_traits>
+
+#include "microgpt_cuda/backends/operators/blas.cuh"
+#include "microgpt_cuda/backends/operators/kernels.cuh"
+#include "microgpt_cuda/backends/operators/weights.cuh"
+#include "microgpt_cuda/ops/projection.cuh"
+#include "microgpt_cuda/warp/dense_weights.cuh"
+#include "microgpt_cuda/warp/int4_weights.cuh"
+
+namespace microgpt::detail::operators {
+
+template <class T>
+class MICROGPT_LOCAL MatrixProducts {
+ public:
+  /// Starts opening cuBLASLt, which takes about as long as the weights' upload. `finish_opening` must follow.
+  explicit MatrixProducts(const Config& config) : config_(config) {
+    if (config.width < narrowest_for_blas) return;
+    int device = 0;
+    check(cudaGetDevice(&device), "find the current GPU");
+    opening_ = std::async([this, device] {
+      const DeviceScope scope(device);
+      return blas_.open() && blas_.template warm_up<T>();
+    });
+  }
+
+  void finish_opening() {
+    has_blas_ = opening_.valid() && opening_.get();
+    if (!has_blas_ || !config_.int4_layers) return;
+    widened_.make_room(static_cast<std::size_t>(padded(config_.width)) *
+                       padded(std::max(config_.qkv_width(), config_.up_width())));
+  }
+
+  bool has_blas() const { return has_blas_; }
+  const char* notice() const { return blas_.notice(); }
+
+  /// A split projection has no more blocks for each 16 tokens than the GPU has multiprocessors.
+  static std::size_t workspace_bytes() {
+    return sizeof(float) * most_projected * block::tile_outputs<Reader> * multiprocessors();
+  }
+
+  /// `x`'s rows are padded with zeros, as the weights' are.
+  template <class Out>
+  void multiply(MatrixView<Out> out, MatrixView<T> x, const Product<T>& product, const ops::Context& queue) {
+    if (multiply_large(out, x, product, Fused::nothing, queue)) return;
+    if constexpr (std::is_same_v<Out, T>) {
+      project(x, product, {out, product.bias}, queue);
+    } else {
+      project(x, product, {{}, product.bias, false, {}, out}, queue);
+    }
+  }
+
+  /// `up` takes the product where the activation is a kernel of its own. It may be `hidden`.
+  template <class Up>
+  void multiply_and_activate(MatrixView<T> hidden, MatrixView<Up> up, MatrixView<T> x,
+                             const Product<T>& product, const ops::Context& queue) {
+    const Activation activation = config_.activation;
+    if (!config_.gated_mlp) {
+      if (!suits_blas(x.rows, product))
+        return project(x, product, {hidden, product.bias, true, activation}, queue);
+      // cuBLASLt's GELU is good to 16 bits only.
+      const Fused fused = activation == Activation::relu                          ? Fused::relu
+                          : activation == Activation::gelu_tanh && sizeof(T) == 2 ? Fused::gelu_tanh
+                                                                                  : Fused::nothing;
+      if (fused != Fused::nothing && multiply_large(hidden, x, product, fused, queue)) return;
+    }
+    multiply(up, x, product, queue);
+    const int blocks = pieces(hidden.columns, row_threads * pack_size<T>);
+    launch_in(queue, activate_kernel<T, Up>, {x.rows * blocks, row_threads}, hidden, up, activation, blocks);
+  }
+
+  /// cuBLASLt's fast kernels want a multiple of 8 outputs, which 50,257 is not, so the last few go apart.
+  void multiply_head(MatrixView<float> logits, MatrixView<T> x, Product<T> head, const ops::Context& queue) {
+    const int whole = logits.columns / 8 * 8;
+    if (whole > 0 && multiply_large<float>({logits.data, logits.rows, whole, logits.stride}, x, head,
+                                           Fused::nothing, queue)) {
+      logits = {logits.data + whole, logits.rows, logits.columns - whole, logits.stride};
+      head.weights = {head.weights.row(whole), logits.columns, head.weights.columns};
+    }
+    if (logits.columns > 0) multiply(logits, x, head, queue);
+  }
+
+ private:
+  using Reader = warp::NkWeights<T, true>;
+
+  /// A narrower model's products are never large enough to be worth loading the library for.
+  static constexpr int narrowest_for_blas = 64;
+  static constexpr int most_projected = 128;  // tokens in one launch
+
+  /// The projection reads the weights once for each 16 tokens. It starts sooner than cuBLASLt, and so wins
+  /// while those reads are few. With 4 bits it also saves widening the matrix.
+  bool suits_blas(int tokens, const Product<T>& product) const {
+    static const std::size_t most_reread_bytes =
+        std::getenv("TUNE_REREAD") ? std::atol(std::getenv("TUNE_REREAD")) << 20 : 12 << 20;
+    const std::size_t bytes = sizeof(T) * product.weights.rows * product.weights.columns;
+    if (!has_blas_ || tokens <= ops::max_projection_rows) return false;
+    return tokens > most_projected || (product.int4.codes == nullptr &&
+                                       bytes * pieces(tokens, ops::max_projection_rows) > most_reread_bytes);
+  }
+
+  void project(MatrixView<T> x, const Product<T>& product, const Epilogue<T>& epilogue,
+               const ops::Context& queue) {
+    for (int first = 0; first < x.rows; first += most_projected) {
+      const MatrixView<const T> some{x.row(first), std::min(most_projected, x.rows - first), x.stride};
+      if (product.int4.codes == nullptr) {
+        launch_projection({"linear"}, Reader{product.weights}, some, epilogue.from(first), queue);
+      } else if constexpr (sizeof(T) == 2) {
+        launch_projection({"linear_w4"}, warp::Int4Weights<T, true>{product.int4}, some, epilogue.from(first),
+                          queue);
+      }
+    }
+  }
+
+  /// By cuBLASLt, if that suits it and has a kernel. It takes 4-bit weights rounded to `T`.
+  template <class Out>
+  bool multiply_large(MatrixView<Out> out, MatrixView<T> x, Product<T> product, Fused fused,
+                      const ops::Context& queue) {
+    if (!suits_blas(x.rows, product)) return false;
+    if constexpr (sizeof(T) == 2) {
+      if (product.int4.codes != nullptr) product.weights = widen(product, queue);
+    }
+    return blas_.multiply(out, MatrixView<const T>{x.data, x.rows, x.stride}, product, fused, queue.stream);
+  }
+
+  MatrixView<T> widen(const Product<T>& product, const ops::Context& queue) {
+    const MatrixView<T> dense{widened_.data(), product.weights.rows, product.weights.columns};
+    launch_in(queue, dequantize_kernel<T>, {dense.rows, 128}, dense, product.int4);
+    return dense;
+  }
+
+  const Config& config_;
+  Blas blas_;
+  std::future<bool> opening_;  // after `blas_`, so that it is waited for first
+  bool has_blas_ = false;
+  Buffer<T> widened_;  // a 4-bit matrix, for cuBLASLt
+};
+
+}  // namespace microgpt::detail::operators

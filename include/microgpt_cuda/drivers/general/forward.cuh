@@ -1,0 +1,4 @@
+// Kept for programs that include this path.
+#pragma once
+
+#include "microgpt_cuda/backends/operators/forward.cuh"

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/engine/overflow.hpp"
+#include "microgpt_cuda/engine/sample.hpp"
+
+namespace microgpt::detail {
+
+/// Builds one sample after another from their tokens, on the thread that reads them.
+class SampleWriter {
+ public:
+  /// `model` and `stops` must outlive it.
+  SampleWriter(const Model& model, const std::vector<std::string>& stops, Bounds bounds)
+      : config_(model.config),
+        letters_(stops.empty() ? letters_of(model.tokenizer) : nullptr),
+        ending_(model, stops, bounds, /*wants_text=*/letters_ == nullptr) {}
+
+  void begin(std::uint64_t number, const int* prompt, int length) {
+    sample_.number = number;
+    sample_.tokens.clear();
+    sample_.text.clear();
+    sample_.logprobs.clear();
+    ending_.begin(prompt, length);
+    for (int i = 0; i < length && letters_ != nullptr; ++i) spell(prompt[i]);
+    complete_ = false;
+    sample_.reply_start = settled_text().size();
+    prompt_length_ = length;
+    sent_ = 0;
+  }
+
+  /// Throws a NumericError for `no_token`.
+  void add(int token, const TokenLogprobs* logprobs = nullptr) {
+    if (token == no_token) {
+      throw failed_draw(config_,
+                        {sample_.number, prompt_length_ + static_cast<int>(sample_.tokens.size()) - 1});
+    }
+    const std::optional<Finish> finish = ending_.add(token);
+    last_id_ = token;
+    last_has_logprobs_ = logprobs != nullptr && finish != Finish::end;
+    if (last_has_logprobs_) sample_.logprobs.push_back(*logprobs);
+    if (finish != Finish::end) sample_.tokens.push_back(token);
+    if (finish != Finish::end && letters_ != nullptr) spell(token);
+    if (finish) end(*finish);
+  }
+
+  void cancel() {
+    last_id_ = no_token;
+    last_has_logprobs_ = false;
+    end(Finish::cancelled);
+  }
+
+  /// True before the first `begin`, too.
+  bool complete() const { return complete_; }
+
+  /// How many tokens the sample in progress has.
+  int length() const { return static_cast<int>(sample_.tokens.size()); }
+
+  /// Its text and its finish are there once it is complete.
+  Sample& sample() { return sample_; }
+
+  /// The last token, with the text that has become final since the last call.
+  Token take_token() {
+    const std::string_view settled = settled_text();
+    const std::size_t sent = std::exchange(sent_, settled.size());
+    return {sample_.number,
+            last_id_,
+            settled.substr(sent),
+            complete_,
+            settled.substr(std::max(sent, sample_.reply_start)),
+            last_has_logprobs_ ? &sample_.logprobs.back() : nullptr};
+  }
+
+ private:
+  /// The tokens, if each is final as it stands. They then go straight into the sample, since a GPU makes
+  /// names faster than they are copied out of a TextStream.
+  static const std::string* letters_of(const Tokenizer& tokenizer) {
+    const std::vector<std::string>& tokens = tokenizer.tokens();
+    const auto is_ascii = [](const std::string& token) { return token.size() <= 1; };
+    return tokenizer.is_characters() && std::all_of(tokens.begin(), tokens.end(), is_ascii) ? tokens.data()
+                                                                                            : nullptr;
+  }
+
+  void spell(int token) {
+    if (!letters_[token].empty()) sample_.text.push_back(letters_[token][0]);
+  }
+
+  std::string_view settled_text() const {
+    return complete_ || letters_ != nullptr ? sample_.text : ending_.settled_text();
+  }
+
+  void end(Finish finish) {
+    if (letters_ == nullptr) sample_.text = ending_.final_text();
+    sample_.finish = finish;
+    complete_ = true;
+  }
+
+  const Config& config_;
+  const std::string* letters_;
+  Ending ending_;
+  Sample sample_;
+  int prompt_length_ = 0;
+  int last_id_ = no_token;
+  bool last_has_logprobs_ = false;
+  std::size_t sent_ = 0;
+  bool complete_ = true;
+};
+
+}  // namespace microgpt::detail

@@ -1,0 +1,55 @@
+// The host's side of the folded kernel.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "microgpt_cuda/micro/folded/bounds.hpp"
+#include "microgpt_cuda/micro/folded/kernel.cuh"
+#include "microgpt_cuda/micro/gpu_kernel.cuh"
+#include "microgpt_cuda/micro/shape.hpp"
+
+namespace microgpt::detail {
+
+template <class Shape>
+class MICROGPT_LOCAL FoldedLauncher final : public GpuKernel {
+  static_assert(Shape::layers == 1, "folding works on one layer");
+  static_assert(Shape::vocabulary <= warp::size, "the draw needs a lane for each token");
+  static_assert(folded::group_size % Shape::heads == 0, "the heads must be 1, 2, 4, 8 or 16");
+  static_assert(folded::threads<Shape> <= 256, "a block this large leaves a thread too few registers");
+  static_assert(Shape::context * Shape::head_size <= 64, "a head's keys and values must fit in registers");
+
+ public:
+  FoldedLauncher(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
+      : GpuKernel(model, gpu, callers_stream), config_(model.config) {
+    Shape::require_fit(config_, "folded");
+    require_shared_memory(shared_bytes(), gpu.shared_memory, "folded");
+    const auto weights = folded::fold<Shape>(model);
+    lean_fits_model_ = config_.activation == Activation::relu && folded::cannot_overflow(*weights, config_);
+    weights_ = upload(weights.get(), 1, stream());
+    capacity_ = {steps_per_job, resident_blocks(folded::folded_kernel<Shape, Build::lean>, grid(1), gpu)};
+    info.driver = "persistent";
+    info.kernel = "folded";
+  }
+
+ private:
+  /// At most some tens of milliseconds, in which loading the tables is lost.
+  static constexpr int steps_per_job = 1 << 17;
+
+  std::size_t shared_bytes() const { return folded::FoldedMemory<Shape>::bytes(config_.vocabulary); }
+
+  Grid grid(int streams) const { return {streams, folded::threads<Shape>, shared_bytes(), stream()}; }
+
+  void run(const Job& job, const Report& /*report*/) override {
+    const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
+    const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
+    launch(lean ? folded::folded_kernel<Shape, Build::lean> : folded::folded_kernel<Shape, Build::general>,
+           grid(job.streams), config_, weights_.data(), job);
+  }
+
+  Config config_;
+  bool lean_fits_model_ = false;
+  Buffer<folded::FoldedWeights<Shape>> weights_;
+};
+
+}  // namespace microgpt::detail

@@ -1,0 +1,84 @@
+// What the scheduler needs of whatever runs the model: memory for pages, and steps of rows.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "microgpt_cuda/core/matrix_view.hpp"
+#include "microgpt_cuda/runtime/info.hpp"
+#include "microgpt_cuda/runtime/logprobs.hpp"
+#include "microgpt_cuda/runtime/options.hpp"
+#include "microgpt_cuda/runtime/pages.hpp"
+
+namespace microgpt::detail {
+
+/// The most rows in a step: one for each sample in flight, and some that share a prompt's pass.
+inline constexpr int max_rows = Capacity::max_running * 3 / 2;
+
+/// Some consecutive tokens of one sequence.
+struct Row {
+  const int* ids = nullptr;  ///< the whole sequence, from position 0
+  int prompt_length = 0;     ///< the ids after these were drawn
+  int position = 0;          ///< of the first token to feed. The KV cache holds all before it
+  /// One to decode, and many for a prompt. A row of none draws from the logits of the row before it.
+  int count = 0;
+  const int* pages = nullptr;  ///< the page for each `page_size` positions, as far as the run can reach
+  bool decodes = false;        ///< whether it is one token after a KV cache that was kept, and no prompt
+  const Options* options = nullptr;
+
+  bool draws = false;  ///< whether it wants the token that follows its last
+  std::uint64_t sample = 0;
+  const TokenMask* mask = nullptr;
+  int scored = 0;                 ///< how many of its tokens want the log-probability of the id after them
+  MatrixView<float> logits = {};  ///< gets those of each of its tokens, unless it is null
+  bool logits_on_device = false;  ///< whether that is the backend's own kind of memory
+
+  int end() const { return position + count; }
+  Draw draw() const { return {sample, end() - 1}; }
+};
+
+/// What one step made of one row.
+struct Outcome {
+  int token = no_token;
+  std::optional<TokenLogprobs> logprobs = {};  ///< of that token, if the row's options ask
+  std::vector<TokenLogprobs> scored = {};
+};
+
+/// Runs steps, and nothing else. A run is `start`, and then `next` for each of its steps. One thread calls it
+/// at a time, except as stated. After an exception the run is over.
+class Backend : public PageStore {
+ public:
+  struct Traits {
+    int chunk_tokens = 1;  ///< the most prompt tokens in a step
+    int most_steps = 1;    ///< in a run
+    int streams = 1;       ///< how many of one call's samples are best run at once
+    PageBudget pages = {};
+  };
+
+  /// Starts a step of `rows`. They last for the run, and their ids until its first `next` returns. If all
+  /// rows decode and draw, it may go on feeding each its own token. Returns the most steps that it will make,
+  /// from 1 to `most_steps`.
+  virtual int start(const std::vector<Row>& rows, int most_steps) = 0;
+
+  /// Waits for the run's next step, and fills in an outcome for each row. False if the run has ended early.
+  virtual bool next(std::vector<Outcome>& outcomes) = 0;
+
+  /// Asks the run to end soon. Steps that are under way still come through `next`.
+  virtual void stop() {}
+
+  /// What makes the last run, or before any what would decode one row. It lasts as long as the backend.
+  virtual const DriverInfo& info() = 0;
+
+  /// Throws an ArgumentError unless a caller's `buffer` is the backend's own kind of memory. Any thread may
+  /// call this and `write`, at any time.
+  virtual void accept_buffer(const void* /*buffer*/, const char* /*name*/) const {}
+
+  /// Copies ids from the host to such memory.
+  virtual void write(int* to, const int* from, int count) const { std::copy_n(from, count, to); }
+
+  Traits traits;
+};
+
+}  // namespace microgpt::detail

@@ -1,0 +1,72 @@
+// What a request asks for, and how much an engine takes on at once.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "microgpt_cuda/core/penalties.hpp"
+#include "microgpt_cuda/core/sampling.hpp"
+#include "microgpt_cuda/runtime/token_mask.hpp"
+
+namespace microgpt {
+
+/// Says which tokens may follow `drawn`, the new tokens of sample number `sample`. `allowed` starts with
+/// none. It is called once for each token, on whichever thread is making the step, and every other request
+/// waits for it. It must not use the engine. What it throws fails its own request.
+using MaskFunction =
+    std::function<void(std::uint64_t sample, const std::vector<int>& drawn, TokenMask& allowed)>;
+
+struct Options {
+  static constexpr int max_logprobs = 64;
+
+  std::uint64_t samples = 1;       ///< ignored for a list of prompts, which gets one sample each
+  std::uint64_t first_sample = 0;  ///< a sample's text depends on its number and the seed, not on the others
+  /// The most new tokens in a sample, or else `Model::defaults.max_tokens`. The context limits them anyway.
+  std::optional<int> max_tokens;
+  Sampling sampling;
+  int streams = 0;  ///< the most samples in flight at once; 0 is as many as fill the GPU
+  /// Divides the logit of each token in the prompt or the sample so far, or multiplies a negative one.
+  float repetition_penalty = 1;
+  /// A sample ends before the first of these in its new text. One may also be exactly a special token.
+  std::vector<std::string> stop = {};
+  float presence_penalty = 0;   ///< subtracted from the logit of each token that the sample has drawn
+  float frequency_penalty = 0;  ///< the same, once for each time that it was drawn
+  std::map<int, float> logit_bias = {};  ///< added to the logits of these ids; minus infinity bans one
+  MaskFunction mask = {};
+  /// Report the log-probability of each drawn token, and of this many of the most likely ones.
+  std::optional<int> logprobs = {};
+  bool prompt_logprobs = false;  ///< report the same for the prompt's tokens after its first
+  /// Take the KV cache of the prompt's start from earlier requests that set this too, and from sessions.
+  bool reuse_prefix = false;
+};
+
+/// How much an engine takes on at once.
+struct Capacity {
+  static constexpr int max_running = 256;
+
+  int running = max_running;  ///< the most samples in flight
+  int waiting = 1024;         ///< how many more `Engine::submit` takes before it refuses
+  int cache_tokens = 0;       ///< the most positions in the KV cache; 0 is as many as memory holds
+  /// The most prompt tokens in one step, which is how long a prompt can hold up the others. 0, or more than
+  /// the driver's own choice, is that choice.
+  int chunk_tokens = 0;
+};
+
+namespace detail {
+
+inline Penalties penalties_of(const Options& options) {
+  return {options.repetition_penalty, options.presence_penalty, options.frequency_penalty};
+}
+
+/// Whether a token is drawn from anything but the model's own logits.
+inline bool adjusts_logits(const Options& options) {
+  return options.repetition_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0 ||
+         !options.logit_bias.empty() || options.mask;
+}
+
+}  // namespace detail
+}  // namespace microgpt

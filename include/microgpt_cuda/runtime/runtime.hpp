@@ -1,0 +1,115 @@
+// Lets any number of threads share a scheduler. A thread that waits for its own call makes the steps, for
+// all requests, unless another is making one. So a lone caller never waits for a thread to wake, and one that
+// is busy in a callback holds nobody up. Submitted requests have a thread of their own, from the first on.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "microgpt_cuda/runtime/scheduler.hpp"
+
+namespace microgpt::detail {
+
+class Runtime {
+ public:
+  Runtime(std::unique_ptr<Backend> backend, const Capacity& capacity, int vocabulary)
+      : backend_(std::move(backend)), scheduler_(*backend_, capacity, vocabulary) {}
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  /// Every sequence must be retired.
+  ~Runtime() {
+    if (!worker_.joinable()) return;
+    {
+      const Lock held = lock();
+      closing_ = true;
+    }
+    work_came_.notify_one();
+    worker_.join();
+  }
+
+  const Backend& backend() const { return *backend_; }
+
+  /// Every call below needs it, and so does reading or changing a sequence that is not finished.
+  Lock lock() { return Lock(mutex_); }
+
+  Scheduler& scheduler() { return scheduler_; }
+
+  /// How many submitted sequences are running or waiting.
+  std::ptrdiff_t submitted() const {
+    return std::count_if(scheduler_.sequences().begin(), scheduler_.sequences().end(),
+                         [](const Sequence* sequence) { return sequence->group.submitted; });
+  }
+
+  /// Before the first submitted sequence is added.
+  void start_worker() {
+    if (!worker_.joinable()) worker_ = std::thread([this] { work(); });
+  }
+
+  /// After sequences were added or changed.
+  void wake() {
+    scheduler_.replan();
+    stalled_ = false;
+    notify();
+  }
+
+  /// Throws an ArgumentError inside a mask function, where waiting for a step would never end.
+  void require_no_step_here() const {
+    if (stepping_ != std::this_thread::get_id()) return;
+    throw ArgumentError("a mask function cannot use its engine, whose step is waiting for the mask");
+  }
+
+  /// Returns once `ready()`, and meanwhile makes steps.
+  template <class Ready>
+  void step_until(Lock& lock, Ready ready) {
+    while (!ready()) can_step() ? step(lock) : stepped_.wait(lock);
+  }
+
+  /// For submitted sequences. False if `deadline` comes first.
+  template <class Ready>
+  bool wait_until(Lock& lock, std::chrono::steady_clock::time_point deadline, Ready ready) {
+    return stepped_.wait_until(lock, deadline, ready);
+  }
+
+ private:
+  bool can_step() const { return stepping_ == std::thread::id() && !stalled_; }
+
+  void step(Lock& lock) {
+    struct Turn {
+      Runtime& runtime;
+      ~Turn() {
+        runtime.stepping_ = {};
+        runtime.notify();
+      }
+    } const turn{*this};
+    stepping_ = std::this_thread::get_id();
+    stalled_ = !scheduler_.advance(lock);
+  }
+
+  void notify() {
+    stepped_.notify_all();
+    if (worker_.joinable() && submitted() > 0) work_came_.notify_one();
+  }
+
+  void work() {
+    Lock held = lock();
+    while (!closing_) can_step() && submitted() > 0 ? step(held) : work_came_.wait(held);
+  }
+
+  std::unique_ptr<Backend> backend_;
+  std::mutex mutex_;
+  Scheduler scheduler_;
+  std::condition_variable stepped_;
+  std::condition_variable work_came_;
+  std::thread::id stepping_;  // the thread that is making a step, if any
+  bool stalled_ = false;      // no sequence can go on until a caller changes something
+  bool closing_ = false;
+  std::thread worker_;
+};
+
+}  // namespace microgpt::detail

@@ -1,0 +1,121 @@
+// One sample, or one text to score, on its way through the scheduler.
+#pragma once
+
+#include <algorithm>
+#include <climits>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/runtime/backend.hpp"
+#include "microgpt_cuda/runtime/ending.hpp"
+
+namespace microgpt::detail {
+
+/// What the sequences of one call share.
+struct Group {
+  Options options;
+  Bounds bounds = {};
+  bool one_prompt = false;  ///< whether they all start from the same ids
+  bool submitted = false;   ///< whether they go on while no caller waits for them
+  int running = 0;          ///< the scheduler's count
+};
+
+struct Sequence {
+  /// Only feeds its first `fed` ids, for their logits or the log-probabilities of the ids after them.
+  Sequence(Group& its_group, std::vector<int> prompt, int fed)
+      : group(its_group), ids(std::move(prompt)), prompt_length(static_cast<int>(ids.size())), to_feed(fed) {}
+
+  /// Draws sample number `its_number`.
+  Sequence(Group& its_group, std::vector<int> prompt, const Model& model, std::uint64_t its_number)
+      : Sequence(its_group, std::move(prompt), 0) {
+    number = its_number;
+    to_feed = prompt_length;
+    ending.emplace(model, group.options.stop, group.bounds, /*wants_text=*/false);
+    ending->begin(ids.data(), prompt_length);
+  }
+
+  Group& group;
+  std::vector<int> ids;  ///< the prompt, and then the tokens drawn. A failed draw leaves `no_token` last
+  int prompt_length;
+  int to_feed;  ///< the positions that must be in the KV cache before it can draw or is done
+  std::uint64_t number = 0;
+  std::optional<Ending> ending;  ///< if it draws
+
+  // Its caller may change these between steps.
+  MatrixView<float> logits = {};  ///< for the positions from `logits_from` on. Feeding waits at its last row
+  int logits_from = INT_MAX;
+  bool logits_on_device = false;
+  bool cancelled = false;
+
+  // What its caller reads.
+  std::vector<TokenLogprobs> logprobs;
+  std::vector<TokenLogprobs> prompt_logprobs;
+  int reused = 0;
+  int most_cached = 0;                 ///< how far it has ever been fed
+  const DriverInfo* ran_on = nullptr;  ///< what made its first decoding step, or until then its last step
+  std::exception_ptr failure;
+  bool finished = false;  ///< nothing above will change any more
+  bool retired = false;   ///< and the scheduler is done with it
+
+  // The scheduler's own.
+  PageTable pages;
+  int cached = 0;  ///< positions that they hold
+  bool running = false;
+  bool has_decoded = false;
+  bool suspect = false;           ///< it was in a step that threw, and so makes its next alone
+  std::uint64_t last_step = 0;    ///< that it was in, or that it arrived after
+  std::optional<TokenMask> mask;  ///< for its next draw
+
+  int drawn() const { return static_cast<int>(ids.size()) - prompt_length; }
+
+  /// The most positions that it can come to need.
+  int final_length() const { return ending ? to_feed + ending->tokens_left() - 1 : to_feed; }
+
+  /// The first position that must be fed again even if the cache has it, since its logits are wanted.
+  int first_wanted() const { return std::min({to_feed - 1, logits_from, first_unscored()}); }
+
+  /// Its next row, of up to `most` tokens. That has none while it waits for its caller to take logits.
+  Row next_row(int most) const {
+    Row row = row_at(cached);
+    // A row ends where what is wanted of its tokens changes.
+    const int unseen = std::max(logits_from, most_cached);
+    const int logits_end = cached < unseen ? unseen : logits_from + logits.rows;
+    const int unscored = first_unscored();
+    row.count = std::min({to_feed, logits_end, cached < unscored ? unscored : INT_MAX}) - cached;
+    row.count = std::min(row.count, most);
+    if (cached >= unscored) row.scored = std::min(row.end(), prompt_length - 1) - cached;
+    if (cached >= unseen) {
+      row.logits = {logits.row(cached - logits_from), row.count, logits.columns, logits.stride};
+      row.logits_on_device = logits_on_device;
+    }
+    row.draws = ending && row.end() == to_feed;
+    const bool kept = drawn() > 0 || group.options.reuse_prefix;
+    row.decodes = kept && row.count == 1 && row.end() == to_feed && row.scored == 0;
+    return row;
+  }
+
+  /// A row that draws its first token from another sample's pass over the same prompt.
+  Row following_row() const {
+    Row row = row_at(prompt_length);
+    row.draws = true;
+    return row;
+  }
+
+ private:
+  int first_unscored() const {
+    const auto done = static_cast<int>(prompt_logprobs.size());
+    return group.options.prompt_logprobs && done < prompt_length - 1 ? done : INT_MAX;
+  }
+
+  Row row_at(int position) const {
+    Row row{ids.data(), prompt_length, position};
+    row.options = &group.options;
+    row.sample = number;
+    return row;
+  }
+};
+
+}  // namespace microgpt::detail

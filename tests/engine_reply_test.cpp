@@ -1,0 +1,129 @@
+// A sample's reply, a session's turns, and the limits on the options of a step.
+#include "common/random_model.hpp"
+#include "microgpt_cuda/drivers/cpu.hpp"
+#include "microgpt_cuda/engine.hpp"
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+
+using namespace microgpt;
+
+namespace {
+
+Engine names(const Capacity& capacity = {}) {
+  return {test::fixture("names").model, cpu_driver, {}, capacity};
+}
+
+/// Options that make any model draw `ids`.
+Options forcing(const std::vector<int>& ids) {
+  Options options{1, 0, static_cast<int>(ids.size()), {}};
+  options.mask = [ids](std::uint64_t /*sample*/, const std::vector<int>& drawn, TokenMask& allowed) {
+    allowed.allow(ids.at(drawn.size()));
+  };
+  return options;
+}
+
+}  // namespace
+
+TEST_CASE("a character that the prompt only starts is part of the reply") {
+  Engine engine{test::folder_fixture("gpt2").model, cpu_driver};
+  std::vector<int> ids = engine.model().tokenizer.encode("a😀");
+  const int last = ids.back();
+  ids.pop_back();
+  const Sample sample = engine.generate(ids, forcing({last})).at(0);
+  CHECK(sample.text == "a😀");
+  CHECK(sample.reply() == "😀");
+}
+
+TEST_CASE("log-probabilities go with a sample's tokens, and not with its end token") {
+  Options options = forcing({0, 13, 26});
+  options.logprobs = 0;
+  std::vector<bool> has_logprobs;
+  const auto samples = names().stream({}, options, [&](const Token& token) {
+    has_logprobs.push_back(token.logprobs != nullptr && token.logprobs->token == token.id);
+    return true;
+  });
+  CHECK(has_logprobs == std::vector{true, true, false});
+  CHECK(samples.at(0).logprobs.size() == 2);
+  CHECK(samples[0].logprobs[0].top.empty());
+}
+
+TEST_CASE(
+    "a session's turn ends at an end token, a stop string, a cancel or its context, and keeps what it drew") {
+  Session session = names().session(6);
+  const auto turn = [&](const Options& options, int cancel_after = 0) {
+    session.assign("a");
+    const Sample sample =
+        session.stream(options, [&](const Token& /*token*/) { return --cancel_after != 0; });
+    return detail::message(sample.reply(), " ", name(sample.finish), " ", session.tokens().size());
+  };
+  CHECK(turn(forcing({1, 26})) == "b end 4");
+  CHECK(turn(forcing({1, 2, 3})) == "bcd length 5");
+  CHECK(turn(forcing({1, 2, 3}), 2) == "bc cancelled 4");
+  Options stopping = forcing({1, 2, 3, 4});
+  stopping.stop = {"cd"};
+  CHECK(turn(stopping) == "b stop 5");
+  CHECK(turn(forcing({1, 2, 3, 4, 5})) == "bcde context 6");
+  test::check_throws<ArgumentError>([&] { session.generate(); }, {"no room"});
+  test::check_throws<ArgumentError>([&] { session.assign("abcdef"); }, {"7 tokens", "holds 6"});
+  CHECK(session.tokens().size() == 6);
+
+  session.rewind(2);
+  CHECK_THROWS_AS(session.stream({}, [](const Token&) -> bool { throw std::logic_error("stop"); }),
+                  std::logic_error);
+  test::check_throws<ArgumentError>([&] { session.generate({2, 0, {}, {}}); }, {"is 2", "fork"});
+  CHECK(session.tokens().size() == 2);
+}
+
+TEST_CASE("an option of a step that is out of range is refused by name") {
+  const auto check_refused = [](const auto& change, const std::string& part) {
+    Options options;
+    change(options);
+    test::check_throws<ArgumentError>([&] { names().generate({}, options); }, {part});
+    test::check_throws<ArgumentError>([&] { names().submit({}, options).wait(); }, {part});
+  };
+  for (const float bad : {NAN, HUGE_VALF}) {
+    check_refused([&](Options& options) { options.sampling.min_p = bad; }, "min-p");
+    check_refused([&](Options& options) { options.presence_penalty = bad; }, "presence penalty");
+    check_refused([&](Options& options) { options.frequency_penalty = -bad; }, "frequency penalty");
+    check_refused([&](Options& options) { options.logit_bias[1] = bad; }, "logit bias");
+  }
+  for (const int bad : {-1, 65}) {
+    check_refused([&](Options& options) { options.logprobs = bad; }, "0 to 64");
+    check_refused([&](Options& options) { options.logit_bias[bad] = 1; }, "0 to 26");
+    check_refused([&](Options& options) { options = forcing({bad}); }, "0 to 26");
+  }
+  const auto ban_all = [](Options& options) {
+    for (int id = 0; id < 27; ++id) options.logit_bias[id] = -HUGE_VALF;
+  };
+  check_refused(ban_all, "bans every token");
+}
+
+TEST_CASE(
+    "a capacity or a thread count out of range is refused, and so is a sample that outgrows the cache") {
+  for (const int bad : {0, 257})
+    test::check_throws<ArgumentError>([&] { names({bad}); }, {"Capacity::running"});
+  test::check_throws<ArgumentError>([] { names({1, -1}); }, {"Capacity::waiting"});
+  test::check_throws<ArgumentError>([] { names({1, 0, -1}); }, {"Capacity::cache_tokens"});
+  test::check_throws<ArgumentError>([] { names({1, 0, 0, -1}); }, {"Capacity::chunk_tokens"});
+  test::check_throws<ArgumentError>([] { Engine(names().model(), cpu_driver, {{}, nullptr, -1}); },
+                                    {"threads is -1"});
+  Engine small = names({1, 0, 8});
+  CHECK(small.generate({}, {1, 0, 8, {}}).at(0).text == "kashan");
+  test::check_throws<ArgumentError>([&] { small.generate({}, {1, 0, 9, {}}); },
+                                    {"need 9", "cache_tokens is 8"});
+}
+
+TEST_CASE("streamed logits that take several turns are the rows of the whole") {
+  Engine engine{programs::random_model({1, 2, 1, 2, 48, 1 << 19, 0, 0}, 1), cpu_driver};
+  const std::vector<int> ids(20, 3);
+  Session session = engine.session(20);
+  session.feed(ids);
+  const std::vector<float> last = session.logits();
+  int rows = 0;
+  engine.logits(ids, [&](int position, const float* row) {
+    CHECK(position == rows++);
+    if (position == 19) CHECK(std::equal(last.begin(), last.end(), row));
+    return true;
+  });
+  CHECK(rows == 20);
+}
