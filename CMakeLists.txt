@@ -8,12 +8,13 @@ project(
 option(MICROGPT_BUILD_PROGRAMS "Build the command, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(MICROGPT_BUILD_TESTS "Build the tests, which need the programs" ${MICROGPT_BUILD_PROGRAMS})
 option(MICROGPT_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(MICROGPT_USE_CUDA "Build the programs with the GPU drivers if there is a CUDA compiler" ON)
+option(MICROGPT_USE_CUDA "Build microgpt_cuda::engine and the programs with the GPU drivers if there is a CUDA compiler" ON)
 option(MICROGPT_REQUIRE_GPU "Fail the GPU tests, in place of skipping them, where there is no GPU" OFF)
 option(MICROGPT_WERROR "Treat warnings in the programs and tests as errors" OFF)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/engine.cmake)
 
 # The library: headers, and no compiler flags.
 add_library(microgpt_cuda INTERFACE)
@@ -31,6 +32,13 @@ set(microgpt_cuda_WEIGHTS_DIR "${PROJECT_SOURCE_DIR}/weights" CACHE INTERNAL "Wh
 
 if(MICROGPT_BUILD_PROGRAMS)
   include(cmake/toolchain.cmake)
+endif()
+
+# The same library, compiled. It is built only for what links it.
+microgpt_add_engine("${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
+add_library(microgpt_cuda::engine ALIAS microgpt_cuda_engine)
+
+if(MICROGPT_BUILD_PROGRAMS)
   microgpt_find_cli11()
   microgpt_find_utf8proc()
   add_subdirectory(examples)

@@ -1,5 +1,5 @@
 add_executable(microgpt_bench main.cpp generation.cpp models/rows.cpp operators/rows.cpp)
-target_link_libraries(microgpt_bench PRIVATE microgpt_models microgpt_drivers CLI11::CLI11)
+target_link_libraries(microgpt_bench PRIVATE microgpt_common microgpt_cuda::engine CLI11::CLI11)
 if(NOT MICROGPT_HAS_CUDA)
   return()
 endif()

@@ -26,41 +26,29 @@ add_custom_command(
           "-DLICENSE=${PROJECT_SOURCE_DIR}/LICENSE" -P "${script}")
 add_custom_target(microgpt_sample ALL DEPENDS "${sample}")
 
-# The loaders and the kernels are slow to compile, so the programs and the tests share one copy of each.
-add_library(microgpt_models STATIC common/models.cpp)
-target_include_directories(microgpt_models PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(microgpt_models PUBLIC microgpt_cuda)
-
-add_library(microgpt_drivers STATIC common/drivers.cpp)
-target_include_directories(microgpt_drivers PUBLIC .)
-target_link_libraries(microgpt_drivers PUBLIC microgpt_cuda)
-if(MICROGPT_HAS_CUDA)
-  target_sources(microgpt_drivers PRIVATE common/gpu_drivers.cu)
-else()
-  target_sources(microgpt_drivers PRIVATE common/no_gpu_drivers.cpp)
-endif()
+# The headers in common/, which the benchmark and the tests use too.
+add_library(microgpt_common INTERFACE)
+target_include_directories(microgpt_common INTERFACE . "${CMAKE_CURRENT_BINARY_DIR}")
 
 add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/convert.cpp cli/inputs.cpp
                         cli/texts.cpp cli/notices.cpp cli/output.cpp cli/signals.cpp)
-target_link_libraries(microgpt PRIVATE microgpt_models microgpt_drivers CLI11::CLI11 utf8proc)
+target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine CLI11::CLI11 utf8proc)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
 target_compile_definitions(
   microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}" MICROGPT_INSTALLED_WEIGHTS="${installed_weights}"
                    MICROGPT_SOURCE_WEIGHTS="${microgpt_cuda_WEIGHTS_DIR}")
 
 add_executable(microgpt_compare compare.cpp)
-target_link_libraries(microgpt_compare PRIVATE microgpt_models microgpt_drivers)
+target_link_libraries(microgpt_compare PRIVATE microgpt_common microgpt_cuda::engine)
+
+add_executable(microgpt_minimal minimal.cpp)
+target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda::engine)
+target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
 
 if(MICROGPT_HAS_CUDA)
   add_executable(microgpt_pattern pattern.cu)
-  target_link_libraries(microgpt_pattern PRIVATE microgpt_models)
+  target_link_libraries(microgpt_pattern PRIVATE microgpt_common microgpt_cuda::engine)
 
   add_executable(microgpt_stage_times stage_times.cu)
-  target_link_libraries(microgpt_stage_times PRIVATE microgpt_models)
-
-  add_executable(microgpt_minimal minimal.cu)
-  target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda)
-  # It runs once, for ten names, and optimising its own copy of the loaders would double its build.
-  target_compile_options(microgpt_minimal PRIVATE -Xcompiler=-O0)
-  target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
+  target_link_libraries(microgpt_stage_times PRIVATE microgpt_common microgpt_cuda::engine)
 endif()

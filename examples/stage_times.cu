@@ -2,14 +2,14 @@
 // With no folder it runs random weights in GPT-2's shape.
 #include <cstdio>
 
-#include "common/models.hpp"
 #include "common/random_large_model.hpp"
 #include "microgpt_cuda/drivers/grid.cuh"
 #include "microgpt_cuda/engine.hpp"
+#include "microgpt_cuda/io/load.hpp"
 
 int main(int argc, char** argv) try {
   microgpt::StageTimes times;
-  microgpt::Engine engine{argc > 1 ? programs::load_model(argv[1])
+  microgpt::Engine engine{argc > 1 ? microgpt::load(argv[1])
                                    : programs::random_large_model(programs::gpt2_config(12, 768, 12), 0),
                           microgpt::timed_grid_driver(times)};
   const std::vector<int> prompt(std::min(64, engine.model().config.context / 2 + 1), 0);

@@ -18,8 +18,8 @@ endfunction()
 
 # What the three test programs share.
 add_library(test_settings INTERFACE)
-target_include_directories(test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/examples")
-target_link_libraries(test_settings INTERFACE microgpt_cuda Catch2::Catch2)
+target_include_directories(test_settings INTERFACE .)
+target_link_libraries(test_settings INTERFACE microgpt_cuda microgpt_common Catch2::Catch2)
 if(NOT Catch2_VERSION_MAJOR)
   set(Catch2_VERSION_MAJOR 3) # the download
 endif()
@@ -27,8 +27,13 @@ target_compile_definitions(
   test_settings INTERFACE MICROGPT_CATCH2_MAJOR=${Catch2_VERSION_MAJOR} MICROGPT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                           MICROGPT_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
+# The engine's loaders and CPU driver, for the tests that must not wait for its kernels, or have their own.
+add_library(engine_without_gpu STATIC $<TARGET_OBJECTS:microgpt_cuda_host>)
+target_link_libraries(engine_without_gpu INTERFACE microgpt_cuda)
+target_compile_definitions(engine_without_gpu INTERFACE MICROGPT_COMPILED)
+
 add_library(test_support OBJECT support/session.cpp support/fixtures.cpp)
-target_link_libraries(test_support PUBLIC test_settings)
+target_link_libraries(test_support PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_support PRIVATE -O0)
 
 add_library(test_sanitizers INTERFACE)
@@ -41,9 +46,10 @@ endif()
 add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
                     drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp)
-target_link_libraries(test_contracts PUBLIC test_settings)
+target_link_libraries(test_contracts PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_contracts PRIVATE -O1)
 
+# Its own files are header-only, so that the sanitizers see the loaders and the CPU driver.
 add_executable(host_tests)
 add_batched_sources(
   host_tests cpp
@@ -67,7 +73,7 @@ add_batched_sources(
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp
   cli/options_test.cpp)
-target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers microgpt_models)
+target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
 add_dependencies(host_tests microgpt microgpt_bench)
 catch_discover_tests(host_tests TEST_PREFIX host.)
@@ -107,7 +113,7 @@ add_subdirectory(simt)
 if(MICROGPT_HAS_CUDA)
   add_executable(gpu_tests)
   add_batched_sources(gpu_tests cu ${kernel_tests})
-  target_link_libraries(gpu_tests PRIVATE test_support test_contracts microgpt_models microgpt_drivers)
+  target_link_libraries(gpu_tests PRIVATE test_support test_contracts microgpt_cuda::engine)
   target_compile_options(gpu_tests PRIVATE -Xcompiler=-O1) # the host code alone, for its float64 references
   target_compile_definitions(gpu_tests PRIVATE MICROGPT_REAL_GPU=1)
   if(NOT MICROGPT_REQUIRE_GPU)
@@ -119,7 +125,7 @@ if(MICROGPT_HAS_CUDA)
 
   # Code for sm_75 alone, which no later GPU runs.
   add_executable(other_architecture drivers/other_architecture.cu)
-  target_link_libraries(other_architecture PRIVATE microgpt_models)
+  target_link_libraries(other_architecture PRIVATE microgpt_common engine_without_gpu)
   target_compile_options(other_architecture PRIVATE -Xcompiler=-O0)
   set_target_properties(other_architecture PROPERTIES CUDA_ARCHITECTURES 75-real)
   add_test(NAME "gpu.a program built for another GPU says how to rebuild it" COMMAND other_architecture)
@@ -131,10 +137,10 @@ if(MICROGPT_HAS_CUDA)
   if(NOT MICROGPT_REQUIRE_GPU)
     set_tests_properties("example.stage_times counts every stage" PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU is available")
   endif()
-
-  add_test(NAME "example.minimal prints names" COMMAND microgpt_minimal)
-  set_tests_properties("example.minimal prints names" PROPERTIES PASS_REGULAR_EXPRESSION "driver.*\n([a-z]+\n)+$")
 endif()
+
+add_test(NAME "example.minimal prints names" COMMAND microgpt_minimal)
+set_tests_properties("example.minimal prints names" PROPERTIES PASS_REGULAR_EXPRESSION "driver.*\n([a-z]+\n)+$")
 
 add_test(NAME "example.compare prints names and a table" COMMAND microgpt_compare)
 set_tests_properties("example.compare prints names and a table"

@@ -2,7 +2,8 @@
 #include <filesystem>
 
 #include "cli/commands.hpp"
-#include "common/models.hpp"
+#include "microgpt_cuda/io/compiled.hpp"
+#include "microgpt_cuda/io/save.hpp"
 
 namespace cli {
 namespace {
@@ -30,8 +31,9 @@ void convert(const Arguments& arguments) {
   const std::string& path = arguments.output;
   // Two arguments are easily swapped, and a checkpoint holds more than a model file does.
   std::error_code unknown;
-  const bool replaceable = std::filesystem::is_regular_file(path, unknown) &&
-                           (std::filesystem::is_empty(path, unknown) || programs::is_model_file(path));
+  const bool replaceable =
+      std::filesystem::is_regular_file(path, unknown) &&
+      (std::filesystem::is_empty(path, unknown) || microgpt::detail::compiled::is_model_file(path));
   if (std::filesystem::exists(path, unknown) && !replaceable) {
     throw microgpt::Error(microgpt::detail::quote(path) +
                           " exists and is not one of our model files; remove it or name another");
@@ -39,7 +41,7 @@ void convert(const Arguments& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit on file sizes then fails, and is reported
   {
     const HeldSignals held;
-    programs::save_model(model, path);
+    microgpt::save(model, path);
   }
   report_notices(arguments, model);
 }

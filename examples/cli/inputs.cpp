@@ -24,7 +24,7 @@ microgpt::Model read_model(const Arguments& arguments) {
   microgpt::LoadOptions options = arguments.load;
   options.converter = find_converter();
   microgpt::Model model =
-      arguments.model ? programs::load_model(*arguments.model, options) : programs::bundled_model(options);
+      arguments.model ? microgpt::load(*arguments.model, options) : programs::bundled_model(options);
   if (model.tokenizer.is_characters() && model.config.type != microgpt::ElementType::f32) {
     const char* type = model.config.int4_layers ? "w4" : name(model.config.type);
     throw microgpt::ArgumentError(

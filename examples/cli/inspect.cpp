@@ -10,8 +10,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "common/drivers.hpp"
-#include "common/models.hpp"
 #include "microgpt_cuda/core/int4.hpp"
+#include "microgpt_cuda/io/load.hpp"
 
 namespace cli {
 namespace {
@@ -95,7 +95,7 @@ std::optional<microgpt::Model> tokenizer_alone(const Arguments& arguments) {
   if (!arguments.model || arguments.prompt_ids || !std::filesystem::is_directory(*arguments.model, unknown))
     return std::nullopt;
   microgpt::Model model;
-  model.tokenizer = programs::load_tokenizer(*arguments.model);
+  model.tokenizer = microgpt::load_tokenizer(*arguments.model);
   if (model.tokenizer.size() == 0) return std::nullopt;
   model.assumptions = model.tokenizer.assumptions();
   model.config.vocabulary = model.tokenizer.size();

@@ -1,26 +1,35 @@
-// The drivers by the names that the command line uses, with no CUDA in sight.
+// The compiled library's drivers, by the names that the command line uses.
 #pragma once
 
-#include <optional>
+#include <map>
 #include <string>
 
-#include "microgpt_cuda/backends/grid/options.hpp"
-#include "microgpt_cuda/drivers/driver.hpp"
+#include "microgpt_cuda/drivers/compiled.hpp"
 
 namespace programs {
 
 /// Throws an ArgumentError for a kernel with a driver that has none.
-microgpt::DriverFactory driver_named(const std::string& driver, const std::string& kernel = "auto");
+inline microgpt::DriverFactory driver_named(const std::string& driver, const std::string& kernel = "auto") {
+  if (kernel != "auto" && driver != "auto" && driver != "persistent") {
+    throw microgpt::ArgumentError("the " + driver +
+                                  " driver has no kernels to choose from; leave out --kernel");
+  }
+  namespace compiled = microgpt::detail::compiled;
+  const std::map<std::string, decltype(&compiled::cpu_driver)> factories{
+      {"auto", compiled::best_driver},     {"persistent", compiled::persistent_driver},
+      {"graph", compiled::graph_driver},   {"naive", compiled::naive_driver},
+      {"cpu", compiled::cpu_driver},       {"warp", compiled::warp_driver},
+      {"folded", compiled::folded_driver}, {"thread", compiled::thread_driver},
+      {"block", compiled::block_driver},   {"grid", compiled::grid_driver},
+  };
+  return factories.at(kernel == "auto" ? driver : kernel);
+}
 
-// gpu_drivers.cu defines these two, or no_gpu_drivers.cpp in a build without CUDA.
+using microgpt::detail::compiled::why_no_gpu;
 
-/// `name` is "auto", a GPU driver's, or a persistent kernel's.
-microgpt::DriverFactory gpu_driver_named(const std::string& name);
-
-/// Why the GPU drivers cannot run, or nothing where they can.
-std::optional<std::string> why_no_gpu();
-
-/// In a build with CUDA, so that the tests need not compile that kernel again.
-microgpt::DriverFactory grid_driver_with(const microgpt::detail::grid::Setup& setup);
+/// The `grid` driver, with the settings that only tests change.
+inline microgpt::DriverFactory grid_driver_with(const microgpt::detail::grid::Setup& setup) {
+  return microgpt::detail::compiled::grid_factory(setup);
+}
 
 }  // namespace programs

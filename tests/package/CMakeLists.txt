@@ -19,11 +19,13 @@ foreach(header IN LISTS headers)
   endif()
 endforeach()
 
-# nvcc, if it is there, compiles all the headers as one file. Linking that object twice shows what two such files
-# would: any definition that lacks `inline`.
+# nvcc, if it is there, compiles all the headers and a whole program as one file. Only here does it compile every
+# kernel without microgpt_cuda::engine.
 set(together "${CMAKE_CURRENT_BINARY_DIR}/together.cpp")
+set(program cpu_only.cpp)
 if(MICROGPT_HAS_CUDA)
   set(together "${CMAKE_CURRENT_BINARY_DIR}/together.cu")
+  set(program minimal.cpp)
 
   # The pages' code samples follow the headers there, where they cost little more.
   file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
@@ -33,21 +35,28 @@ if(MICROGPT_HAS_CUDA)
                      COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${samples}" "-DPAGES=${pages}" -P "${script}")
   string(APPEND all "#include \"${samples}\"\n")
 endif()
+string(APPEND all "#include \"${PROJECT_SOURCE_DIR}/examples/${program}\"\n")
 file(CONFIGURE OUTPUT "${together}" CONTENT "${all}")
 add_library(headers_together OBJECT "${together}" ${samples})
 target_link_libraries(headers_together PRIVATE microgpt_cuda)
 target_compile_options(headers_together PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
+target_compile_definitions(headers_together PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
 
-file(CONFIGURE OUTPUT main.cpp CONTENT "int main() {}\n")
-add_executable(headers_test "${CMAKE_CURRENT_BINARY_DIR}/main.cpp")
-target_link_libraries(headers_test PRIVATE headers_together)
-set(twin "${CMAKE_CURRENT_BINARY_DIR}/twin.o") # in which the samples, which are not inline, give way
-add_custom_command(TARGET headers_test PRE_LINK VERBATIM
-                   COMMAND "${CMAKE_OBJCOPY}" --wildcard --weaken-symbol=*code_samples*
+# Linking that object twice shows what two such files would: any definition that lacks `inline`.
+add_executable(headers_twice)
+target_link_libraries(headers_twice PRIVATE headers_together)
+set(twin "${CMAKE_CURRENT_BINARY_DIR}/twin.o") # in which `main` and the samples, which are not inline, give way
+add_custom_command(TARGET headers_twice PRE_LINK VERBATIM
+                   COMMAND "${CMAKE_OBJCOPY}" --wildcard --weaken-symbol=*code_samples* --weaken-symbol=main
                            $<TARGET_OBJECTS:headers_together> "${twin}")
-target_link_options(headers_test PRIVATE "${twin}")
-add_dependencies(headers_test headers_alone)
-add_test(NAME "package.every header compiles alone and links from two files" COMMAND headers_test)
+target_link_options(headers_twice PRIVATE "${twin}")
+
+add_executable(headers_test)
+target_link_libraries(headers_test PRIVATE headers_together)
+add_dependencies(headers_test headers_alone headers_twice)
+set(name "package.every header compiles alone and links from two files, and a header-only program prints names")
+add_test(NAME "${name}" COMMAND headers_test "${microgpt_cuda_WEIGHTS_DIR}/names.safetensors")
+set_tests_properties("${name}" PROPERTIES PASS_REGULAR_EXPRESSION "(^|driver.*\n)([a-z]+\n)+$")
 
 # A test that is a CMake script. It gets a folder of its own, and any further definitions.
 function(add_script_test name script)
@@ -70,20 +79,18 @@ if(MICROGPT_HAS_CUDA)
   add_script_test("a project can enable CUDA in one subfolder alone" mixed_test.cmake "-DNVCC=${CMAKE_CUDA_COMPILER}")
 endif()
 
-# A consumer, built the way `route` says, must print what our own program does.
-function(add_consumer_test name route)
-  string(REPLACE ";" "$<SEMICOLON>" architectures "${CMAKE_CUDA_ARCHITECTURES}")
-  add_script_test(
-    "${name}" build_consumer.cmake -DROUTE=${route} "-DMICROGPT=$<TARGET_FILE:microgpt>"
-    "-DNVCC=$<$<BOOL:${MICROGPT_HAS_CUDA}>:${CMAKE_CUDA_COMPILER}>" "-DARCHITECTURES=${architectures}"
-    -DPLATFORM=${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+# A script that builds a consumer, which must print what our own program does.
+function(add_consumer_test name script)
+  add_script_test("${name}" ${script} "-DMICROGPT=$<TARGET_FILE:microgpt>"
+                  "-DNVCC=$<$<BOOL:${MICROGPT_HAS_CUDA}>:${CMAKE_CUDA_COMPILER}>" ${ARGN})
   set_tests_properties("package.${name}" PROPERTIES COST 100) # long, so start it first
 endfunction()
 
 if(MICROGPT_INSTALL AND PROJECT_IS_TOP_LEVEL)
-  add_consumer_test("find_package works from the archive, unpacked elsewhere" archive)
-  add_script_test("an archive of the headers needs no build, checks versions and does without JSON"
-                  headers_archive_test.cmake "-DCLI11_DIR=${CLI11_DIR}")
+  add_consumer_test("find_package gives the prebuilt engine from the archive, where that suits" built_archive_test.cmake
+                    -DPLATFORM=${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+  add_consumer_test("an archive of the headers needs no build, checks versions, does without JSON and builds the engine"
+                    headers_archive_test.cmake "-DCLI11_DIR=${CLI11_DIR}")
 endif()
-add_consumer_test("add_subdirectory works and builds nothing of ours" subdirectory)
-add_consumer_test("FetchContent works from a git URL and builds nothing of ours" git)
+add_consumer_test("add_subdirectory builds the CPU-only example and nothing of ours" subdirectory_test.cmake)
+add_consumer_test("FetchContent builds the engine from a git URL, for a project that has only C++" git_test.cmake)

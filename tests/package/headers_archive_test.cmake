@@ -1,12 +1,10 @@
 # Packs a build folder in which nothing was built, and asks the package for versions, with and without nlohmann/json.
+# A project that links microgpt_cuda::engine then builds it from the installed sources.
 include("${CMAKE_CURRENT_LIST_DIR}/steps.cmake")
 
 run(${configure} -S "${SOURCE}" -B unbuilt -DMICROGPT_USE_CUDA=OFF -DMICROGPT_BUILD_TESTS=OFF "-DCLI11_DIR=${CLI11_DIR}")
 run("${CMAKE_COMMAND}" --build unbuilt --target package)
-file(GLOB_RECURSE compiled "${WORK}/unbuilt/*.o")
-if(compiled)
-  message(FATAL_ERROR "Packing compiled ${compiled}")
-endif()
+expect_compiled(unbuilt)
 unpack(prefix "${WORK}/unbuilt" "microgpt_cuda-${VERSION}")
 
 set(ask ${configure} -S "${CMAKE_CURRENT_LIST_DIR}/asker" -B asker "-DCMAKE_PREFIX_PATH=${prefix}")
@@ -17,3 +15,9 @@ endforeach()
 
 expect(success "found no nlohmann/json[^\n]*install" ${ask} -DWANTED=0.1 -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
 run("${CMAKE_COMMAND}" --build asker)
+expect_compiled(asker main.cpp)
+
+run(${configure} -S "${SOURCE}/examples/consumer" -B build "-DCMAKE_PREFIX_PATH=${prefix}" -DMICROGPT_USE_CUDA=OFF)
+run("${CMAKE_COMMAND}" --build build)
+expect_compiled(build cpu_driver.cpp loaders.cpp main.cpp no_gpu_drivers.cpp)
+expect_names("^cpu driver .*built without CUDA" build/consumer)

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "common/models.hpp"
+#include "microgpt_cuda/io/load.hpp"
 #include "microgpt_cuda/io/safetensors.hpp"
 #include "support/files.hpp"
 
@@ -26,7 +26,7 @@ Fixture fixture(const std::string& name) {
   const auto json = nlohmann::json::parse(std::ifstream(root + "tests/fixtures/" + name + ".json"));
   Fixture result;
   result.model_path = root + json.at("model").get<std::string>();
-  result.model = programs::load_model(result.model_path);
+  result.model = microgpt::load(result.model_path);
   json.at("tokens").get_to(result.tokens);
   for (const auto& entry : json.at("tensors")) {
     Tensor& tensor = result.tensors.emplace_back();
@@ -53,7 +53,7 @@ Fixture folder_fixture(const std::string& name, microgpt::ElementType type) {
   result.model_path = folder_path(name);
   microgpt::LoadOptions options;
   options.type = type;
-  result.model = programs::load_model(result.model_path, options);
+  result.model = microgpt::load(result.model_path, options);
 
   const std::string bytes = contents(result.model_path + "/expected.safetensors");
   for (const auto& [key, stored] : microgpt::detail::parse_safetensors(bytes).tensors) {

@@ -1,6 +1,10 @@
 // Choosing a driver. Including this header compiles the kernels of every driver that it can choose.
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -88,3 +92,5 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> best_driver(const Model& model, co
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -58,7 +62,7 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_block_driver(const Model& model, con
     const bool fits = config.width == Width && config.heads == sizes.heads &&
                       config.mlp_width == sizes.mlp_width &&
                       BlockLayout::of(config, sizes, gpu.shared_memory).suits(sizes);
-    return fits ? make_gpu_driver<BlockDriver<UsualSizes<Width>>>(model, placement, sizes)
+    return fits ? make_gpu_driver<BlockDriver<UsualSizes<Width> > >(model, placement, sizes)
                 : make_block_driver<Widths...>(model, placement, gpu);
   } else {
     const int rows = std::max({3 * config.width, config.mlp_width, config.vocabulary});
@@ -66,7 +70,7 @@ MICROGPT_LOCAL std::unique_ptr<Driver> make_block_driver(const Model& model, con
     const AnySizes sizes{config.width,       config.heads,
                          config.head_size(), 3 * config.width,
                          config.mlp_width,   std::min(warps * warp::size, most_block_threads)};
-    return make_gpu_driver<BlockDriver<AnySizes>>(model, placement, sizes);
+    return make_gpu_driver<BlockDriver<AnySizes> >(model, placement, sizes);
   }
 }
 
@@ -88,3 +92,5 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> block_driver(const Model& model, c
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

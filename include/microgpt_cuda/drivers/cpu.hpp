@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -137,3 +141,5 @@ inline std::unique_ptr<Driver> cpu_driver(const Model& model, const Placement& /
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <algorithm>
 #include <memory>
 
@@ -55,3 +59,5 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> graph_driver(const Model& model, c
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

@@ -1,5 +1,12 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#endif
+
+// The compiled library has no timers, so nvcc still gets `timed_grid_driver` from here.
+#if !defined(MICROGPT_COMPILED) || defined(__CUDACC__)
+
 #include <algorithm>
 #include <memory>
 #include <type_traits>
@@ -42,6 +49,7 @@ MICROGPT_LOCAL DriverFactory grid_factory(const grid::Setup& setup) {
 
 }  // namespace detail
 
+#ifndef MICROGPT_COMPILED
 /// The persistent driver with the `grid` kernel, for any model: after the prompt, the whole GPU makes one
 /// sample's tokens in one launch.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_driver(const Model& model, const Placement& placement) {
@@ -51,6 +59,7 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_driver(const Model& model, co
 MICROGPT_LOCAL inline DriverFactory grid_driver_with(const GridOptions& options) {
   return detail::grid_factory<false>({options});
 }
+#endif
 
 /// The same with a timer on each stage, which adds to `times` for as long as the driver lives. Only a program
 /// that calls this compiles the timers.
@@ -61,3 +70,5 @@ MICROGPT_LOCAL DriverFactory timed_grid_driver(StageTimes& times, const GridOpti
 }
 
 }  // namespace microgpt
+
+#endif

@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <memory>
 
 #include "microgpt_cuda/drivers/general.cuh"
@@ -32,3 +36,5 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> naive_driver(const Model& model, c
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

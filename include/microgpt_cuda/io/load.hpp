@@ -1,6 +1,10 @@
 // Reading models and tokenizers.
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/io/compiled.hpp"
+#else
+
 #include <filesystem>
 #include <string_view>
 
@@ -29,3 +33,5 @@ Tokenizer load_tokenizer(const std::filesystem::path& folder);
 #ifndef __CUDA_ARCH__
 #include "microgpt_cuda/io/loader.hpp"
 #endif
+
+#endif  // MICROGPT_COMPILED

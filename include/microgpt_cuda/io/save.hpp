@@ -1,6 +1,10 @@
 // Writing the library's own model file, which docs/models.md specifies.
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/io/compiled.hpp"
+#else
+
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -72,3 +76,5 @@ inline void save(const Model& model, const std::filesystem::path& path) {
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

@@ -1,3 +1,0 @@
-#include "microgpt_cuda/drivers/best.cuh"
-
-microgpt::DriverFactory chosen_driver() { return microgpt::best_driver; }
