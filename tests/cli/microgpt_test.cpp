@@ -33,7 +33,7 @@ TEST_CASE("generate passes every sampling option on, and writes valid JSON for a
   const test::Fixture fixture = test::fixture("odd");
   for (const auto& [prompt, options, samples] : fixture.generations) {
     using std::to_string;
-    const auto& [temperature, top_k, top_p, seed] = options.sampling;
+    const auto& [temperature, top_k, top_p, seed, min_p] = options.sampling;
     const auto lines = run({"microgpt", "generate", fixture.model_path, "--json", "-n", "2", "--first-sample",
                             to_string(options.first_sample), "--prompt-ids", joined(prompt), "--temperature",
                             to_string(temperature), "--top-k", to_string(top_k), "--top-p", to_string(top_p),
@@ -44,7 +44,8 @@ TEST_CASE("generate passes every sampling option on, and writes valid JSON for a
       const auto& tokenizer = fixture.model.tokenizer;
       const Json expected{{"text", tokenizer.decode(prompt) + tokenizer.decode(samples[i])},
                           {"tokens", samples[i]},
-                          {"finish", prompt.size() + samples[i].size() > 11 ? "context" : "end"}};
+                          {"finish", prompt.size() + samples[i].size() > 11 ? "context" : "end"},
+                          {"reply", tokenizer.decode(samples[i])}};
       CHECK(Json::parse(lines[i]) == expected);
     }
   }

@@ -126,3 +126,54 @@ TEST_CASE("tokenize tells what was assumed of a tokenizer") {
   folder.write("tokenizer_config.json", R"({"legacy": false})");
   CHECK(times_said("'legacy'", {"tokenize", folder.path(), "--prompt=the"}) == 1);
 }
+
+TEST_CASE("the options of a step reach the sampler") {
+  const auto text = [](Words words) {
+    words.insert(words.begin(), {"generate", "-n", "1", "--seed", "3", "--max-tokens", "4"});
+    return run(words).output;
+  };
+  CHECK(text({"--temperature", "9", "--min-p", "1"}) == text({"--temperature", "0"}));
+  CHECK(text({"--temperature", "9"}) != text({"--temperature", "0"}));
+  CHECK(text({"--logit-bias", "16=+90", "--threads", "2"}) == "qqqq\n");
+  CHECK(text({"--logit-bias", "16=200", "--logit-bias", "23=100", "--presence-penalty", "150"}) == "qxqq\n");
+  CHECK(text({"--logit-bias", "16=200", "--logit-bias", "23=125", "--frequency-penalty", "50"}) == "qqxq\n");
+  CHECK(text({"--logit-bias", "26=-inf", "--prompt", "anna"}).size() == 9);
+}
+
+TEST_CASE("log-probabilities in JSON are those that score adds up") {
+  const auto sample = nlohmann::json::parse(run({"generate", "-n", "1", "--seed", "0", "--prompt", "ka",
+                                                 "--json", "--logprobs", "2", "--prompt-logprobs"})
+                                                .output);
+  REQUIRE(sample["logprobs"].size() == sample["tokens"].size());
+  double sum = 0;
+  for (const char* part : {"prompt_logprobs", "logprobs"}) {
+    for (const auto& entry : sample[part]) {
+      sum += entry["logprob"].get<double>();
+      REQUIRE(entry["top"].size() == 2);
+      CHECK(entry["top"][0]["logprob"] >= std::max(entry["top"][1]["logprob"], entry["logprob"]));
+    }
+  }
+  const std::string text = sample["text"];
+  const auto ended =
+      nlohmann::json::parse(run({"generate", "-n", "1", "--prompt", text, "--json", "--logprobs", "27",
+                                 "--max-tokens", "1", "--logit-bias", "0=99"})
+                                .output);
+  for (const auto& entry : ended["logprobs"][0]["top"])
+    sum += entry["token"] == 26 ? entry["logprob"].get<double>() : 0;
+  const auto scored = nlohmann::json::parse(run({"score", "--file", "-", "--json"}, text).output);
+  CHECK(std::abs(sum - scored["lines"][0]["log_probability"].get<double>()) < 1e-4);
+}
+
+TEST_CASE("a wrong option of a step is a wrong call, and one with no effect gets a notice") {
+  check_failed(run({"generate", "--logit-bias", "13"}), 2, {"'13'", "13=-2.5"});
+  check_failed(run({"generate", "--logit-bias", "a=1"}), 2, {"id in --logit-bias", "'a'"});
+  check_failed(run({"generate", "--logit-bias", "1="}), 2, {"bias in --logit-bias"});
+  check_failed(run({"generate", "--logit-bias", "1=nan"}), 2, {"logit bias is nan"});
+  check_failed(run({"generate", "--logit-bias", "27=1"}), 2, {"id 27", "0 to 26"});
+  check_failed(run({"generate", "--logit-bias", "1=1", "--logit-bias", "1=2"}), 2, {"twice"});
+  check_failed(run({"generate", "--min-p", "1.5"}), 2, {"min-p is 1.5"});
+  check_failed(run({"generate", "--logprobs", "65"}), 2, {"0 to 64"});
+  check_failed(run({"generate", "--threads", "-1"}), 2, {"threads is -1"});
+  CHECK(times_said("ignored --logprobs", {"generate", "--logprobs", "1"}) == 1);
+  CHECK(times_said("ignored --min-p", {"generate", "--min-p", "0.1", "--temperature", "0"}) == 1);
+}

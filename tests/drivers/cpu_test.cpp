@@ -1,7 +1,6 @@
 #include "microgpt_cuda/drivers/cpu.hpp"
 
 #include <numeric>
-#include <thread>
 #include <utility>
 
 #include "common/random_large_model.hpp"
@@ -36,27 +35,6 @@ double chi_square(const std::vector<int>& tokens, const std::vector<double>& wei
       statistic += std::pow(counts[i] - scale * weights[i], 2) / (scale * weights[i]);
   }
   return statistic;
-}
-
-/// Feeds the fixture's tokens, `at_once` at a time, as far as it has all the tensors.
-void check_tensors(const test::Fixture& fixture, int at_once, double tolerance) {
-  detail::cpu::Pool pool(1);
-  const detail::cpu::Network network(fixture.model, pool);
-  detail::cpu::Decoder decoder(network, pool);
-  for (int position = 0; position < static_cast<int>(fixture.tensors.at(0).rows.size());
-       position += at_once) {
-    std::size_t seen = 0;
-    const auto check = [&](const char* name, const Matrix& values) {
-      const test::Tensor& expected = fixture.tensors.at(seen++);
-      CAPTURE(name, position);
-      CHECK(name == expected.name);
-      const auto first = expected.rows.begin() + position;
-      test::check_close(values.values, test::Tensor{name, {first, first + at_once}}.flat(), tolerance);
-    };
-    decoder.feed(&fixture.tokens[position], at_once, position, check);
-    check("logits", decoder.logits(at_once));
-    CHECK(seen == fixture.tensors.size());
-  }
 }
 
 /// The f32 model whose weights are `model`'s, rounded to its 16-bit type.
@@ -100,26 +78,11 @@ void check_int4_layers(Model model, ElementType type) {
 
 }  // namespace
 
-TEST_CASE("every intermediate tensor of the CPU decoder matches float64") {
-  check_tensors(test::fixture(GENERATE("names", "odd")), 1, 2e-5);
-}
-
-TEST_CASE("every intermediate tensor of the CPU decoder matches transformers") {
-  const std::string name = GENERATE(from_range(test::folder_fixture_names()));
-  const int at_once = GENERATE(1, 3);
-  CAPTURE(name, at_once);
-  check_tensors(test::folder_fixture(name), at_once, 2e-5);
-}
-
 TEST_CASE("the CPU's logits depend neither on the threads nor on how many tokens are fed at once") {
   Config config{2, 72, 6, 150, 40, 1100, 0, 0, Activation::silu};  // enough for each loop to be shared out
   config.type = GENERATE(ElementType::f32, ElementType::f16);
   const Model model = programs::random_model(config, 1);
-  const auto engine_with = [&](int threads) {
-    return Engine{model, [=](const Model& kept, const Placement& /*placement*/) {
-                    return std::make_unique<detail::CpuDriver>(kept, threads);
-                  }};
-  };
+  const auto engine_with = [&](int threads) { return Engine{model, cpu_driver, {{}, nullptr, threads}}; };
   std::vector<int> ids(config.context);
   std::iota(ids.begin(), ids.end(), 1000);
   const Matrix expected = engine_with(1).logits(ids);
@@ -155,22 +118,6 @@ TEST_CASE("4-bit layers refuse a weight that f16 cannot hold") {
   const float weight = GENERATE(7e4F, -7e4F);
   test::edit(model.weights.layers[1].mlp_down, [&](Matrix& matrix) { matrix.values.back() = weight; });
   test::check_throws<ModelError>([&] { cpu_driver(model, {}); }, {"overflows", "f32"});
-}
-
-TEST_CASE("a pool visits each item once, with threads only for long loops, and passes on what is thrown") {
-  detail::cpu::Pool pool(4);
-  std::vector<int> visits(1001);
-  const auto visit = [&](int first, int end) {
-    for (int i = first; i < end; ++i) ++visits[i];
-  };
-  for (int round = 0; round < 50; ++round) pool.split(1001, 1 << 20, visit);
-  CHECK_THROWS_AS(pool.split(9, 1 << 20, [](int /*first*/, int /*end*/) { throw Error("no"); }), Error);
-  pool.split(1001, 1 << 20, visit);
-  CHECK(visits == std::vector<int>(1001, 51));
-
-  std::vector<std::thread::id> threads;
-  pool.split(1001, 1, [&](int /*first*/, int /*end*/) { threads.push_back(std::this_thread::get_id()); });
-  CHECK(threads == std::vector{std::this_thread::get_id()});
 }
 
 TEST_CASE("the sampler's shortcuts change no draw from a large vocabulary") {

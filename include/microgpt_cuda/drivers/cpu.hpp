@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <memory>
 
 #include "microgpt_cuda/backends/cpu/backend.hpp"
@@ -14,3 +18,5 @@ inline std::unique_ptr<Driver> cpu_driver(const Model& model, const Placement& p
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED

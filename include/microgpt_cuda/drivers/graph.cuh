@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef MICROGPT_COMPILED
+#include "microgpt_cuda/drivers/compiled.hpp"
+#else
+
 #include <memory>
 
 #include "microgpt_cuda/drivers/launches.cuh"
@@ -15,3 +19,5 @@ MICROGPT_LOCAL inline std::unique_ptr<Driver> graph_driver(const Model& model, c
 }
 
 }  // namespace microgpt
+
+#endif  // MICROGPT_COMPILED
