@@ -2,7 +2,7 @@
 """Writes the benchmark's JSON into Markdown pages, as tables.
 
 A table replaces what stands between the lines `<!-- table: NAME -->` and `<!-- end table -->`. NAME is
-machine, small, steps, decode, forward, or an operator's name in microgpt::ops.
+machine, small, steps, decode, forward, latency, or an operator's name in microgpt::ops.
 """
 
 import argparse
@@ -16,7 +16,16 @@ Row = dict[str, Any]
 Cells = dict[str, str]  # one line of a table, by heading
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:(?!<!-- table:).)*?(<!-- end table -->)", re.DOTALL)
-WORDS = {"GPU", "PyTorch's version", "Row", "Workload", "What runs", "Step", "What changed"}  # flush left
+WORDS = {
+    "GPU",
+    "PyTorch's version",
+    "Row",
+    "Workload",
+    "What runs",
+    "Unit",
+    "Step",
+    "What changed",
+}  # flush left
 OURSELVES = "no overlap"
 
 SMALL = {
@@ -100,6 +109,16 @@ def forward_cells(row: Row) -> Cells:
     } | peer_cells(row, 0)
 
 
+def latency_cells(row: Row) -> Cells:
+    return {
+        "Row": f"`{row['name']}`",
+        "Median": f"{row['value']:,.0f}",
+        "Unit": "µs" if row["unit"] == "us" else "tokens a second",
+        "Spread": f"{row['spread']:.1%}",
+        "What runs": row["detail"],
+    }
+
+
 def operator_cells(row: Row) -> Cells:
     return {
         "Row": f"`{row['name']}`",
@@ -115,6 +134,8 @@ def tables_of(report: dict[str, Any]) -> dict[str, list[Cells]]:
     for row in report["rows"]:
         if "shape" in row:
             name, cells = row["shape"]["operator"], operator_cells(row)
+        elif "workload" in row:
+            name, cells = "latency", latency_cells(row)
         elif "model" in row and row["model"]["new_tokens"]:
             name, cells = "decode", decode_cells(row)
         elif "model" in row:

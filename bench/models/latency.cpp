@@ -34,7 +34,7 @@ std::vector<double> time_runs(int calls, Prepare prepare, Action action) {
 
 Measurement in_microseconds(std::vector<double> seconds, const ModelWorkload& workload, std::string detail) {
   for (double& value : seconds) value *= 1e6;
-  return {seconds, std::move(detail), {{"model", describe(workload)}}};
+  return {seconds, std::move(detail), {{"workload", describe(workload)}}};
 }
 
 /// What this program prints when it is started again with `--cold-start name`.
@@ -75,8 +75,10 @@ Measurement measure_session(const ModelWorkload& workload) {
   check_drawn(run, session.tokens(), workload.prompt_length, sampling, 0);
   std::vector<double> rates = time_runs(1, feed_prompt, steps);
   for (double& value : rates) value = workload.new_tokens / value;
-  return {
-      rates, "a call for each token, on the " + describe(run.engine.info()), {{"model", describe(workload)}}};
+  return {rates,
+          detail::message("`Session::step` at temperature ", sampling.temperature, ", after a prompt of ",
+                          workload.prompt_length),
+          {{"workload", describe(workload)}}};
 }
 
 Measurement measure_first_tokens(const ModelWorkload& workload) {
@@ -89,7 +91,9 @@ Measurement measure_first_tokens(const ModelWorkload& workload) {
   generate();
   run.last_prompt.push_back(samples.back().tokens.at(0));
   check_drawn(run, run.last_prompt, workload.prompt_length, workload.sampling, samples.back().number);
-  return in_microseconds(time_runs(10, renew, generate), workload, "from the call until it returns them all");
+  return in_microseconds(
+      time_runs(10, renew, generate), workload,
+      detail::message("The first tokens of ", workload.prompts, " prompts of ", workload.prompt_length));
 }
 
 Measurement measure_turn(const ModelWorkload& workload) {
@@ -109,7 +113,9 @@ Measurement measure_turn(const ModelWorkload& workload) {
   renew();
   answer();
   check_drawn(run, session.tokens(), workload.cached + workload.prompt_length, workload.sampling, 0);
-  return in_microseconds(time_runs(10, renew, answer), workload, "Session::feed and step");
+  return in_microseconds(time_runs(10, renew, answer), workload,
+                         detail::message("The first token after ", workload.prompt_length, " new ones on ",
+                                         workload.cached, " cached"));
 }
 
 void print_cold_start(const std::string& name) {
@@ -155,8 +161,9 @@ Measurement measure_cold_start(const ModelWorkload& workload) {
   }
   Measurement measurement = in_microseconds(
       first, workload,
-      detail::message(std::fixed, std::setprecision(0), "the second takes ", median(second),
-                      " us; making the Engine took ", median(load), " ms, CUDA's start included"));
+      detail::message(std::fixed, std::setprecision(0), "A new process's first token, after a prompt of ",
+                      workload.prompt_length, ". Its second request takes ", median(second),
+                      " us. Making the Engine took ", median(load), " ms, CUDA's start included"));
   measurement.more.update({{"second_us", median(second)}, {"load_ms", median(load)}});
   return measurement;
 }

@@ -81,9 +81,15 @@ Measurement measure_decode(const ModelWorkload& workload) {
   const auto [rates, first_token] = time_decode(
       run.engine, options, [&] { return run.new_prompts(workload.prompts, workload.prompt_length); });
 
-  // From position 976 to the last that GPT-2 has. The samples share one prompt, so all decode together.
+  // From position 976 to the last that GPT-2 has. The warm-up leaves the prompts in the KV cache, so that all
+  // decode from the first token on. Open sessions make it keep that many pages.
   options.max_tokens = 48;
-  const double at_1000 = median(time_decode(run.engine, options, [&] { return run.random_ids(976); }).rates);
+  options.reuse_prefix = true;
+  const std::vector<Prompt> long_prompts = run.new_prompts(workload.prompts, 976);
+  std::vector<Session> room;
+  while (room.size() < 2 * long_prompts.size()) room.push_back(run.engine.session(1024));
+  const double at_1000 =
+      median(time_decode(run.engine, options, [&] { return Prompts(long_prompts); }).rates);
 
   const double share =
       bytes_of_a_step(workload) * median(rates) / workload.prompts / 1e9 / median(memory_read());

@@ -55,6 +55,16 @@ TEST_CASE("top-p sees the probabilities after the temperature") {
   CHECK(ever_drawn(logits, {0.5F, 0, 0.6F}) == Tokens{0});
 }
 
+TEST_CASE("min-p sees the temperature, comes after top-p, and at 1 keeps the best and its ties") {
+  const auto logits = padded(logs_of({0.2F, 0.5F, 0.3F}));
+  CHECK(ever_drawn(logits, {1, 0, 1, 0, 0.5F}) == Tokens{1, 2});
+  CHECK(ever_drawn(logits, {0.5F, 0, 1, 0, 0.5F}) == Tokens{1});
+  CHECK(ever_drawn(logits, {1, 0, 0.6F, 0, 0.5F}) ==
+        Tokens{1, 2});  // min-p first would leave 0.625 to the best
+  CHECK(ever_drawn(logits, {1, 1, 1, 0, 0.1F}) == Tokens{1});
+  CHECK(ever_drawn({1, 5, 5, 4.99F}, {1, 0, 1, 0, 1}) == Tokens{1, 2});
+}
+
 TEST_CASE("the token that crosses p stays, and p = 0 keeps one token") {
   const auto logits = padded(logs_of({0.5F, 0.3F, 0.2F}));
   CHECK(ever_drawn(logits, {1, 0, 0.6F}) == Tokens{0, 1});

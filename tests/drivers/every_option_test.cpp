@@ -34,7 +34,7 @@ void check_logprobs(const TokenLogprobs& actual, int token, const std::vector<do
   }
 }
 
-bool is_allowed(int token, std::size_t drawn) { return (token + drawn) % 3 != 0; }
+bool is_allowed(int token, std::size_t drawn) { return (token + drawn) % 3 == 0; }
 
 /// The greedy sample under a bias, `is_allowed` if there is a mask, and the penalties, in that order.
 Ids adjusted_sample(const Model& model, const Ids& prompt, const Options& options) {

@@ -131,6 +131,8 @@ TEST_CASE("a request whose logits overflow fails, and one in the same steps does
   Model model = test::folder_fixture("llama3_version5").model;
   model.weights.own_head = model.weights.head();
   model.config.tied_head = false;
+  model.config.more_end_tokens.clear();
+  model.config.end_token = -1;
   test::edit(model.weights.token_embedding,
              [](Matrix& matrix) { std::fill_n(matrix.row(9), matrix.columns, 7e4F); });
   model.config.type = ElementType::f16;  // in which that is infinite

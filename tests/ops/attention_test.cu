@@ -156,6 +156,12 @@ TEMPLATE_TEST_CASE("runs of tokens attend causally as in float64", "", Half, BFl
                              head_size == 8 ? 32 : 16});
 }
 
+TEST_CASE("a short run after a long context attends as in float64, with the positions shared among warps") {
+  const int head_size = GENERATE(40, 64, 128);
+  const int length = test::effort(275, 2100);
+  check_attention<Half>({1, 1, head_size, {{length - 20, length}, {0, 3}, {25, 40}}, true, PageLayout::hnd});
+}
+
 TEST_CASE("runs that the tensor cores cannot take attend as in float64 too") {
   const int length = test::effort(19, 300);
   check_attention<float>({2, 1, 16, {{0, length}}, true});

@@ -55,7 +55,7 @@ bool check_like_the_cpu(const std::vector<std::vector<float>>& kinds, const Samp
 Sampling each_kind_of_sampling() {
   return GENERATE(Sampling{0, 5, 0.5F}, Sampling{0.8F, 0, 1, 1}, Sampling{2, 5, 1, 2}, Sampling{2, 256, 1, 3},
                   Sampling{3, 257, 1, 4}, Sampling{1.5F, 0, 0.3F, 5}, Sampling{2, 50, 0.4F, 6},
-                  Sampling{3, 2000, 0.5F, 7ULL << 32});
+                  Sampling{3, 2000, 0.5F, 7ULL << 32}, Sampling{1, 0, 0.9F, 8, 0.05F});
 }
 
 int rows_for_one_block_each(int vocabulary, const Sampling& sampling) {

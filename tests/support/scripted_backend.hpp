@@ -35,7 +35,7 @@ inline int scripted_token(const std::vector<int>& ids, std::uint64_t seed, std::
 inline std::vector<int> scripted_sample(std::vector<int> ids, const microgpt::Options& options,
                                         std::uint64_t sample) {
   std::vector<int> drawn;
-  while (static_cast<int>(drawn.size()) < options.max_tokens.value_or(0) &&
+  while (static_cast<int>(drawn.size()) < options.max_tokens.value_or(1) &&
          (drawn.empty() || drawn.back() != 49)) {
     drawn.push_back(scripted_token(ids, options.sampling.seed, sample));
     ids.push_back(drawn.back());
