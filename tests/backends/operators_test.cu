@@ -115,6 +115,27 @@ TEST_CASE("a long prompt and the steps after it match the CPU, in each type") {
   }
 }
 
+TEST_CASE("a batch of any size after a long prompt has the CPU's log-probabilities in 16 bits") {
+  Config config = programs::llama_config(1, test::effort(16, 256), test::effort(2, 4), 1, 8, 600, 40);
+  config.type = ElementType::f16;
+  const Model model = programs::random_large_model(config, 1);
+  Engine engine{model, programs::driver_named("graph")};
+  Engine reference{model, cpu_driver};
+  const std::vector<int> prompt = random_ids(test::effort(256, 508), config.vocabulary);
+  for (const std::uint64_t samples : {5, test::effort(1, 40), test::effort(1, 300)}) {
+    Options options{samples, 0, test::effort(2, 9), {1}};
+    options.logprobs = 0;
+    const Sample last = engine.generate(prompt, options).back();
+    std::vector<int> ids = prompt;
+    for (const TokenLogprobs& drawn : last.logprobs) {
+      Options forced{1, 0, 1, {0}, 0, 1, {}, 0, 0, {{drawn.token, 1000}}, {}, 0, false, true};
+      CHECK(std::abs(drawn.logprob - reference.generate(ids, forced).at(0).logprobs.at(0).logprob) < 0.02);
+      ids.push_back(drawn.token);
+    }
+    CHECK(ids.size() == prompt.size() + test::effort(2, 9));
+  }
+}
+
 TEST_CASE("a turn of any length after a long conversation matches the CPU") {
   const int cached = test::effort(260, 700);
   Config config = programs::llama_config(1, test::effort(16, 256), test::effort(1, 4), 1,

@@ -19,7 +19,8 @@ struct Case {
   PageLayout layout = PageLayout::hnd;
   int page_size = 16;
   test::Placement placement = test::aligned_gaps;
-  float offset = 0;  ///< added to every query and key element
+  float offset = 0;       ///< added to every query and key element
+  bool by_flash = false;  ///< as the drivers launch it: on the tensor cores, with a workspace
 };
 
 /// Keys or values as plain arrays, and in scattered pages whose unused slots are NaN.
@@ -59,12 +60,13 @@ void append_expected(std::vector<test::Expected>& expected, const Case& c, const
     largest = std::max(largest, std::abs(scores[position]));
   }
   const std::vector<double> weights = length > 0 ? test::softmax(scores) : scores;
-  const double relative = (c.as_runs ? test::roundoff<T> : 0) + 0x1p-21 * (8 + largest);
+  const bool rounds_weights = c.as_runs || c.by_flash;
+  const double relative = (rounds_weights ? test::roundoff<T> : 0) + 0x1p-21 * (8 + largest);
   for (int i = 0; i < c.head_size; ++i) {
     test::Expected& element = expected.emplace_back();
     for (int position = 0; position < length; ++position) {
       element.value += weights[position] * values[position * width + i];
-      element.error += (relative * weights[position] + (c.as_runs ? test::underflow<T> : 0)) *
+      element.error += (relative * weights[position] + (rounds_weights ? test::underflow<T> : 0)) *
                        std::abs(values[position * width + i]);
     }
   }
@@ -122,7 +124,11 @@ std::vector<T> check_attention(const Case& c) {
       places.data(),
       owners.data(),
       c.as_runs ? ops::Runs{firsts.data(), count, longest} : ops::Runs{}};
-  test::run_both_ways([&](const ops::Context& queue) { ops::attention(op, queue); }, workspace_bytes(op),
+  const auto run = [&](const ops::Context& queue) {
+    c.by_flash ? detail::launch_flash(op, queue, static_cast<float*>(queue.workspace.data))
+               : ops::attention(op, queue);
+  };
+  test::run_both_ways(run, c.by_flash ? detail::flash_workspace_bytes(c.head_size) : workspace_bytes(op),
                       out);
   test::check_rounded(out.read(), expected);
   return out.read();
@@ -156,10 +162,22 @@ TEMPLATE_TEST_CASE("runs of tokens attend causally as in float64", "", Half, BFl
                              head_size == 8 ? 32 : 16});
 }
 
-TEST_CASE("a short run after a long context attends as in float64, with the positions shared among warps") {
-  const int head_size = GENERATE(40, 64, 128);
+TEST_CASE("a short run after a long context attends as in float64, shared among warps or among blocks") {
   const int length = test::effort(275, 2100);
-  check_attention<Half>({1, 1, head_size, {{length - 20, length}, {0, 3}, {25, 40}}, true, PageLayout::hnd});
+  Case turn{1, 1, GENERATE(40, 64, 128), {{length - 20, length}, {0, 3}}, true};
+  turn.by_flash = GENERATE(false, true);
+  check_attention<Half>(turn);
+}
+
+TEST_CASE("single tokens attend as in float64 on the tensor cores, with the heads of a KV head as one tile") {
+  const auto [heads, kv_heads, head_size] =
+      GENERATE(std::tuple{2, 2, 64}, std::tuple{6, 2, 128}, std::tuple{18, 1, 24});
+  const int length = test::effort(270, 1500);
+  Case many{heads, kv_heads, head_size, {{-1, 0}, {length - 1, length}}};
+  many.by_flash = true;
+  const int more = GENERATE(0, test::effort(9, 400));  // few are shared among blocks, and many fill the GPU
+  for (int i = 0; i < more; ++i) many.stretches.emplace_back(i * 3 % 40, i * 3 % 40 + 1);
+  check_attention<Half>(many);
 }
 
 TEST_CASE("runs that the tensor cores cannot take attend as in float64 too") {

@@ -63,19 +63,17 @@ std::size_t projection_workspace(const Weights& weights, MatrixView<const typena
   return ProjectionPlan::of<Weights>(weights.outputs(), x.columns).workspace_bytes(x.rows, weights.outputs());
 }
 
-/// `partial` is [splits x tokens, outputs]. More than 16 tokens go in groups, whose blocks for one tile are
-/// neighbours and share its weights through the L2 cache.
-template <int Tokens, class Weights, class Store>
+/// `partial` is [splits x tokens, outputs]. With `Grouped`, any number of tokens go `Tokens` at a time. The
+/// groups' blocks for one tile are neighbours, and share its weights through the L2 cache.
+template <int Tokens, bool Grouped, class Weights, class Store>
 __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
     project_kernel(Weights weights, MatrixView<const typename Weights::Element> all, Store store,
                    ProjectionPlan plan, MatrixView<float> partial) {
-  auto index = static_cast<int>(blockIdx.x);
-  int first_token = 0;
-  if (Tokens == ops::max_projection_rows && all.rows > Tokens) {
-    first_token = index % pieces(all.rows, Tokens) * Tokens;
-    index /= pieces(all.rows, Tokens);
-  }
-  const decltype(all) x{all.row(first_token), min(Tokens, all.rows - first_token), all.columns, all.stride};
+  const int groups = Grouped ? pieces(all.rows, Tokens) : 1;
+  const int index = static_cast<int>(blockIdx.x) / groups;
+  const int first_token = static_cast<int>(blockIdx.x) % groups * Tokens;
+  const decltype(all) x{all.row(first_token), Grouped ? min(Tokens, all.rows - first_token) : all.rows,
+                        all.columns, all.stride};
   const Share share{index / plan.tiles, plan.splits};
   const int first_output = (index - share.index * plan.tiles) * block::tile_outputs<Weights>;
   prefetch_turns(weights, x.columns, first_output, share);
@@ -107,8 +105,8 @@ __global__ void sum_splits_kernel(MatrixView<const float> partial, int tokens, S
 }
 
 /// Enqueues `store(token, output, product)` for every row of `x` and output of `weights`. `store` has a
-/// `bias`, or null there.
-template <class Weights, class Store>
+/// `bias`, or null there. More than 16 rows need `Grouped`.
+template <bool Grouped = false, class Weights, class Store>
 MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& weights,
                                       MatrixView<const typename Weights::Element> x, Store store,
                                       const ops::Context& context) {
@@ -119,9 +117,9 @@ MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& wei
       plan.splits * x.rows, outputs};
   if (x.rows == 0 || outputs == 0) return;
 
-  constexpr int few = Weights::aligned ? 8 : 16;  // the slow path is not worth a second kernel
-  const auto kernel =
-      x.rows <= few ? project_kernel<few, Weights, Store> : project_kernel<16, Weights, Store>;
+  constexpr int few = Weights::aligned && !Grouped ? 8 : 16;  // the slow path is not worth a second kernel
+  const auto kernel = x.rows <= few ? project_kernel<few, Grouped, Weights, Store>
+                                    : project_kernel<16, Grouped, Weights, Store>;
   const std::size_t scratch =
       sizeof(float) * block::project_scratch<Weights>(std::min(x.rows, ops::max_projection_rows), plan.warps);
   const int blocks = plan.tiles * plan.splits * pieces(x.rows, ops::max_projection_rows);

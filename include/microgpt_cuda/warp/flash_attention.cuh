@@ -64,11 +64,13 @@ class FlashRows {
     }
   }
 
-  /// Turns scores into weights, and rescales the sums so far. Row 0 may see `visible` of the positions.
-  __device__ void weigh(Scores& scores, int visible, float scale) {
+  /// Turns scores into weights, and rescales the sums so far. Row 0 may see `visible` of the positions, and
+  /// each row `ahead` more than the one before.
+  __device__ void weigh(Scores& scores, int visible, int ahead, float scale) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const int mine = visible + warp::quad() + row * warp::quads - 2 * warp::lane<warp::quad_size>();
+      const int mine =
+          visible + ahead * (warp::quad() + row * warp::quads) - 2 * warp::lane<warp::quad_size>();
       float highest = highest_[row];
 #pragma unroll
       for (int i = 0; i < 4 * tiles; ++i) {
@@ -120,11 +122,12 @@ class FlashRows {
     }
   }
 
-  /// The same as a part for each token, in the rows of `parts`, which have room for `MaxHeadSize` sums.
+  /// The same as a part for each query, in the rows of `parts`, which have room for `MaxHeadSize` sums.
   __device__ void store_parts(MatrixView<float> parts) const {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const warp::SoftmaxSum softmax{highest_[row] * ln_2, warp::sum<warp::quad_size>(total_[row])};
+      if (warp::quad() + row * warp::quads >= parts.rows) continue;
       float* part = parts.row(warp::quad() + row * warp::quads);
 #pragma unroll
       for (int i = 0; i < 16 * value_packs; ++i) {
@@ -141,13 +144,14 @@ class FlashRows {
   float sums_[8 * value_packs][4] = {};
 };
 
-/// `warp::flash_attention` over a `share` of the positions, which several warps take in turn.
+/// `warp::flash_attention` over a `share` of the positions, which several warps take in turn. Each row
+/// is `ahead` positions after the one before: 1 for tokens, and 0 for the heads of one token.
 template <int MaxHeadSize, class T>
 __device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, const CachedHead<T>& head,
-                                                int position, float scale, Share share) {
+                                                int position, int ahead, float scale, Share share) {
   using Rows = FlashRows<T, MaxHeadSize>;
   constexpr int step = Rows::tiles * warp::flash_tile;
-  const int last = position + queries.rows - 1;
+  const int last = position + ahead * (queries.rows - 1);
   const int head_size = queries.columns;
   // A position past the last repeats it, since an unused slot may hold a NaN that no zero weight would hide.
   const auto tile_start = [&](int first) { return ::min(first, last) / warp::flash_tile * warp::flash_tile; };
@@ -187,7 +191,7 @@ __device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, con
     typename Rows::Scores scores = {};
     rows.score(scores, keys);
     load_keys(keys, first + share.count * step);  // each load goes out as soon as its registers are free
-    rows.weigh(scores, position + 1 - first, scale * log2_e);
+    rows.weigh(scores, position + 1 - first, ahead, scale * log2_e);
     rows.add(scores, values);
     load_values(values, first + share.count * step);
   }
@@ -205,7 +209,7 @@ namespace microgpt::warp {
 template <int MaxHeadSize, class T>
 __device__ void flash_attention(MatrixView<T> out, MatrixView<const T> queries, const CachedHead<T>& head,
                                 int position, float scale) {
-  detail::flash_rows<MaxHeadSize>(queries, head, position, scale, {}).store(out);
+  detail::flash_rows<MaxHeadSize>(queries, head, position, 1, scale, {}).store(out);
 }
 
 }  // namespace microgpt::warp

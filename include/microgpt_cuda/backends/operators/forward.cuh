@@ -50,7 +50,8 @@ class MICROGPT_LOCAL Forward {
     const std::size_t attention = sizeof(float) * most_tokens_to_split * config_.heads *
                                   pieces(context, attention_span) *
                                   warp::attention_part_size(config_.head_size());
-    const std::size_t workspace = std::max(attention, MatrixProducts<T>::workspace_bytes());
+    const std::size_t workspace = std::max(
+        {attention, flash_workspace_bytes(config_.head_size()), MatrixProducts<T>::workspace_bytes()});
     if (tokens <= capacity_ && workspace <= workspace_.size()) return;
     ++moves_;
     workspace_.make_room(workspace);
@@ -179,6 +180,10 @@ class MICROGPT_LOCAL Forward {
     }
   }
 
+  /// From this many rows on, reading a KV head once for all its query heads outweighs the tensor cores'
+  /// longer start. `ops::attention` keeps single tokens off them, since they round the weights to 16 bits.
+  static constexpr int fewest_for_tensor_cores = 8;
+
   void attend(MatrixView<T> out, MatrixView<T> qkv, const Tokens& tokens, const PagedCache<T>& cache,
               float scale, const ops::Context& queue) {
     const auto part = [&](int first, int columns) {
@@ -190,9 +195,11 @@ class MICROGPT_LOCAL Forward {
     ops::rope_append(ops::RopeAppend<T>{queries, queries, keys, values, cache, weights_.rope,
                                         tokens.positions, tokens.sequences},
                      queue);
-    ops::attention(ops::Attention<T>{out, queries, cache, scale, tokens.context, tokens.positions,
-                                     tokens.sequences, tokens.runs},
-                   queue);
+    const ops::Attention<T> op{
+        out, queries, cache, scale, tokens.context, tokens.positions, tokens.sequences, tokens.runs};
+    if ((tokens.runs.starts != nullptr || tokens.count >= fewest_for_tensor_cores) && suits_tensor_cores(op))
+      return launch_flash(op, queue, static_cast<float*>(queue.workspace.data));
+    ops::attention(op, queue);
   }
 
   const Config& config_;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdlib>
 #include <future>
 #include <type_traits>
 
@@ -96,8 +95,7 @@ class MICROGPT_LOCAL MatrixProducts {
   /// The projection reads the weights once for each 16 tokens. It starts sooner than cuBLASLt, and so wins
   /// while those reads are few. With 4 bits it also saves widening the matrix.
   bool suits_blas(int tokens, const Product<T>& product) const {
-    static const std::size_t most_reread_bytes =
-        std::getenv("TUNE_REREAD") ? std::atol(std::getenv("TUNE_REREAD")) << 20 : 12 << 20;
+    constexpr std::size_t most_reread_bytes = 8 << 20;
     const std::size_t bytes = sizeof(T) * product.weights.rows * product.weights.columns;
     if (!has_blas_ || tokens <= ops::max_projection_rows) return false;
     return tokens > most_projected || (product.int4.codes == nullptr &&
@@ -108,11 +106,15 @@ class MICROGPT_LOCAL MatrixProducts {
                const ops::Context& queue) {
     for (int first = 0; first < x.rows; first += most_projected) {
       const MatrixView<const T> some{x.row(first), std::min(most_projected, x.rows - first), x.stride};
+      const auto launch_with = [&](const auto& reader) {
+        some.rows > ops::max_projection_rows
+            ? launch_projection<true>({"linear"}, reader, some, epilogue.from(first), queue)
+            : launch_projection<false>({"linear"}, reader, some, epilogue.from(first), queue);
+      };
       if (product.int4.codes == nullptr) {
-        launch_projection({"linear"}, Reader{product.weights}, some, epilogue.from(first), queue);
+        launch_with(Reader{product.weights});
       } else if constexpr (sizeof(T) == 2) {
-        launch_projection({"linear_w4"}, warp::Int4Weights<T, true>{product.int4}, some, epilogue.from(first),
-                          queue);
+        launch_with(warp::Int4Weights<T, true>{product.int4});
       }
     }
   }
