@@ -13,7 +13,7 @@ namespace {
 Engine names() { return {test::fixture("names").model, cpu_driver}; }
 
 /// Each call that runs the model throws an ArgumentError that holds `part`.
-void check_unusable(Engine& engine, Session& session, const std::string& part) {
+void check_unusable(Engine& engine, const std::string& part) {
   std::vector<float> row(27);
   std::vector<int> tokens(16);
   const std::vector<std::function<void()>> calls{
@@ -23,23 +23,23 @@ void check_unusable(Engine& engine, Session& session, const std::string& part) {
       [&] { engine.logits({}); },
       [&] { engine.logits({}, [](int /*position*/, const float* /*row*/) { return true; }); },
       [&] { engine.logits_into({}, {row.data(), 1, 27}); },
-      [&] { engine.score("an"); },
-      [&] { engine.session(4); },
-      [&] { session.logits(); },
-      [&] { session.step({}); }};
+      [&] { engine.score("an"); }};
   for (const auto& call : calls) test::check_throws<ArgumentError>(call, {part});
 }
 
 }  // namespace
 
-TEST_CASE("a callback that calls its own engine gets an error, and the samples are unharmed") {
+TEST_CASE(
+    "a callback that calls its own engine gets an error, its sessions work, and the samples are unharmed") {
   Engine engine = names();
   Session session = engine.session(4);
   session.feed("a");
+  const int best = session.fork().step({0});
   const Options three{3, 0, {}, {}};
   const auto expected = test::tokens_of(engine.generate({}, three));
   const auto call_back = [&](const auto&... /*given*/) {
-    check_unusable(engine, session, "callback");
+    check_unusable(engine, "callback");
+    CHECK(session.fork().step({0}) == best);
     return engine.info().driver == "cpu" && engine.model().config.context == 16;
   };
   CHECK(test::tokens_of(engine.stream({}, three, call_back)) == expected);
@@ -67,7 +67,11 @@ TEST_CASE("what has been moved from says so, and can be assigned to") {
   session.feed("a");
   Engine new_engine = std::move(engine);
   const Session new_session = std::move(session);
-  check_unusable(engine, session, "moved from");
+  check_unusable(engine, "moved from");
+  const std::vector<std::function<void()>> calls{[&] { engine.session(4); },  [&] { engine.submit({}); },
+                                                 [&] { session.logits(); },   [&] { session.step({}); },
+                                                 [&] { session.generate(); }, [&] { session.fork(); }};
+  for (const auto& call : calls) test::check_throws<ArgumentError>(call, {"moved from"});
   test::check_throws<ArgumentError>([&] { engine.model(); }, {"moved from"});
   test::check_throws<ArgumentError>([&] { engine.info(); }, {"moved from"});
   test::check_throws<ArgumentError>([&] { session.feed("a"); }, {"moved from"});

@@ -92,6 +92,11 @@ TEST_CASE("an option of a step that is out of range is refused by name") {
     check_refused([&](Options& options) { options.logit_bias[bad] = 1; }, "0 to 26");
     check_refused([&](Options& options) { options = forcing({bad}); }, "0 to 26");
   }
+  const auto ban_the_masks = [](Options& options) {
+    options = forcing({4});
+    options.logit_bias[4] = -HUGE_VALF;
+  };
+  check_refused(ban_the_masks, "no logit bias bans");
   const auto ban_all = [](Options& options) {
     for (int id = 0; id < 27; ++id) options.logit_bias[id] = -HUGE_VALF;
   };
@@ -113,8 +118,13 @@ TEST_CASE(
                                     {"need 9", "cache_tokens is 8"});
 }
 
-TEST_CASE("streamed logits that take several turns are the rows of the whole") {
-  Engine engine{programs::random_model({1, 2, 1, 2, 48, 1 << 19, 0, 0}, 1), cpu_driver};
+TEST_CASE(
+    "streamed logits that take several turns are the rows of the whole, though another request takes the "
+    "cache between them") {
+  Engine engine{programs::random_model({1, 2, 1, 2, 48, 1 << 19, 0, 0}, 1),
+                cpu_driver,
+                {},
+                GENERATE(Capacity{1}, Capacity{256, 0, 32})};
   const std::vector<int> ids(20, 3);
   Session session = engine.session(20);
   session.feed(ids);
@@ -122,6 +132,7 @@ TEST_CASE("streamed logits that take several turns are the rows of the whole") {
   int rows = 0;
   engine.logits(ids, [&](int position, const float* row) {
     CHECK(position == rows++);
+    if (position == 3) CHECK(engine.submit(ids, {1, 0, 1, {0}}).wait().size() == 1);
     if (position == 19) CHECK(std::equal(last.begin(), last.end(), row));
     return true;
   });

@@ -22,8 +22,8 @@ namespace microgpt {
 
 /// Owns a model and a driver for it. Move-only. Any number of threads may call it at once, and their requests
 /// share its steps. Every call checks all its arguments before any launch, and all but `submit` wait for
-/// their results. Such a call throws an ArgumentError from one of the engine's own callbacks, and any call
-/// does if the engine has been moved from.
+/// their results. One that runs the model throws an ArgumentError from one of the engine's own callbacks, and
+/// any call does if the engine has been moved from.
 class Engine {
  public:
   /// Throws a ModelError for an unsound model, and whatever the driver throws if it cannot run it.
@@ -79,7 +79,6 @@ class Engine {
     detail::Order order = make_order(prompts, options);
     order.eager = true;
     state_->driver().require_support(options);
-    state_->share();
     return {state_, order, options};
   }
 
@@ -178,7 +177,6 @@ class Engine {
       throw ArgumentError(detail::message("the session's context is ", context,
                                           ", but must be from 1 to the model's ", model().config.context));
     }
-    const detail::Call call(state_);
     return {state_, context};
   }
 

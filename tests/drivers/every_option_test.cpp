@@ -103,6 +103,7 @@ TEST_CASE("a bias, a mask and each penalty change the scores as stated") {
   cases[4] = {1, 0, plain.max_tokens, {0}, 0, 1.3F, {}, 0.2F, 0.3F, {{13, -4}, {7, 3}}, cases[3].mask};
   on_every_driver(model, [&](Engine& engine) {
     std::vector<Submission> together;
+    together.reserve(cases.size());
     for (const Options& options : cases) together.push_back(engine.submit(prompt, options));
     for (std::size_t i = 0; i < cases.size(); ++i) {
       CAPTURE(i);

@@ -82,33 +82,46 @@ bool is_as_alone(Engine& reference, Request& request) {
       });
 }
 
+struct Load {
+  int requests;
+  int longest_prompt;
+  int most_tokens;
+};
+
+/// Submits and cancels at random, and returns how many requests were not as alone.
+int count_wrong(Engine& engine, Load load) {
+  Engine reference{engine.model(), cpu_driver};
+  std::mt19937 generator(load.requests);
+  std::deque<Request> requests;
+  int wrong = 0;
+  const auto read_down_to = [&](std::size_t left) {
+    for (; requests.size() > left; requests.pop_front())
+      wrong += is_as_alone(reference, requests.front()) ? 0 : 1;
+  };
+  for (int made = 0; made < load.requests; ++made) {
+    const Ids prompt = test::related_prompt(generator, load.longest_prompt, engine.model().config.vocabulary);
+    const Options options = random_options(generator, load.most_tokens);
+    requests.push_back({prompt, options, engine.submit(prompt, options)});
+    if (generator() % 8 == 0) requests[generator() % requests.size()].submission.cancel();
+    read_down_to(generator() % 500 == 0 ? generator() % 3 : 400);  // so it is by turns full and nearly idle
+  }
+  read_down_to(0);
+  return wrong;
+}
+
 }  // namespace
 
 TEST_CASE("requests with options of their own, which come and go in too small a cache, are each as alone") {
   Model model = test::folder_fixture("llama3_version5").model;
   model.config.end_token = -1;
   model.config.more_end_tokens.clear();
-  Engine reference{model, cpu_driver};
+  const bool thorough = test::effort(0, 1) == 1;
   for (const test::NamedDriver& driver : test::drivers_for(model.config)) {
     CAPTURE(driver.name);
-    const bool is_cpu = driver.name == "cpu";
-    const int count = is_cpu ? 150 : test::effort(8, 10'000);
-    const int longest = is_cpu ? 40 : test::effort(18, 60);
-    Engine engine{model, driver.make, {}, {256, 1024, test::effort(96, 6000), test::effort(24, 300)}};
-    std::mt19937 generator(count);
-    std::deque<Request> requests;
-    int wrong = 0;
-    for (int made = 0; made < count; ++made) {
-      const Ids prompt = test::related_prompt(generator, longest, model.config.vocabulary);
-      const Options options = random_options(generator, is_cpu ? 20 : test::effort(3, 30));
-      requests.push_back({prompt, options, engine.submit(prompt, options)});
-      if (generator() % 8 == 0) requests[generator() % requests.size()].submission.cancel();
-      // Now and then it reads many at once, so that the engine is by turns full and nearly idle.
-      const std::size_t left = made + 1 == count ? 0 : generator() % 200 == 0 ? generator() % 3 : 400;
-      for (; requests.size() > left; requests.pop_front())
-        wrong += is_as_alone(reference, requests.front()) ? 0 : 1;
-    }
-    CHECK(wrong == 0);
+    Engine engine{
+        model, driver.make, {}, thorough ? Capacity{256, 1024, 6000, 300} : Capacity{256, 1024, 96, 24}};
+    const Load quick = driver.name == "cpu" ? Load{150, 40, 20} : Load{8, 18, 3};
+    CHECK(count_wrong(engine, thorough ? Load{10'000, 60, 30} : quick) == 0);
   }
 }
 

@@ -230,3 +230,39 @@ TEST_CASE("a sample that needs all the memory gets it, and one that needs more f
   REQUIRE(too_long.failure);
   CHECK_THROWS_AS(std::rethrow_exception(too_long.failure), DeviceError);
 }
+
+TEST_CASE("a sample whose limit is beyond memory runs as long as its tokens fit") {
+  Bench bench;
+  bench.script.memory_pages = 6;
+  Options options{1, 0, 130, {}};
+  while (test::scripted_sample(Ids(60, 1), options, 0).size() != 30) ++options.sampling.seed;
+  const Sequence& sequence = bench.add(Ids(60, 1), options);
+  bench.finish();
+  CHECK(drawn(sequence) == alone(sequence));
+}
+
+TEST_CASE("pages for tokens that are never drawn cost no kept prefix") {
+  Bench bench({256, 0, 12 * 16, 0});
+  Options brief{1, 0, 180, {}};
+  while (test::scripted_sample({2}, brief, 0).size() != 5) ++brief.sampling.seed;
+  bench.add(Ids(80, 1), reusing());
+  bench.finish();
+  bench.add({2}, brief);
+  bench.finish();
+  const Sequence& again = bench.add(Ids(80, 1), reusing());
+  bench.finish();
+  CHECK(again.reused == 79);
+}
+
+TEST_CASE("the cache grows only a few times on its way to the end of memory") {
+  for (int memory = 100; memory < 3000; memory += 97) {
+    Bench bench;
+    bench.script.memory_pages = memory;
+    detail::Pages& pages = bench.scheduler.pages();
+    detail::PageTable table;
+    int growths = 0;
+    for (int end = 16, size = 0; pages.extend(table, end - 16, end); end += 16)
+      growths += std::exchange(size, pages.size()) == pages.size() ? 0 : 1;
+    CHECK((growths <= 13 && 2 * pages.size() >= memory));
+  }
+}

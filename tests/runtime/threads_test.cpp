@@ -1,6 +1,5 @@
 // An engine that many threads use at once, against a scripted backend. It runs under ThreadSanitizer too.
 #include <future>
-#include <optional>
 
 #include "support/checks.hpp"
 #include "support/scripted_backend.hpp"
@@ -72,14 +71,14 @@ TEST_CASE(
     "threads that generate, submit, cancel, fork and rewind in too small a cache get what they would alone") {
   test::Script script;
   Engine engine = test::scripted_engine(script, {GENERATE(3, 256), 1024, 13 * 16, 0});
-  std::vector<std::future<int>> threads;
-  for (unsigned seed = 0; seed < 6; ++seed) {
-    threads.push_back(std::async(std::launch::async, [&engine, seed] {
+  std::vector<std::future<int>> threads(6);
+  for (unsigned seed = 0; seed < threads.size(); ++seed) {
+    threads[seed] = std::async(std::launch::async, [&engine, seed] {
       std::mt19937 generator(seed);
       int wrong = 0;
       for (int request = 0; request < 40; ++request) wrong += make_one_request(engine, generator) ? 0 : 1;
       return wrong;
-    }));
+    });
   }
   for (auto& thread : threads) CHECK(thread.get() == 0);
 
@@ -113,9 +112,8 @@ TEST_CASE("a full queue refuses at once, and a cancelled request leaves it witho
   waiting.cancel();
   gate.open();
 
-  const std::optional<Token> last = waiting.next();
-  REQUIRE(last);
-  CHECK((last->id == no_token && last->last));
+  const Token last = waiting.next().value_or(Token{});
+  CHECK((last.id == no_token && last.last));
   CHECK(waiting.wait().at(0).finish == Finish::cancelled);
   CHECK(is_right(running.wait(), {1}, options));
   CHECK(is_right(engine.submit(Ids{3}, options).wait(), {3}, options));
@@ -182,6 +180,9 @@ TEST_CASE("a session feeds each token once, through forks and edits") {
   CHECK(session.assign(text) == 90);
   CHECK(session.generate({1, 0, 1, {}}).reused == 90);
   CHECK(script.fed == 141);
+  session.logits();
+  session.step({});
+  CHECK(script.fed == 142);
 }
 
 TEST_CASE("a call hands over a sample that is complete while the others go on") {
@@ -193,4 +194,24 @@ TEST_CASE("a call hands over a sample that is complete while the others go on") 
     return true;
   });
   CHECK(steps_by_then < script.steps);
+}
+
+TEST_CASE("a request that has been read to its end leaves its place in the queue at once") {
+  test::Script script;
+  Engine engine = test::scripted_engine(script, {1, 0});
+  std::vector<Submission> kept;
+  for (std::uint64_t sample = 0; sample < 100; ++sample) {
+    const Options options{1, sample, 100, {}};
+    CHECK(is_right(kept.emplace_back(engine.submit(Ids{1}, options)).wait(), {1}, options));
+  }
+}
+
+TEST_CASE("one thread can ask for info while another's calls change it") {
+  test::Script script;
+  Engine engine = test::scripted_engine(script);
+  auto calls = std::async(std::launch::async, [&] {
+    for (int call = 0; call < 50; ++call) engine.generate(Ids{1}, {1, 0, 2, {}});
+  });
+  for (int look = 0; look < 500; ++look) CHECK(engine.info().driver == "scripted");
+  calls.get();
 }

@@ -145,8 +145,8 @@ class Batch {
   }
 
   void queue(std::size_t count) {
-    if (runtime_.submitted() + count > queue_length()) {
-      throw QueueFull(message("the engine has ", runtime_.submitted(),
+    if (runtime_.queued() + count > queue_length()) {
+      throw QueueFull(message("the engine has ", runtime_.queued(),
                               " samples in hand, and its Capacity takes ", queue_length(),
                               "; try again later"));
     }

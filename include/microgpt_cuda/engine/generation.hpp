@@ -25,7 +25,7 @@ inline Batch draw_batch(EngineState& state, const Order& order, const Options& o
                         bool submitted = false) {
   const int longest = longest_prompt(order);
   return {state,
-          {options, order.bounds, order.prompt_starts.empty(), submitted},
+          {options, order.bounds, order.prompt_starts.empty() && order.samples > 1, submitted},
           order.samples,
           longest + order.bounds.most_drawn(longest) - 1,
           [&](Group& group, std::uint64_t done) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -38,22 +37,19 @@ class SampleWriter {
 
   /// Throws a NumericError for `no_token`.
   void add(int token, const TokenLogprobs* logprobs = nullptr) {
-    if (token == no_token) {
-      throw failed_draw(config_,
-                        {sample_.number, prompt_length_ + static_cast<int>(sample_.tokens.size()) - 1});
-    }
-    const std::optional<Finish> finish = ending_.add(token);
+    if (token == no_token) fail();
+    const bool ends = ending_.add(token);
     last_id_ = token;
-    last_has_logprobs_ = logprobs != nullptr && finish != Finish::end;
-    if (last_has_logprobs_) sample_.logprobs.push_back(*logprobs);
-    if (finish != Finish::end) sample_.tokens.push_back(token);
-    if (finish != Finish::end && letters_ != nullptr) spell(token);
-    if (finish) end(*finish);
+    if (!ends || ending_.finish() != Finish::end) {
+      sample_.tokens.push_back(token);
+      if (letters_ != nullptr) spell(token);
+      if (logprobs != nullptr) sample_.logprobs.push_back(*logprobs);
+    }
+    if (ends) end(ending_.finish());
   }
 
   void cancel() {
     last_id_ = no_token;
-    last_has_logprobs_ = false;
     end(Finish::cancelled);
   }
 
@@ -70,12 +66,13 @@ class SampleWriter {
   Token take_token() {
     const std::string_view settled = settled_text();
     const std::size_t sent = std::exchange(sent_, settled.size());
+    const bool has_logprobs = !sample_.logprobs.empty() && sample_.logprobs.back().token == last_id_;
     return {sample_.number,
             last_id_,
             settled.substr(sent),
             complete_,
             settled.substr(std::max(sent, sample_.reply_start)),
-            last_has_logprobs_ ? &sample_.logprobs.back() : nullptr};
+            has_logprobs ? &sample_.logprobs.back() : nullptr};
   }
 
  private:
@@ -86,6 +83,10 @@ class SampleWriter {
     const auto is_ascii = [](const std::string& token) { return token.size() <= 1; };
     return tokenizer.is_characters() && std::all_of(tokens.begin(), tokens.end(), is_ascii) ? tokens.data()
                                                                                             : nullptr;
+  }
+
+  [[noreturn]] MICROGPT_COLD void fail() const {
+    throw failed_draw(config_, {sample_.number, prompt_length_ + length() - 1});
   }
 
   void spell(int token) {
@@ -108,7 +109,6 @@ class SampleWriter {
   Sample sample_;
   int prompt_length_ = 0;
   int last_id_ = no_token;
-  bool last_has_logprobs_ = false;
   std::size_t sent_ = 0;
   bool complete_ = true;
 };

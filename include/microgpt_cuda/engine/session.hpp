@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/engine/generation.hpp"
 #include "microgpt_cuda/engine/prompt.hpp"
 
@@ -62,7 +63,7 @@ class Session {
 
   /// The logits after the last token, which are valid until the session changes.
   const std::vector<float>& logits() {
-    const detail::Call call(state_);
+    detail::require_state(state_);
     require_tokens();
     if (!logits_.empty()) return logits_;
     std::vector<float> row(model().config.vocabulary);
@@ -78,11 +79,13 @@ class Session {
   /// Draws the token that `Engine::generate` would for sample number `sample`, appends it and returns it.
   /// An end token is appended like any other; `Config::is_end` tells one.
   int step(const Sampling& sampling, std::uint64_t sample = 0, float repetition_penalty = 1) {
-    const detail::Call call(state_);
+    detail::require_state(state_);
     validate(Options{1, 0, {}, sampling, 0, repetition_penalty});
     const Options options = keeping({1, sample, 1, sampling, 0, repetition_penalty});
     const detail::Order order = order_for(options);
-    const int token = detail::draw_batch(*state_, order, options).finished_front().ids.back();
+    const int token = logits_.empty()
+                          ? detail::draw_batch(*state_, order, options).finished_front().ids.back()
+                          : draw_from_logits(options);
     if (token == no_token) throw detail::failed_draw(model().config, {sample, length() - 1});
     append({token});
     return token;
@@ -92,7 +95,6 @@ class Session {
   /// drawn, an end token or a stop string too. A token's `reply` is its new text. The sample finishes as
   /// `context` where the session has no more room. If this throws, the session stays as it was.
   Sample stream(const Options& options, const std::function<bool(const Token&)>& on_token) {
-    const detail::Call call(state_);
     detail::require_callback(on_token);
     detail::validate_for(options, model());
     detail::require_setting(options.samples == 1, "the number of a session's samples", options.samples,
@@ -168,6 +170,15 @@ class Session {
     // The last token drawn needs room too, though it is not fed.
     return {tokens_, {}, {detail::token_limit(options, model()), context_ - 1}, -1, options.first_sample, 1,
             0,       {}};
+  }
+
+  /// The caller has seen them, and they are on the host already, so this saves a second pass.
+  int draw_from_logits(const Options& options) const {
+    const detail::Row row{tokens_.data(),      length(), 0, length(), nullptr, false, &options, true,
+                          options.first_sample};
+    detail::Outcome outcome;
+    detail::cpu::draw(outcome, row, logits_.data(), model().config.vocabulary);
+    return outcome.token;
   }
 
   void append(const std::vector<int>& ids) {

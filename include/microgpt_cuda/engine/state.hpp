@@ -64,6 +64,7 @@ class EngineState {
 
   const DriverInfo& info() const {
     const std::lock_guard lock(mutex_);
+    see_thread();
     return *info_;
   }
 
@@ -75,12 +76,6 @@ class EngineState {
     note(info);
   }
 
-  /// From now on another thread may be reading `info()`.
-  void share() {
-    const std::lock_guard lock(mutex_);
-    shared_ = true;
-  }
-
  private:
   friend class Call;
 
@@ -88,11 +83,14 @@ class EngineState {
   /// changes.
   void note(const DriverInfo& info) {
     const std::lock_guard lock(mutex_);
+    see_thread();
     if (!shared_) *info_ = info;
     info_ =
         std::find_if(infos_.begin(), infos_.end(), [&](const DriverInfo& old) { return same(old, info); });
     if (info_ == infos_.end()) info_ = infos_.insert(info_, info);
   }
+
+  void see_thread() const { shared_ = shared_ || std::this_thread::get_id() != maker_; }
 
   std::unique_ptr<Driver> driver_;
   std::mutex kernels_mutex_;
@@ -100,7 +98,8 @@ class EngineState {
   std::unique_ptr<Runtime> runtime_;
   std::list<DriverInfo> infos_{1};
   std::list<DriverInfo>::iterator info_ = infos_.begin();
-  bool shared_ = false;
+  const std::thread::id maker_ = std::this_thread::get_id();
+  mutable bool shared_ = false;
   std::vector<std::thread::id> callers_;  // the threads that are inside a call
 };
 
@@ -124,11 +123,9 @@ class Call {
     const std::lock_guard lock(require_state(state_).mutex_);
     if (own_entry() != state_->callers_.end()) {
       throw ArgumentError(
-          "the engine is in the middle of a call, so its callback cannot run it or its sessions; wait for "
-          "that "
-          "call to return, or use submit");
+          "the engine is in the middle of a call, so its callback cannot make another; use a session or "
+          "submit");
     }
-    state_->shared_ = state_->shared_ || !state_->callers_.empty();
     state_->callers_.push_back(std::this_thread::get_id());
   }
   Call(const Call&) = delete;

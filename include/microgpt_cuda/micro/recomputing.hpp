@@ -42,8 +42,8 @@ class Recomputing final : public Backend {
     Outcome outcome;
     if (row.logits.data != nullptr) {
       const Matrix all = kernel_->logits(order);
-      for (int i = 0; i < row.count; ++i)
-        std::copy_n(all.row(row.position + i), all.columns, row.logits.row(i));
+      for (int i = 0; i < row.logits.rows; ++i)
+        std::copy_n(all.row(all.rows - row.logits.rows + i), all.columns, row.logits.row(i));
     }
     if (row.draws && adjusts_logits(*row.options)) {  // as Session::step may, on any driver
       cpu::draw(outcome, row, kernel_->logits(order).row(row.end() - 1), config_.vocabulary);

@@ -30,8 +30,8 @@ class Admission {
     }
     const Sequence* previous = nullptr;
     for (Sequence* sequence : sequences_) {
-      if (running_ == most_running_) return;
-      if (may_start(*sequence, previous) && !start(*sequence)) return;
+      if (may_start(*sequence, previous) && !start(*sequence) && !(set_paused_aside() && start(*sequence)))
+        return;
       previous = sequence;
     }
   }
@@ -68,7 +68,7 @@ class Admission {
 
  private:
   static bool may_start(const Sequence& sequence, const Sequence* previous) {
-    return !sequence.running && !sequence.finished &&
+    return !sequence.running && !sequence.finished && !sequence.paused() &&
            sequence.group.running < sequence.group.options.streams &&
            (previous == nullptr || !can_follow(sequence, *previous));
   }
@@ -80,8 +80,18 @@ class Admission {
     sequence.running = running;
   }
 
-  /// False if it must wait for pages.
+  /// So that no request waits for another's caller. False if none was running.
+  bool set_paused_aside() {
+    const int before = running_;
+    for (Sequence* sequence : sequences_) {
+      if (sequence->running && sequence->paused()) set_aside(*sequence);
+    }
+    return running_ < before;
+  }
+
+  /// False if it must wait for a place or for pages.
   bool start(Sequence& sequence) {
+    if (running_ == most_running_) return false;
     set_running(sequence, true);
     if (sequence.cached == 0 && sequence.group.options.reuse_prefix)
       sequence.cached = pages_.reuse(sequence.pages, sequence.ids.data(), sequence.first_wanted());
@@ -98,7 +108,7 @@ class Admission {
       set_aside(victim);
       if (&victim != &sequence) continue;
       if (any_other_runs || pages_.held() > 0) return;
-      pages_.start_over(sequence.final_length());
+      pages_.start_over(sequence.to_feed, sequence.final_length());
       set_running(sequence, true);
     }
   } catch (...) {

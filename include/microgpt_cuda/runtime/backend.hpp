@@ -32,7 +32,7 @@ struct Row {
   std::uint64_t sample = 0;
   const TokenMask* mask = nullptr;
   int scored = 0;                 ///< how many of its tokens want the log-probability of the id after them
-  MatrixView<float> logits = {};  ///< gets those of each of its tokens, unless it is null
+  MatrixView<float> logits = {};  ///< gets those of its last `logits.rows` tokens
   bool logits_on_device = false;  ///< whether that is the backend's own kind of memory
 
   int end() const { return position + count; }

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "microgpt_cuda/model/model.hpp"
@@ -52,36 +52,32 @@ class Ending {
  public:
   /// `model` and `stops` must outlive it. Without `wants_text` it spells only where there are stop strings.
   Ending(const Model& model, const std::vector<std::string>& stops, Bounds bounds, bool wants_text)
-      : config_(model.config),
-        stops_(stops),
-        bounds_(bounds),
-        spells_(wants_text || !stops.empty()),
-        stream_(model.tokenizer) {
+      : stops_(stops), bounds_(bounds), spells_(wants_text || !stops.empty()), stream_(model.tokenizer) {
     for (const std::string& stop : stops) {
-      if (const auto id = model.tokenizer.special_id(stop)) stop_ids_.push_back(*id);
+      if (const auto id = model.tokenizer.special_id(stop)) ending_ids_.emplace_back(*id, Finish::stop);
     }
+    ending_ids_.emplace_back(model.config.end_token, Finish::end);
+    for (const int id : model.config.more_end_tokens) ending_ids_.emplace_back(id, Finish::end);
   }
 
   /// Starts a sample.
   void begin(const int* prompt, int length) {
     left_ = bounds_.most_drawn(length);
-    at_limit_ = length + left_ > bounds_.context ? Finish::context : Finish::length;
-    if (!spells_) return;
-    stream_.clear();
-    for (int i = 0; i < length; ++i) stream_.add(prompt[i]);
-    stop_free_ = stops_.empty() ? nowhere : stream_.text().size();
-    stop_at_ = nowhere;
+    finish_ = length + left_ > bounds_.context ? Finish::context : Finish::length;
+    if (spells_) spell_prompt(prompt, length);
   }
 
-  /// Why the sample ends with `token`, if it does.
-  std::optional<Finish> add(int token) {
-    if (std::find(stop_ids_.begin(), stop_ids_.end(), token) != stop_ids_.end()) return Finish::stop;
-    if (config_.is_end(token)) return Finish::end;
-    if (spells_) stream_.add(token);
-    if (!stops_.empty() && find_stop()) return Finish::stop;
-    if (--left_ == 0) return at_limit_;
-    return std::nullopt;
+  /// Whether the sample ends with `token`.
+  bool add(int token) {
+    for (const auto& [id, finish] : ending_ids_) {
+      if (token == id) return end(finish);
+    }
+    if (spells_ && spell(token)) return end(Finish::stop);
+    return --left_ == 0;
   }
+
+  /// Why, once it has.
+  Finish finish() const { return finish_; }
 
   /// The most tokens that can still be drawn.
   int tokens_left() const { return left_; }
@@ -100,8 +96,23 @@ class Ending {
  private:
   static constexpr std::size_t nowhere = std::string::npos;
 
-  /// If there is none, it moves `stop_free_` on as far as it can go.
-  bool find_stop() {
+  bool end(Finish finish) {
+    finish_ = finish;
+    return true;
+  }
+
+  [[gnu::noinline]] void spell_prompt(const int* prompt, int length) {
+    stream_.clear();
+    for (int i = 0; i < length; ++i) stream_.add(prompt[i]);
+    stop_free_ = stops_.empty() ? nowhere : stream_.text().size();
+    stop_at_ = nowhere;
+  }
+
+  /// Whether the text now holds a stop string. If not, it moves `stop_free_` on as far as it can go.
+  /// Kept out of `add`, which is then inlined where microGPT's names are read by the million.
+  [[gnu::noinline]] bool spell(int token) {
+    stream_.add(token);
+    if (stops_.empty()) return false;
     for (const std::string& stop : stops_)
       stop_at_ = std::min(stop_at_, stream_.text().find(stop, stop_free_));
     if (stop_at_ != nowhere) return true;
@@ -114,14 +125,14 @@ class Ending {
     return false;
   }
 
-  const Config& config_;
   const std::vector<std::string>& stops_;
-  std::vector<int> stop_ids_;  // the stops that are special tokens, which no text shows
+  // The stops that are special tokens, which no text shows, and then the end tokens.
+  std::vector<std::pair<int, Finish>> ending_ids_;
   Bounds bounds_;
   bool spells_;
   TextStream stream_;
   int left_ = 0;
-  Finish at_limit_ = Finish::length;
+  Finish finish_ = Finish::length;
   std::size_t stop_free_ = nowhere;  // no stop string starts in this many bytes of the text
   std::size_t stop_at_ = nowhere;
 };

@@ -16,7 +16,8 @@ namespace microgpt {
 
 /// Says which tokens may follow `drawn`, the new tokens of sample number `sample`. `allowed` starts with
 /// none. It is called once for each token, on whichever thread is making the step, and every other request
-/// waits for it. It must not use the engine. What it throws fails its own request.
+/// waits for it. It must neither use the engine nor destroy one of its Submissions. What it throws fails its
+/// own request.
 using MaskFunction =
     std::function<void(std::uint64_t sample, const std::vector<int>& drawn, TokenMask& allowed)>;
 

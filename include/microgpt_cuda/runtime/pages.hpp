@@ -76,6 +76,12 @@ class Pages {
     return true;
   }
 
+  /// The same for positions that may never be written, so it forgets no idle page for them.
+  bool extend_ahead(PageTable& table, int first, int end) {
+    const int missing = pieces(end, page_size) - static_cast<int>(table.size() + free_.size());
+    return (missing <= 0 || (is_small() && grow_by(missing))) && extend(table, first, end);
+  }
+
   /// Another table with the first `length` positions of `table`.
   PageTable fork(const PageTable& table, int length) {
     PageTable copy(table.begin(), table.begin() + pieces(length, page_size));
@@ -119,12 +125,12 @@ class Pages {
     return found;
   }
 
-  /// Growing needs the old memory and the new at once. Where no page is held, this gives up the old first.
-  /// Throws a DeviceError if there is still no room for `length` positions.
-  void start_over(int length) {
-    const int count = pieces(length, page_size);
-    if (count > budget_.most) {
-      throw DeviceError(message("the KV cache needs room for ", length, " tokens, and memory holds ",
+  /// Growing needs the old memory and the new at once. Where no page is held, this gives up the old first,
+  /// and takes room for up to `wanted` positions. Throws a DeviceError if there is none for those `needed`.
+  void start_over(int needed, int wanted) {
+    const int least = pieces(needed, page_size);
+    if (least > budget_.most) {
+      throw DeviceError(message("the KV cache needs room for ", needed, " tokens, and memory holds ",
                                 budget_.most * page_size, "; ask for fewer tokens"));
     }
     store_.resize_pages(0);
@@ -132,8 +138,7 @@ class Pages {
     free_.clear();
     idle_.clear();
     index_ = {};
-    store_.resize_pages(count);
-    add_pages(count);
+    grow_to(least, std::min(pieces(wanted, page_size), budget_.most));
   }
 
  private:
@@ -151,26 +156,40 @@ class Pages {
     const auto missing = [&] { return count - static_cast<int>(free_.size()); };
     if (missing() <= 0) return true;
     const int beyond_idle = missing() - static_cast<int>(idle_.size());
-    if (size() < budget_.roomy + kept_for_sessions_ && grow_by(missing())) return true;
+    if (is_small() && grow_by(missing())) return true;
     if (beyond_idle > 0 && !grow_by(beyond_idle)) return false;
     while (missing() > 0) touch(index_.remove(idle_.front()));
     return true;
   }
 
-  /// Each growth copies the cache, so it doubles where it can.
-  bool grow_by(int count) {
-    if (count > budget_.most - size()) return false;
-    for (const int spare : {size(), size() / 8, 0}) {
+  bool is_small() const { return size() < budget_.roomy + kept_for_sessions_; }
+
+  /// Each growth copies the cache, so it doubles. Once memory has cut that short, it stays as it is until no
+  /// page is held.
+  bool grow_by(int count) try {
+    if (count > budget_.most - size() || (cramped_ && held() > 0)) return false;
+    const int limit =
+        is_small()
+            ? static_cast<int>(std::min<std::int64_t>(budget_.roomy + kept_for_sessions_, budget_.most))
+            : budget_.most;
+    grow_to(size() + count, std::max(size() + count, size() + std::min(size(), limit - size())));
+    return true;
+  } catch (const DeviceError&) {
+    return false;
+  }
+
+  /// To as many of `wanted` pages as memory allows. Throws a DeviceError if that is not the `least`.
+  void grow_to(int least, int wanted) {
+    cramped_ = false;
+    for (int spare = wanted - least;; spare /= 2) {
       try {
-        const int new_size = size() + std::min(std::max(count, spare), budget_.most - size());
-        store_.resize_pages(new_size);
-        add_pages(new_size);
-        return true;
+        store_.resize_pages(least + spare);
+        return add_pages(least + spare);
       } catch (const DeviceError&) {
-        continue;
+        cramped_ = true;
+        if (spare == 0) throw;
       }
     }
-    return false;
   }
 
   int take() {
@@ -207,6 +226,7 @@ class Pages {
   PageStore& store_;
   PageBudget budget_;
   std::int64_t kept_for_sessions_ = 0;
+  bool cramped_ = false;
   std::vector<Page> pages_;
   std::vector<int> free_;
   std::list<int> idle_;  // the longest unused first

@@ -40,10 +40,12 @@ class Runtime {
 
   Scheduler& scheduler() { return scheduler_; }
 
-  /// How many submitted sequences are running or waiting.
-  std::ptrdiff_t submitted() const {
+  /// How many submitted sequences have yet to finish.
+  std::ptrdiff_t queued() const {
     return std::count_if(scheduler_.sequences().begin(), scheduler_.sequences().end(),
-                         [](const Sequence* sequence) { return sequence->group.submitted; });
+                         [](const Sequence* sequence) {
+                           return sequence->group.submitted && !sequence->finished && !sequence->cancelled;
+                         });
   }
 
   /// Before the first submitted sequence is added.
@@ -79,6 +81,11 @@ class Runtime {
  private:
   bool can_step() const { return stepping_ == std::thread::id() && !stalled_; }
 
+  bool has_submitted() const {
+    return std::any_of(scheduler_.sequences().begin(), scheduler_.sequences().end(),
+                       [](const Sequence* sequence) { return sequence->group.submitted; });
+  }
+
   void step(Lock& lock) {
     struct Turn {
       Runtime& runtime;
@@ -93,12 +100,12 @@ class Runtime {
 
   void notify() {
     stepped_.notify_all();
-    if (worker_.joinable() && submitted() > 0) work_came_.notify_one();
+    if (worker_.joinable() && has_submitted()) work_came_.notify_one();
   }
 
   void work() {
     Lock held = lock();
-    while (!closing_) can_step() && submitted() > 0 ? step(held) : work_came_.wait(held);
+    while (!closing_) can_step() && has_submitted() ? step(held) : work_came_.wait(held);
   }
 
   std::unique_ptr<Backend> backend_;

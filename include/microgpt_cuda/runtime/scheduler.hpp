@@ -96,7 +96,7 @@ class Scheduler {
   void choose_rows() {
     candidates_.clear();
     std::copy_if(sequences().begin(), sequences().end(), std::back_inserter(candidates_),
-                 [](const Sequence* sequence) { return sequence->running; });
+                 [](const Sequence* sequence) { return sequence->running && !sequence->paused(); });
     const auto waited_longer = [](const Sequence* a, const Sequence* b) {
       return a->last_step < b->last_step;
     };
@@ -111,10 +111,11 @@ class Scheduler {
     std::size_t spare_rows = alone_ ? 0 : max_rows - candidates_.size();
     for (Sequence* sequence : candidates_) {
       const Row row = sequence->next_row(std::max(room, 1));
-      if (row.count == 0 || (room == 0 && !row.decodes)) continue;
+      if (room == 0 && !row.decodes) continue;
       if (!row.decodes) room -= row.count;
       add_row(*sequence, row);
-      if (row.draws && sequence->drawn() == 0) add_followers(*sequence, spare_rows);
+      if (row.draws && sequence->drawn() == 0 && sequence->group.one_prompt)
+        add_followers(*sequence, spare_rows);
     }
   }
 
@@ -142,7 +143,10 @@ class Scheduler {
       steps = std::min(steps, planned_[i]->ending->tokens_left());
     }
     for (Sequence* sequence : planned_) {
-      if (steps == 1 || pages_.extend(sequence->pages, sequence->cached, sequence->cached + steps)) continue;
+      if (steps == 1 || pages_.extend_ahead(sequence->pages, sequence->cached, sequence->cached + steps))
+        continue;
+      steps = std::min(steps, page_size);  // which is worth one idle page
+      if (pages_.extend(sequence->pages, sequence->cached, sequence->cached + steps)) continue;
       steps = static_cast<int>(sequence->pages.size()) * page_size - sequence->cached;
     }
     return steps;
@@ -175,9 +179,14 @@ class Scheduler {
     TokenMask mask(vocabulary_);
     const std::vector<int> drawn(sequence.ids.begin() + sequence.prompt_length, sequence.ids.end());
     sequence.group.options.mask(sequence.number, drawn, mask);
-    if (mask.vocabulary() == vocabulary_ && mask.allows_any()) return mask;
+    if (mask.vocabulary() != vocabulary_) mask = TokenMask(vocabulary_);
+    for (const auto& [token, bias] : sequence.group.options.logit_bias) {
+      if (bias == -infinity) mask.forbid(token);
+    }
+    if (mask.allows_any()) return mask;
     throw ArgumentError(message("the mask of sample ", sequence.number, " after ", drawn.size(),
-                                " new tokens must allow at least one of the model's ", vocabulary_));
+                                " new tokens must allow at least one of the model's ", vocabulary_,
+                                " that no logit bias bans"));
   }
 
   void take_outcomes() {

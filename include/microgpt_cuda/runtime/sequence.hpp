@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -18,7 +19,7 @@ namespace microgpt::detail {
 struct Group {
   Options options;
   Bounds bounds = {};
-  bool one_prompt = false;  ///< whether they all start from the same ids
+  bool one_prompt = false;  ///< whether they are several, and all start from the same ids
   bool submitted = false;   ///< whether they go on while no caller waits for them
   int running = 0;          ///< the scheduler's count
 };
@@ -33,7 +34,7 @@ struct Sequence {
       : Sequence(its_group, std::move(prompt), 0) {
     number = its_number;
     to_feed = prompt_length;
-    ending.emplace(model, group.options.stop, group.bounds, /*wants_text=*/false);
+    ending = std::make_unique<Ending>(model, group.options.stop, group.bounds, /*wants_text=*/false);
     ending->begin(ids.data(), prompt_length);
   }
 
@@ -42,7 +43,7 @@ struct Sequence {
   int prompt_length;
   int to_feed;  ///< the positions that must be in the KV cache before it can draw or is done
   std::uint64_t number = 0;
-  std::optional<Ending> ending;  ///< if it draws
+  std::unique_ptr<Ending> ending;  ///< if it draws
 
   // Its caller may change these between steps.
   MatrixView<float> logits = {};  ///< for the positions from `logits_from` on. Feeding waits at its last row
@@ -77,18 +78,18 @@ struct Sequence {
   /// The first position that must be fed again even if the cache has it, since its logits are wanted.
   int first_wanted() const { return std::min({to_feed - 1, logits_from, first_unscored()}); }
 
-  /// Its next row, of up to `most` tokens. That has none while it waits for its caller to take logits.
+  /// Whether it waits for its caller to take some logits.
+  bool paused() const { return most_cached == logits_end(); }
+
+  /// Its next row, of up to `most` tokens.
   Row next_row(int most) const {
     Row row = row_at(cached);
-    // A row ends where what is wanted of its tokens changes.
-    const int unseen = std::max(logits_from, most_cached);
-    const int logits_end = cached < unseen ? unseen : logits_from + logits.rows;
-    const int unscored = first_unscored();
-    row.count = std::min({to_feed, logits_end, cached < unscored ? unscored : INT_MAX}) - cached;
-    row.count = std::min(row.count, most);
+    const int unscored = first_unscored();  // a row scores all its tokens or none
+    row.count = std::min(
+        {most, to_feed - cached, logits_end() - cached, cached < unscored ? unscored - cached : most});
     if (cached >= unscored) row.scored = std::min(row.end(), prompt_length - 1) - cached;
-    if (cached >= unseen) {
-      row.logits = {logits.row(cached - logits_from), row.count, logits.columns, logits.stride};
+    if (const int first = std::max(logits_from, most_cached); first < row.end()) {
+      row.logits = {logits.row(first - logits_from), row.end() - first, logits.columns, logits.stride};
       row.logits_on_device = logits_on_device;
     }
     row.draws = ending && row.end() == to_feed;
@@ -105,6 +106,8 @@ struct Sequence {
   }
 
  private:
+  int logits_end() const { return logits_from + logits.rows; }
+
   int first_unscored() const {
     const auto done = static_cast<int>(prompt_logprobs.size());
     return group.options.prompt_logprobs && done < prompt_length - 1 ? done : INT_MAX;

@@ -68,11 +68,11 @@ class CpuBackend final : public Backend {
     int first_token = 0;
     for (int index = 0; index < static_cast<int>(rows_->size()); ++index) {
       const Row& row = (*rows_)[index];
-      const int leading = row.logits.data != nullptr ? row.count : row.scored;
-      for (int offset = 0; offset < leading; ++offset)
-        wanted_.push_back({first_token + offset, index, offset});
-      if (row.draws && (leading < row.count || row.count == 0))
-        wanted_.push_back({first_token + row.count - 1, index, row.count - 1});
+      const int trailing = std::max(row.logits.rows, row.draws ? 1 : 0);
+      for (int offset = row.count == 0 ? -1 : 0; offset < row.count; ++offset) {
+        if (offset >= row.count - trailing || offset < row.scored)
+          wanted_.push_back({first_token + offset, index, offset});
+      }
       first_token += row.count;
     }
   }
@@ -95,7 +95,8 @@ class CpuBackend final : public Backend {
 
   void take(Outcome& outcome, const Row& row, int offset, const float* logits) const {
     const int vocabulary = network_.config.vocabulary;
-    if (row.logits.data != nullptr) std::copy_n(logits, vocabulary, row.logits.row(offset));
+    if (const int index = offset - (row.count - row.logits.rows); row.logits.rows > 0 && index >= 0)
+      std::copy_n(logits, vocabulary, row.logits.row(index));
     if (offset >= 0 && offset < row.scored) {
       outcome.scored[offset] = logprobs_of(logits, vocabulary, row.ids[row.position + offset + 1],
                                            row.options->logprobs.value_or(0));

@@ -66,6 +66,9 @@ inline int best_score(const std::vector<float>& logits, const Sampling& sampling
     if (std::none_of(logits.begin() + first, logits.begin() + end, can_win)) continue;
     const NoiseBits bits(sampling.seed, draw, first / 4);
     for (int token = first; token < end; ++token) {
+      // The noise is below -log(u), and that below ln 2 for each leading zero of u and two more.
+      const float most_noise = ln_2 * static_cast<float>(__builtin_clz(bits.of(token) | 1) + 2);
+      if (logits[token] + sampling.temperature * most_noise <= highest) continue;
       const float score = logits[token] + sampling.temperature * gumbel(bits.of(token));
       if (score > highest) {
         best = token;

@@ -80,7 +80,8 @@ class MICROGPT_LOCAL Launcher {
     const volatile int& slot = tokens_.data()[read_++];
     while (slot == not_drawn_yet && cudaStreamQuery(grid_.stream) == cudaErrorNotReady) continue;
     if (slot == not_drawn_yet) synchronize(grid_.stream);
-    if ((token = slot) != not_drawn_yet) return true;
+    token = slot;
+    if (token != not_drawn_yet) return true;
     if (signals().timed_out == 0) return false;
     throw DeviceError(
         "a block of the grid kernel gave up waiting for another; under a debugger or a sanitizer, raise the "

@@ -1,6 +1,8 @@
 // What one launch of the grid kernel is to do.
 #pragma once
 
+#include <cuda_runtime.h>
+
 #include <cstddef>
 
 #include "microgpt_cuda/core/penalties.hpp"

@@ -119,7 +119,6 @@ class MICROGPT_LOCAL OperatorBackend : public Backend {
   static constexpr int chunk_tokens = 2048;
   static constexpr int most_steps_in_a_run = 1024;
   static constexpr std::int64_t first_cache_bytes = 64 << 20;
-  static constexpr int longest_warm_prompt = 512;
 
   int begin(const std::vector<Row>& rows, int most_steps, bool will_repeat) {
     const DeviceScope scope(queue_.device());
@@ -172,9 +171,12 @@ class MICROGPT_LOCAL OperatorBackend : public Backend {
   /// longest goes first, so that no buffer moves afterwards. They have no pages, and so leave nothing behind.
   void warm_up() {
     const Options greedy{1, 0, 1, {0}};
-    const std::vector<int> ids(longest_warm_prompt);
-    const std::vector<int> no_pages(longest_warm_prompt / page_size, -1);
-    for (int length = std::min(longest_warm_prompt, config_.context); length > 0; --length) {
+    const std::vector<int> ids(chunk_tokens);
+    const std::vector<int> no_pages(chunk_tokens / page_size, -1);
+    // Past this, a prompt takes about as long as loading its kernels.
+    const std::int64_t worthwhile =
+        std::clamp<std::int64_t>((std::int64_t{1} << 39) / config_.parameters(), 512, chunk_tokens);
+    for (int length = std::min(static_cast<int>(worthwhile), config_.context); length > 0; --length) {
       const bool is_usual = length == StepShape::rounded(length) && (length >= 8 || length == 1);
       if (!is_usual && length < config_.context) continue;
       begin({{ids.data(), length, 0, length, no_pages.data(), false, &greedy, true}}, 1,

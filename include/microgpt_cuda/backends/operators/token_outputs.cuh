@@ -33,25 +33,28 @@ class MICROGPT_LOCAL TokenOutputs {
   }
 
  private:
-  /// Rows whose logits follow one another in memory share one product.
+  /// Rows whose logits follow one another, in the pass and in GPU memory, share one product.
   void enqueue_logits(const std::vector<Row>& rows, cudaStream_t stream) {
-    int token = 0;
-    for (auto row = rows.begin(); row != rows.end();) {
+    int end = 0;
+    for (auto row = rows.begin(); row != rows.end(); ++row) {
       MatrixView<float> out = row->logits;
-      out.rows = row->count;
-      const bool on_device = row->logits_on_device;
-      for (++row; row != rows.end() && on_device && row->logits.data == out.row(out.rows) &&
-                  row->logits.stride == out.stride;
-           ++row)
-        out.rows += row->count;
-      if (on_device) {
-        forward_.head(out, token, stream);
-      } else if (out.data != nullptr) {
-        for_each_logits(token, token + out.rows, stream, [&](int first, MatrixView<float> some) {
-          copy_rows(out.row(first - token), out.stride, some, stream);
+      end += row->count;
+      const auto follows = [&](const Row& next) {
+        return next.logits_on_device && next.logits.data == out.row(out.rows) &&
+               next.logits.stride == out.stride && next.logits.rows == next.count;
+      };
+      for (; row->logits_on_device && row + 1 != rows.end() && follows(row[1]); ++row) {
+        out.rows += row[1].count;
+        end += row[1].count;
+      }
+      const int begin = end - out.rows;
+      if (row->logits_on_device) {
+        forward_.head(out, begin, stream);
+      } else {
+        for_each_logits(begin, end, stream, [&](int first, MatrixView<float> some) {
+          copy_rows(out.row(first - begin), out.stride, some, stream);
         });
       }
-      token += out.rows;
     }
   }
 
