@@ -68,6 +68,17 @@ struct Int4Group {
     return of(scale, static_cast<std::uint32_t>(rintf(-lowest / scale)));
   }
 
+  /// Steps that suit `count` weights, for `Format::w4g32`. The host and the GPU give the same bits.
+  MICROGPT_HOST_DEVICE static Int4Group fitting(const float* weights, int count) {
+    float lowest = 0;
+    float highest = 0;
+    for (int i = 0; i < count; ++i) {
+      lowest = fminf(lowest, weights[i]);
+      highest = fmaxf(highest, weights[i]);
+    }
+    return spanning(lowest, highest);
+  }
+
   /// That of the step nearest to `weight`.
   MICROGPT_HOST_DEVICE std::uint32_t code(float weight) const {
     return static_cast<std::uint32_t>(

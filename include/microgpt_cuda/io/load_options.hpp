@@ -1,10 +1,12 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 
 #include "microgpt_cuda/core/activation.hpp"
 #include "microgpt_cuda/core/elements.hpp"
+#include "microgpt_cuda/core/format.hpp"
 
 namespace microgpt {
 
@@ -41,6 +43,12 @@ struct LoadOptions {
 
   /// Where convert.py is, for the error that tells how to run it. It is in `microgpt_cuda_WEIGHTS_DIR`.
   std::string converter = "weights/convert.py";
+
+  // These two are for any model.
+
+  /// Sets `Config::format`. With no `type`, an f32 file then runs in f16. A `type` alone means `dense`.
+  std::optional<Format> format = {};
+  std::optional<std::filesystem::path> lora = {};  ///< the folder of a PEFT adapter to merge
 };
 
 }  // namespace microgpt

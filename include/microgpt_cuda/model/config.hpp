@@ -11,10 +11,21 @@
 #include "microgpt_cuda/core/activation.hpp"
 #include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/core/format.hpp"
 #include "microgpt_cuda/core/norm.hpp"
 #include "microgpt_cuda/model/rotary.hpp"
 
 namespace microgpt {
+
+/// What one layer does. Backends read these rows, and know no family.
+struct LayerConfig {
+  std::optional<Rotary> rotary = {};  ///< none where its queries and keys do not turn
+  float score_scale = 1;              ///< what attention multiplies its scores by
+  int window = 0;                     ///< how many tokens a token sees, itself included; 0 for all
+  bool head_norms = false;            ///< whether RMSNorm, with a gain, takes each query and key before RoPE
+  bool output_norms = false;          ///< whether a norm takes the attention's and the MLP's outputs
+  bool parallel = false;              ///< whether the MLP reads the residual stream from before attention
+};
 
 /// A decoder's shape and options. The defaults are Karpathy's microGPT.
 struct Config {
@@ -55,6 +66,15 @@ struct Config {
   bool attention_output_bias = false;
   bool mlp_bias = false;
 
+  /// A row for each layer. If it is empty, all follow `rotary` and the two `scale_scores` options.
+  std::vector<LayerConfig> own_layers = {};
+  float embedding_scale = 1;  ///< multiplies a token's embedding, but not a tied head
+  float logit_cap = 0;        ///< above 0, each logit becomes cap x tanh(logit / cap)
+  /// What drivers round the matrices to from `type`, which must have 16 bits unless this is `dense`. If it is
+  /// unset, each matrix keeps the format that it is stored in. `layer_format` and `vocabulary_format` apply
+  /// it.
+  std::optional<Format> format = {};
+
   int head_size() const { return own_head_size.value_or(width / heads); }
   int kv_heads() const { return own_kv_heads.value_or(heads); }
   int query_width() const { return heads * head_size(); }
@@ -64,8 +84,13 @@ struct Config {
 
   /// What attention multiplies its scores by in a layer, counted from 0.
   float score_scale(int layer) const {
+    if (!own_layers.empty()) return own_layers[layer].score_scale;
     return (scale_scores ? 1 / std::sqrt(static_cast<float>(head_size())) : 1) /
            static_cast<float>(scale_scores_by_layer ? layer + 1 : 1);
+  }
+
+  LayerConfig layer(int index) const {
+    return own_layers.empty() ? LayerConfig{rotary, score_scale(index)} : own_layers[index];
   }
 
   bool is_end(int token) const {
@@ -76,11 +101,13 @@ struct Config {
     const std::int64_t norm_rows = (norm_gain ? 1 : 0) + (norm_bias ? 1 : 0);
     const std::int64_t layer_rows = qkv_width() + query_width() + up_width() + mlp_width + 2 * norm_rows +
                                     (attention_output_bias ? 1 : 0) + (mlp_bias ? 1 : 0);
-    const std::int64_t layer =
-        layer_rows * width + (qkv_bias ? qkv_width() : 0) + (mlp_bias ? up_width() : 0);
+    std::int64_t in_layers =
+        layers * (layer_rows * width + (qkv_bias ? qkv_width() : 0) + (mlp_bias ? up_width() : 0));
+    for (const LayerConfig& own : own_layers)
+      in_layers += (own.head_norms ? 2 * head_size() : 0) + (own.output_norms ? 2 * norm_rows * width : 0);
     const std::int64_t other_rows =
         vocabulary * (tied_head ? 1 : 2) + (rotary ? 0 : context) + (final_norm ? norm_rows : 0);
-    return layers * layer + other_rows * width;
+    return in_layers + other_rows * width;
   }
 
   /// Elements in one stream's keys and values, for each position.
@@ -98,13 +125,16 @@ inline const char* beyond_microgpt(const Config& config) {
                                 activation, embedding_norm, tied_head, norm_epsilon, more_end_tokens, type,
                                 int4_layers, norm, norm_gain, norm_bias, final_norm, rotary, own_kv_heads,
                                 own_head_size, scale_scores, scale_scores_by_layer, gated_mlp, qkv_bias,
-                                attention_output_bias, mlp_bias] = config;
+                                attention_output_bias, mlp_bias, own_layers, embedding_scale, logit_cap,
+                                format] = config;
   if (norm != NormKind::rms) return "LayerNorm";
   if (norm_gain || norm_bias || final_norm) return "norms with weights, or a final norm";
   if (rotary) return "rotary positions";
   if (config.kv_heads() != heads) return "grouped-query attention";
   if (config.query_width() != width) return "heads that do not add up to the width";
   if (!scale_scores || scale_scores_by_layer) return "another scale of attention scores";
+  if (!own_layers.empty()) return "a table of layers";
+  if (embedding_scale != 1 || logit_cap != 0) return "scaled embeddings or capped logits";
   if (gated_mlp) return "a gated MLP";
   if (qkv_bias || attention_output_bias || mlp_bias) return "biases";
   if (activation != Activation::relu && activation != Activation::relu2) return name(activation);
@@ -161,7 +191,22 @@ inline void validate(const Config& config) {
   }
   if (config.int4_layers && config.type == ElementType::f32)
     throw ModelError("4-bit layers need the type f16 or bf16");
+  if (config.format.value_or(Format::dense) != Format::dense && config.type == ElementType::f32)
+    throw ModelError(detail::message("the format ", name(*config.format), " needs the type f16 or bf16"));
   if (config.rotary) detail::validate_rotary(*config.rotary, config.head_size());
+  if (!config.own_layers.empty() && static_cast<int>(config.own_layers.size()) != config.layers) {
+    throw ModelError(
+        detail::message("own_layers has ", config.own_layers.size(), " rows for ", config.layers, " layers"));
+  }
+  for (const LayerConfig& layer : config.own_layers) {
+    require_range("a layer's window", layer.window, 0, Config::max_size);
+    if (layer.rotary) detail::validate_rotary(*layer.rotary, config.head_size());
+    if (!std::isnormal(layer.score_scale) || layer.score_scale < 0)
+      throw ModelError(
+          detail::message("a layer's score_scale is ", layer.score_scale, ", but must be positive"));
+  }
+  if (!std::isfinite(config.embedding_scale) || !std::isfinite(config.logit_cap) || config.logit_cap < 0)
+    throw ModelError("embedding_scale must be finite, and logit_cap finite and 0 or more");
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {
     throw ModelError(detail::message("norm_epsilon is ", config.norm_epsilon, ", but must be positive"));
   }

@@ -1,34 +1,73 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
 
 namespace microgpt {
 
-/// Rotary positions over the whole of each head, with element i paired to i + head_size / 2.
+/// How RoPE's waves are slowed, so that a model reaches further than it was first trained to.
+enum class RopeScaling {
+  llama3,  ///< the long waves by `factor`, the short ones not at all, and a blend by frequency in between
+  linear,  ///< all by `factor`
+  yarn,    ///< as `llama3`, but the blend goes by the pair's index
+};
+
+/// Rotary positions (RoPE). Of the elements of a head that turn, each in the first half is paired to its
+/// like in the second.
 struct Rotary {
   float theta = 10000;
 
-  // Llama 3's scaling, which slows the long waves by `factor`. A factor of 1 is none.
-  float factor = 1;
-  float low_frequency_factor = 1;   ///< waves longer than `original_context` over this are slowed fully
-  float high_frequency_factor = 4;  ///< and those shorter than `original_context` over this not at all
+  float factor = 1;  ///< of the scaling; 1 is none
+  // These two count a wave's turns over `original_context`. YaRN calls them beta_slow and beta_fast.
+  float low_frequency_factor = 1;   ///< a wave that makes fewer is slowed fully
+  float high_frequency_factor = 4;  ///< and one that makes more not at all
   int original_context = 8192;
+
+  RopeScaling scaling = RopeScaling::llama3;
+  bool whole_blend = true;           ///< whether YaRN's blend is widened to start and end at whole pairs
+  float amplitude = 1;               ///< multiplies the elements that turn: YaRN's attention factor
+  std::optional<int> own_size = {};  ///< how many of a head's first elements turn, where not all do
+  std::vector<float> divisors = {};  ///< none, or one that slows each pair further, as GGUF gives scaling
+
+  int pairs(int head_size) const { return own_size.value_or(head_size) / 2; }
 
   /// Each pair's radians for a position. They are worked out in fp32, step by step as transformers does,
   /// since a position multiplies any difference.
   std::vector<float> frequencies(int head_size) const {
-    std::vector<float> result(head_size / 2);
-    for (int pair = 0; pair < head_size / 2; ++pair) {
-      const float plain = 1 / std::pow(theta, static_cast<float>(2 * pair) / static_cast<float>(head_size));
-      const float waves = static_cast<float>(original_context) / (6.2831853F / plain);
-      const float unscaled = (waves - low_frequency_factor) / (high_frequency_factor - low_frequency_factor);
+    std::vector<float> result(pairs(head_size));
+    const auto size = static_cast<float>(2 * result.size());
+    for (std::size_t pair = 0; pair < result.size(); ++pair) {
+      const float plain = 1 / std::pow(theta, static_cast<float>(2 * pair) / size);
+      const float unscaled = unscaled_share(static_cast<float>(pair), size, plain);
       const float blend = (1 - unscaled) * plain / factor + unscaled * plain;
       result[pair] = factor == 1 || unscaled >= 1 ? plain : unscaled <= 0 ? plain / factor : blend;
+      if (!divisors.empty()) result[pair] /= divisors[pair];
     }
     return result;
+  }
+
+ private:
+  static constexpr float full_turn = 6.2831853F;
+
+  /// How much of a pair's `plain` frequency stays: all from 1 up, and none from 0 down.
+  float unscaled_share(float pair, float size, float plain) const {
+    if (scaling == RopeScaling::linear) return 0;
+    if (scaling == RopeScaling::llama3) {
+      const float turns = static_cast<float>(original_context) / (full_turn / plain);
+      return (turns - low_frequency_factor) / (high_frequency_factor - low_frequency_factor);
+    }
+    const auto pair_that_makes = [&](double turns) {
+      return size * std::log(original_context / (turns * full_turn)) / (2 * std::log(double{theta}));
+    };
+    const double fast = pair_that_makes(high_frequency_factor);
+    const double slow = pair_that_makes(low_frequency_factor);
+    const double first = std::max(whole_blend ? std::floor(fast) : fast, 0.0);
+    const double last = std::min(whole_blend ? std::ceil(slow) : slow, size - 1.0);
+    return static_cast<float>(1 - (pair - first) / (last == first ? 0.001 : last - first));
   }
 };
 
@@ -40,7 +79,17 @@ inline void validate_rotary(const Rotary& rotary, int head_size) {
     if (value > bound && std::isfinite(value)) return;
     throw ModelError(message("RoPE's ", name, " is ", value, ", but must be above ", bound));
   };
-  if (head_size % 2 != 0) throw ModelError(message("RoPE needs an even head size, not ", head_size));
+  if (!rotary.own_size && head_size % 2 != 0)
+    throw ModelError(message("RoPE needs an even head size, not ", head_size));
+  if (const int size = rotary.own_size.value_or(head_size); size < 2 || size > head_size || size % 2 != 0) {
+    throw ModelError(message("RoPE turns ", size, " elements of a head of ", head_size,
+                             ", but must turn an even number of them"));
+  }
+  if (!rotary.divisors.empty() && static_cast<int>(rotary.divisors.size()) != rotary.pairs(head_size))
+    throw ModelError(
+        message("RoPE has ", rotary.divisors.size(), " divisors for ", rotary.pairs(head_size), " pairs"));
+  for (const float divisor : rotary.divisors) require_above("divisor", divisor, 0);
+  require_above("amplitude", rotary.amplitude, 0);
   require_above("theta", rotary.theta, 0);
   require_above("factor", rotary.factor, 0);
   require_above("low frequency factor", rotary.low_frequency_factor, 0);

@@ -13,6 +13,7 @@
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/core/matrix_view.hpp"
 #include "microgpt_cuda/model/matrix.hpp"
+#include "microgpt_cuda/model/packing.hpp"
 
 namespace microgpt {
 
@@ -29,10 +30,22 @@ class Tensor {
     std::string name = {};    ///< in its file, for messages
     /// For a mapped file: lets the system take back the memory of some bytes, which can still be read again.
     void (*release)(const void* bytes, std::size_t count) = nullptr;
+    /// If set, each row is whole blocks of this kind, `type` says nothing, and it is not transposed.
+    const detail::Packing* packing = nullptr;
+
+    /// The bytes that hold `count` weights.
+    std::size_t bytes_for(std::size_t count) const {
+      return packing != nullptr ? count / packing->weights * packing->bytes : count * size_of(type);
+    }
+
+    /// Where the weight at `index` of the stored ones is, or the block that starts with it.
+    const char* address(std::size_t index) const {
+      return static_cast<const char*>(bytes.get()) + bytes_for(index);
+    }
 
     /// Says that these rows, of `columns` elements, will not be read again soon.
     void done_reading(int columns) const {
-      if (release != nullptr) release(bytes.get(), static_cast<std::size_t>(rows) * columns * size_of(type));
+      if (release != nullptr) release(bytes.get(), bytes_for(static_cast<std::size_t>(rows) * columns));
     }
 
     /// The element at `index` of the stored ones, as a `T` of their size.
@@ -76,11 +89,24 @@ class Tensor {
   bool empty() const { return size() == 0; }
   const std::vector<Part>& parts() const { return parts_; }
 
+  /// The narrowest format that holds it without loss.
+  Format format() const {
+    Format widest = parts_.empty() ? Format::dense : Format::w4g32;
+    for (const Part& part : parts_)
+      widest = std::max(widest, part.packing != nullptr ? part.packing->exact : Format::dense);
+    return widest;
+  }
+
   float at(int row, int column) const {
     auto part = parts_.begin();
     for (; row >= part->rows; ++part) row -= part->rows;
     const auto index = part->transposed ? static_cast<std::size_t>(column) * part->rows + row
                                         : static_cast<std::size_t>(row) * columns_ + column;
+    if (part->packing != nullptr) {
+      float block[detail::Packing::most_weights];
+      part->packing->decode(part->address(index), block);
+      return block[index % part->packing->weights];
+    }
     return with_element(
         part->type, [&](auto stored) { return to_float(part->template element<decltype(stored)>(index)); });
   }
@@ -89,7 +115,11 @@ class Tensor {
   template <class T>
   void copy_to(MatrixView<T> out) const {
     for (const Part& part : parts_) {
-      with_element(part.type, [&](auto stored) { copy_part<decltype(stored)>(part, out); });
+      if (part.packing != nullptr) {
+        unpack_part(part, out);
+      } else {
+        with_element(part.type, [&](auto stored) { copy_part<decltype(stored)>(part, out); });
+      }
       part.done_reading(columns_);
       out.data = out.row(part.rows);
     }
@@ -102,6 +132,18 @@ class Tensor {
   }
 
  private:
+  template <class T>
+  void unpack_part(const Part& part, MatrixView<T> out) const {
+    const int size = part.packing->weights;
+    float block[detail::Packing::most_weights];
+    for (int row = 0; row < part.rows; ++row) {
+      for (int column = 0; column < columns_; column += size) {
+        part.packing->decode(part.address(static_cast<std::size_t>(row) * columns_ + column), block);
+        for (int i = 0; i < size; ++i) out.row(row)[column + i] = from_float<T>(block[i]);
+      }
+    }
+  }
+
   template <class Stored, class T>
   void copy_part(const Part& part, MatrixView<T> out) const {
     const auto element = [&](std::size_t index) {

@@ -33,6 +33,11 @@ struct LayerWeights {
   Tensor mlp_up_bias;
   Tensor mlp_down;  ///< [width, mlp_width]
   Tensor mlp_down_bias;
+
+  Tensor query_norm_gain = {};  ///< [1, head_size], with `LayerConfig::head_norms`
+  Tensor key_norm_gain = {};
+  NormWeights attention_output_norm = {};  ///< with `LayerConfig::output_norms`
+  NormWeights mlp_output_norm = {};
 };
 
 struct Weights {
@@ -45,7 +50,25 @@ struct Weights {
   const Tensor& head() const { return own_head.empty() ? token_embedding : own_head; }
 };
 
+/// The format that drivers keep one of a layer's matrices in. In f32 they keep all dense.
+inline Format layer_format(const Config& config, const Tensor& matrix) {
+  if (config.type == ElementType::f32) return Format::dense;
+  return config.int4_layers ? Format::w4 : config.format.value_or(matrix.format());
+}
+
+/// The same for the token embedding or the head, which lose too much by being rounded to 4 bits.
+inline Format vocabulary_format(const Config& config, const Tensor& matrix) {
+  if (config.type == ElementType::f32) return Format::dense;
+  if (!config.format || config.format == Format::w4) return matrix.format();
+  return std::max(*config.format, std::min(Format::w8, matrix.format()));
+}
+
 namespace detail {
+
+/// Whether `format` takes the stored codes of `matrix` as they are. Otherwise its weights are rounded.
+inline bool keeps_codes(Format format, const Tensor& matrix) {
+  return format != Format::dense && format >= matrix.format();
+}
 
 /// Calls `visit(name, tensor, rows, columns)` for each tensor, with the shape that `config` asks of it:
 /// [0, 0] for none.
@@ -74,6 +97,11 @@ void for_each_tensor(const Config& config, AnyWeights& weights, Visit visit) {
     norm(true, prefix + "mlp_norm", layer.mlp_norm);
     product("mlp_up", layer.mlp_up, config.mlp_bias, layer.mlp_up_bias, config.up_width(), config.width);
     product("mlp_down", layer.mlp_down, config.mlp_bias, layer.mlp_down_bias, config.width, config.mlp_width);
+    const LayerConfig own = config.layer(static_cast<int>(index));
+    optional(own.head_norms, prefix + "query_norm_gain", layer.query_norm_gain, 1, config.head_size());
+    optional(own.head_norms, prefix + "key_norm_gain", layer.key_norm_gain, 1, config.head_size());
+    norm(own.output_norms, prefix + "attention_output_norm", layer.attention_output_norm);
+    norm(own.output_norms, prefix + "mlp_output_norm", layer.mlp_output_norm);
   }
   norm(config.final_norm, "final_norm", weights.final_norm);
   optional(!config.tied_head, "own_head", weights.own_head, config.vocabulary, config.width);
