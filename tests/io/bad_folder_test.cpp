@@ -135,7 +135,7 @@ TEST_CASE("shards that are links out of their folder load, as in Hugging Face's 
 }
 
 TEST_CASE("a setting that is not implemented is refused by name") {
-  check_setting("gpt2_erf", {{"model_type", "bert"}}, {"'bert'", "gpt2 or llama"});
+  check_setting("gpt2_erf", {{"model_type", "bert"}}, {"'bert'", "gpt2, gpt_neox, llama"});
   check_setting("gpt2_erf", {{"add_cross_attention", true}}, {"'add_cross_attention'"});
   check_setting("gpt2_erf", {{"pruned_heads", {{"0", {1}}}}}, {"'pruned_heads'"});
   check_setting("gpt2_erf", {{"activation_function", "quick_gelu"}},
@@ -147,8 +147,9 @@ TEST_CASE("a setting that is not implemented is refused by name") {
   check_setting("llama", {{"partial_rotary_factor", 0.5}}, {"'partial_rotary_factor'"});
   check_setting("llama", {{"rope_parameters", {{"partial_rotary_factor", 0.5}}}},
                 {"'partial_rotary_factor'"});
-  check_setting("llama", {{"rope_parameters", {{"rope_type", "yarn"}}}}, {"'rope_parameters'", "'yarn'"});
-  check_setting("llama", {{"rope_scaling", {{"type", "linear"}}}}, {"'rope_scaling'", "'linear'"});
+  check_setting("llama", {{"rope_parameters", {{"rope_type", "longrope"}}}},
+                {"'rope_parameters'", "'longrope'"});
+  check_setting("llama", {{"rope_scaling", {{"type", "su"}}}}, {"'rope_scaling'", "'su'"});
 }
 
 TEST_CASE("a setting that no model can have is refused by name") {

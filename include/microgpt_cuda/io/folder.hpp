@@ -11,10 +11,15 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/folder/gemma3.hpp"
 #include "microgpt_cuda/io/folder/generation.hpp"
 #include "microgpt_cuda/io/folder/gpt2.hpp"
+#include "microgpt_cuda/io/folder/gpt_neox.hpp"
 #include "microgpt_cuda/io/folder/llama.hpp"
+#include "microgpt_cuda/io/folder/mistral.hpp"
 #include "microgpt_cuda/io/folder/other_weights.hpp"
+#include "microgpt_cuda/io/folder/qwen.hpp"
+#include "microgpt_cuda/io/folder/smollm3.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tokenizer_files.hpp"
 #include "microgpt_cuda/model/model.hpp"
@@ -29,8 +34,21 @@ struct Family {
   Weights (*weights)(FolderTensors&, Config&);  ///< unties the config's head where the files do
 };
 
-inline constexpr Family families[] = {{"gpt2", "transformer.", gpt2_config, gpt2_weights},
-                                      {"llama", "model.", llama_config, llama_weights}};
+inline constexpr Family families[] = {{"gemma3_text", "model.", gemma3_config, gemma3_weights},
+                                      {"gpt2", "transformer.", gpt2_config, gpt2_weights},
+                                      {"gpt_neox", "gpt_neox.", gpt_neox_config, gpt_neox_weights},
+                                      {"llama", "model.", llama_config, llama_weights},
+                                      {"ministral", "model.", mistral_config, llama_weights},
+                                      {"mistral", "model.", mistral_config, llama_weights},
+                                      {"qwen2", "model.", qwen2_config, llama_weights},
+                                      {"qwen3", "model.", qwen3_config, llama_weights},
+                                      {"smollm3", "model.", smollm3_config, llama_weights}};
+
+inline std::string family_names() {
+  std::string names;
+  for (const Family& family : families) names += message(names.empty() ? "" : ", ", family.model_type);
+  return names;
+}
 
 /// Null for an architecture that this library lacks.
 inline const Family* find_family(const Settings& settings) {
@@ -116,16 +134,18 @@ inline Model read_folder(const std::filesystem::path& folder) {
   if (family == nullptr) {
     throw ModelError(settings.describe("model_type") + " is " +
                      quote(settings.get<std::string>("model_type")) +
-                     ", an architecture that this library lacks; use a gpt2 or llama model");
+                     ", an architecture that this library lacks; use one of " + family_names());
   }
   settings.refuse("quantization_config", nullptr, "quantized weights");
   settings.refuse("is_causal", true, "attention to later tokens");
+  settings.refuse("per_layer_config", nullptr, "settings that differ by layer");
   // Before there was a generation_config.json, its settings stood in config.json.
   const std::filesystem::path generation_path = folder / "generation_config.json";
   const Settings generation = is_present(generation_path) ? Settings::read(generation_path) : settings;
 
   Model model;
   Config& config = model.config = family->config(settings);
+  simplify_layers(config);
   read_special_tokens(generation, settings, config);
   validate(config);
   model.defaults = read_defaults(generation);

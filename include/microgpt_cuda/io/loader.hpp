@@ -22,6 +22,7 @@ inline void shorten_context(Model& model, int context) {
                                 model.config.context));
   }
   model.full_context = std::exchange(model.config.context, context);
+  simplify_layers(model.config);
   if (model.config.rotary) return;
   Tensor::Part positions = model.weights.position_embedding.parts().front();
   positions.rows = context;

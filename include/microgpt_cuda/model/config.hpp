@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "microgpt_cuda/core/activation.hpp"
@@ -147,6 +149,28 @@ inline void require_microgpt(const Config& config, const std::string& kernel) {
   if (const char* option = beyond_microgpt(config)) {
     throw UnsupportedError("the " + kernel + " kernel does not take a model with " + option);
   }
+}
+
+/// Gives `config` a row for each layer, for a loader to change.
+inline void tabulate_layers(Config& config) {
+  std::vector<LayerConfig> rows(config.layers);
+  for (int index = 0; index < config.layers; ++index) rows[index] = config.layer(index);
+  config.own_layers = std::move(rows);
+}
+
+/// Drops the windows that hide nothing within the context, and then the table of layers if it adds nothing to
+/// the rest of `config`. More kernels take a model that has none.
+inline void simplify_layers(Config& config) {
+  std::vector<LayerConfig> rows = std::exchange(config.own_layers, {});
+  bool all_plain = true;
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    auto& [rotary, score_scale, window, head_norms, output_norms, parallel] = rows[index];
+    if (window >= config.context) window = 0;
+    all_plain = all_plain && rotary == config.rotary &&
+                score_scale == config.score_scale(static_cast<int>(index)) && window == 0 && !head_norms &&
+                !output_norms && !parallel;
+  }
+  if (!all_plain) config.own_layers = std::move(rows);
 }
 
 }  // namespace detail

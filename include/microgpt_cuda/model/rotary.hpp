@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
@@ -50,6 +51,15 @@ struct Rotary {
     return result;
   }
 
+  bool operator==(const Rotary& other) const {
+    const auto members = [](const Rotary& of) {
+      return std::tie(of.theta, of.factor, of.low_frequency_factor, of.high_frequency_factor,
+                      of.original_context, of.scaling, of.whole_blend, of.amplitude, of.own_size,
+                      of.divisors);
+    };
+    return members(*this) == members(other);
+  }
+
  private:
   static constexpr float full_turn = 6.2831853F;
 
@@ -90,10 +100,12 @@ inline void validate_rotary(const Rotary& rotary, int head_size) {
         message("RoPE has ", rotary.divisors.size(), " divisors for ", rotary.pairs(head_size), " pairs"));
   for (const float divisor : rotary.divisors) require_above("divisor", divisor, 0);
   require_above("amplitude", rotary.amplitude, 0);
-  require_above("theta", rotary.theta, 0);
+  const bool is_yarn = rotary.scaling == RopeScaling::yarn;
+  require_above("theta", rotary.theta, is_yarn ? 1 : 0);  // YaRN divides by its logarithm
   require_above("factor", rotary.factor, 0);
   require_above("low frequency factor", rotary.low_frequency_factor, 0);
-  require_above("high frequency factor", rotary.high_frequency_factor, rotary.low_frequency_factor);
+  if (!is_yarn || rotary.high_frequency_factor != rotary.low_frequency_factor)  // its blend may be a step
+    require_above("high frequency factor", rotary.high_frequency_factor, rotary.low_frequency_factor);
   require_above("original context", rotary.original_context, 0);
 }
 

@@ -1,5 +1,5 @@
 // Causal attention over the paged KV cache: each head of each token takes a weighted mean of the values up to
-// its own position.
+// its own position. With a window it takes only the last few, and the pages before them are not read.
 //
 // Queries that read the same keys share tiles: the heads of one KV head, for neighbouring tokens of a
 // sequence. Each sum still runs over its own positions alone and in order, so no query's bits depend on its
@@ -33,7 +33,8 @@ struct Span {
 struct Query {
   const float* elements;  ///< [head_size]
   float* result;          ///< [head_size]
-  int visible;            ///< how many positions it sees
+  int first;              ///< of the positions that it sees
+  int end;
 };
 
 /// One sequence's keys and values, in one KV head of one layer.
@@ -115,27 +116,39 @@ MICROGPT_INLINE inline void add_values(Tile<Set, Rows>& tile, MatrixView<float> 
   }
 }
 
-/// Writes each query's result from its row of `weights`. The tile takes the positions that the first sees,
-/// and each later one goes on alone from there: a weight of 0 for a later position would not cancel a NaN in
-/// its value.
+/// Goes on from one query's `sums` with the positions from `first` to `end`.
+template <class Set>
+MICROGPT_INLINE inline void add_values_alone(float* sums, MatrixView<float> weights, int row,
+                                             const History& history, int element, int first, int end) {
+  if (first >= end) return;
+  Tile<Set, 1> alone(sums);
+  add_values(alone, {weights.row(row), 1, weights.columns}, history, element, first, end);
+  alone.store(sums);
+}
+
+/// Writes each query's result from its row of `weights`. The tile takes the positions that all of them see.
+/// Each takes its own before and after those alone: a weight of 0 would not cancel a NaN in an unseen value.
 template <class Set, int Rows>
 MICROGPT_INLINE inline void mix_values(const Query* queries, MatrixView<float> weights,
                                        const History& history) {
-  const int shared = queries[0].visible;
+  const int shared_end = queries[0].end;
+  const int shared_first = std::min(queries[Rows - 1].first, shared_end);
   for (int element = 0; element < history.head_size; element += band_size) {
     alignas(cache_line) float sums[Rows][band_size];
-    Tile<Set, Rows> tile;
-    add_values(tile, weights, history, element, 0, shared);
+    Tile<Set, Rows>().store(&sums[0][0]);
+    for (int row = 0; row < Rows - 1; ++row)
+      add_values_alone<Set>(sums[row], weights, row, history, element, queries[row].first, shared_first);
+
+    Tile<Set, Rows> tile(&sums[0][0]);
+    add_values(tile, weights, history, element, shared_first, shared_end);
     tile.store(&sums[0][0]);
-    for (int row = 0; row < Rows; ++row) {
-      if (row > 0) {
-        Tile<Set, 1> alone(sums[row]);
-        add_values(alone, {weights.row(row), 1, weights.columns}, history, element, shared,
-                   queries[row].visible);
-        alone.store(sums[row]);
-      }
-      std::copy_n(sums[row], std::min(band_size, history.head_size - element), queries[row].result + element);
+
+    for (int row = 1; row < Rows; ++row) {
+      add_values_alone<Set>(sums[row], weights, row, history, element,
+                            std::max(shared_end, queries[row].first), queries[row].end);
     }
+    for (int row = 0; row < Rows; ++row)
+      std::copy_n(sums[row], std::min(band_size, history.head_size - element), queries[row].result + element);
   }
 }
 
@@ -147,6 +160,7 @@ struct AttentionPass {
   const std::vector<Span>& spans;
   int layer;
   float scale;  ///< of the scores
+  int window;   ///< the most positions that a token sees
   int head_size;
   int kv_heads;
   int group;  ///< query heads for each KV head
@@ -160,20 +174,31 @@ struct SpanQueries {
   History history;
   MatrixView<float> scores;
 
-  Query query(int index) const {
+  /// Its positions count from `origin`.
+  Query query(int index, int origin) const {
     const int token = index / pass.group;
     const int start = (history.kv_head * pass.group + index % pass.group) * pass.head_size;
     const int row = span.row + token;
-    return {pass.qkv.row(row) + start, pass.out.row(row) + start, span.position + token + 1};
+    const int end = span.position + token + 1;
+    return {pass.qkv.row(row) + start, pass.out.row(row) + start, std::max(end - pass.window, 0) - origin,
+            end - origin};
   }
 
   template <int Rows>
   MICROGPT_INLINE void tile(int first) const {
+    // The tile's history starts at the first page that any of its queries sees.
+    const int unseen_pages = query(first, 0).first / Cache::page_size;
+    History seen = history;
+    seen.pages += unseen_pages;
     Query queries[Rows];
-    for (int row = 0; row < Rows; ++row) queries[row] = query(first + row);
-    find_scores<Set, Rows>(scores, queries, history, queries[Rows - 1].visible);
-    for (int row = 0; row < Rows; ++row) softmax<Set>(scores.row(row), queries[row].visible, pass.scale);
-    mix_values<Set, Rows>(queries, scores, history);
+    for (int row = 0; row < Rows; ++row) queries[row] = query(first + row, unseen_pages * Cache::page_size);
+
+    find_scores<Set, Rows>(scores, queries, seen, queries[Rows - 1].end);
+    for (int row = 0; row < Rows; ++row) {
+      const Query& own = queries[row];
+      softmax<Set>(scores.row(row) + own.first, own.end - own.first, pass.scale);
+    }
+    mix_values<Set, Rows>(queries, scores, seen);
   }
 };
 
@@ -195,11 +220,12 @@ struct AttendSpan {
 /// so that a pass too small to share out allocates nothing.
 inline void attend(const AttentionPass& pass, Vector& scratch, const Cores& cores) {
   if (pass.spans.empty()) return;
-  int longest = 0;
+  int longest = 0;         // of the tiles' histories
   std::int64_t pairs = 0;  // of a token and a position that it sees, roughly
   for (const Span& span : pass.spans) {
-    longest = std::max(longest, span.position + span.count);
-    pairs += std::int64_t{span.count} * (span.position + span.count);
+    const int reach = std::min(span.position + span.count, pass.window + Cache::page_size + tall_tile);
+    longest = std::max(longest, reach);
+    pairs += std::int64_t{span.count} * reach;
   }
   const int stride = round_up(longest, band_size) + band_size;  // as `find_scores` and `softmax` need
   const auto spans = static_cast<int>(pass.spans.size());

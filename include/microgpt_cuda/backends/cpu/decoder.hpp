@@ -8,6 +8,7 @@
 #include "microgpt_cuda/backends/cpu/cache.hpp"
 #include "microgpt_cuda/backends/cpu/operations.hpp"
 #include "microgpt_cuda/backends/cpu/project.hpp"
+#include "microgpt_cuda/backends/cpu/rotations.hpp"
 
 namespace microgpt::detail::cpu {
 
@@ -25,7 +26,13 @@ class Decoder {
  public:
   /// All three must outlive it.
   Decoder(const Network& network, Cache& cache, Pool& pool)
-      : config_(network.config), network_(network), cache_(cache), cores_{pool, network.instructions} {}
+      : config_(network.config),
+        network_(network),
+        cache_(cache),
+        cores_{pool, network.instructions},
+        rotations_(config_) {
+    for (int index = 0; index < config_.layers; ++index) layer_configs_.push_back(config_.layer(index));
+  }
 
   /// Feeds the tokens of all `runs` in one pass, and adds their keys and values to the cache.
   /// `observe(name, matrix)` sees each intermediate tensor as it is made, with a row for each token.
@@ -37,23 +44,30 @@ class Decoder {
 
     for (int index = 0; index < config_.layers; ++index) {
       const Layer& layer = network_.layers[index];
+      const LayerConfig& options = layer_configs_[index];
       normalize(normed_, layer.attention_norm, x_, cores_);
       observe("attention_input", normed_);
       project(qkv_, layer.qkv, normed_, cores_);
       observe("qkv", qkv_);
-      if (config_.rotary) rotate(qkv_, config_.heads + config_.kv_heads(), turns_, cores_);
+      if (options.head_norms) normalize_heads(qkv_, config_, layer, cores_);
+      rotations_.rotate(qkv_, index, cores_);
       append_to_cache(index);
-      attend_to_cache(index);
+      attend_to_cache(index, options);
       observe("attended", attended_);
       project(update_, layer.attention_output, attended_, cores_);
+      if (options.output_norms) normalize(update_, layer.attention_output_norm, update_, cores_);
+
+      // A parallel layer's MLP reads the residual stream from before attention adds to it.
+      if (options.parallel) normalize(normed_, layer.mlp_norm, x_, cores_);
       add(x_, update_, cores_);
       observe("after_attention", x_);
+      if (!options.parallel) normalize(normed_, layer.mlp_norm, x_, cores_);
 
-      normalize(normed_, layer.mlp_norm, x_, cores_);
       project(up_, layer.mlp_up, normed_, cores_);
       activate_hidden(hidden_, config_, up_, cores_);
       observe("hidden", hidden_);
       project(update_, layer.mlp_down, hidden_, cores_);
+      if (options.output_norms) normalize(update_, layer.mlp_output_norm, update_, cores_);
       add(x_, update_, cores_);
       observe("after_mlp", x_);
     }
@@ -71,6 +85,7 @@ class Decoder {
       std::copy_n(x_.row(tokens[row]), x_.columns, normed_.row(row));
     if (config_.final_norm) normalize(normed_, network_.final_norm, normed_, cores_);
     project(logits_, network_.head, normed_, cores_);
+    if (config_.logit_cap > 0) cap_logits(logits_, config_.logit_cap, cores_);
     return logits_;
   }
 
@@ -97,19 +112,16 @@ class Decoder {
     }
   }
 
-  /// Starts the residual stream, and finds the rotary angles that all layers share.
+  /// Starts the residual stream, and finds the rotary angles.
   void embed() {
     reshape(x_, static_cast<int>(tokens_.size()), config_.width);
     std::fill(x_.values.begin(), x_.values.end(), 0.F);
-    if (config_.rotary) reshape(turns_, x_.rows, config_.head_size());
     for (int row = 0; row < x_.rows; ++row) {
       const Token& token = tokens_[row];
       network_.token_embedding.add_row_to(x_.row(row), token.id);
-      if (config_.rotary) {
-        find_turns(turns_.row(row), network_.frequencies, token.position);
-      } else {
-        network_.position_embedding.add_row_to(x_.row(row), token.position);
-      }
+      for (int i = 0; i < x_.columns; ++i) x_.row(row)[i] *= config_.embedding_scale;
+      if (!config_.rotary) network_.position_embedding.add_row_to(x_.row(row), token.position);
+      rotations_.place(row, token.position);
     }
     if (config_.embedding_norm) normalize(x_, {NormKind::rms, config_.norm_epsilon}, x_, cores_);
   }
@@ -126,12 +138,12 @@ class Decoder {
     });
   }
 
-  void attend_to_cache(int layer) {
+  void attend_to_cache(int layer, const LayerConfig& options) {
     reshape(attended_, qkv_.rows, config_.query_width());
     const int kv_heads = config_.kv_heads();
-    const float scale = config_.score_scale(layer);
-    attend({attended_, qkv_, cache_, spans_, layer, scale, config_.head_size(), kv_heads,
-            config_.heads / kv_heads},
+    const int window = options.window > 0 ? options.window : Config::max_size;
+    attend({attended_, qkv_, cache_, spans_, layer, options.score_scale, window, config_.head_size(),
+            kv_heads, config_.heads / kv_heads},
            scores_, cores_);
   }
 
@@ -139,10 +151,11 @@ class Decoder {
   const Network& network_;
   Cache& cache_;
   Cores cores_;
+  Rotations rotations_;
+  std::vector<LayerConfig> layer_configs_;
   std::vector<Token> tokens_;
   std::vector<Span> spans_;
   Vector scores_;    // attention's scratch
-  Matrix turns_;     // [tokens, head_size], the cosines and sines of rotary positions
   Matrix x_;         // [tokens, width], the residual stream
   Matrix normed_;    // [tokens, width]
   Matrix qkv_;       // [tokens, qkv_width]

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <numeric>
 
 #include "microgpt_cuda/backends/cpu/cores.hpp"
@@ -42,6 +43,28 @@ inline void add(Matrix& x, const Matrix& other, const Cores& cores) {
   cores.for_each(x.rows, x.columns * cost_of_element, AddRow{x, other});
 }
 
+/// Takes the norm of `width` elements. `out` may be `in`.
+template <class Set>
+MICROGPT_INLINE inline void normalize_elements(float* out, const Normalizer& norm, const float* in,
+                                               int width) {
+  using Lanes = Floats<Set>;
+  const auto mean = static_cast<float>(centres(norm.kind) ? std::accumulate(in, in + width, 0.0) / width : 0);
+
+  Lanes squares = 0;
+  for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
+    (Lanes::load(in + i, left) - mean).store(out + i, left);
+    const Lanes centred = Lanes::load(out + i, left);  // with zeros past the row's end
+    squares = centred.multiply_add(centred, squares);
+  }
+  const float scale = 1 / std::sqrt(squares.sum() / static_cast<float>(width) + norm.epsilon);
+
+  for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
+    const Lanes gain = norm.gain.empty() ? Lanes(1) : Lanes::load(&norm.gain[i], left);
+    const Lanes bias = norm.bias.empty() ? Lanes(0) : Lanes::load(&norm.bias[i], left);
+    (Lanes::load(out + i, left) * scale).multiply_add(gain, bias).store(out + i, left);
+  }
+}
+
 struct NormalizeRow {
   Matrix& out;
   const Normalizer& norm;
@@ -49,26 +72,7 @@ struct NormalizeRow {
 
   template <class Set>
   MICROGPT_INLINE void run(int token) const {
-    using Lanes = Floats<Set>;
-    const int width = x.columns;
-    const float* in = x.row(token);
-    float* row = out.row(token);
-    const auto mean =
-        static_cast<float>(centres(norm.kind) ? std::accumulate(in, in + width, 0.0) / width : 0);
-
-    Lanes squares = 0;
-    for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
-      (Lanes::load(in + i, left) - mean).store(row + i, left);
-      const Lanes centred = Lanes::load(row + i, left);  // with zeros past the row's end
-      squares = centred.multiply_add(centred, squares);
-    }
-    const float scale = 1 / std::sqrt(squares.sum() / static_cast<float>(width) + norm.epsilon);
-
-    for (int i = 0, left = width; left > 0; i += Set::lanes, left -= Set::lanes) {
-      const Lanes gain = norm.gain.empty() ? Lanes(1) : Lanes::load(&norm.gain[i], left);
-      const Lanes bias = norm.bias.empty() ? Lanes(0) : Lanes::load(&norm.bias[i], left);
-      (Lanes::load(row + i, left) * scale).multiply_add(gain, bias).store(row + i, left);
-    }
+    normalize_elements<Set>(out.row(token), norm, x.row(token), x.columns);
   }
 };
 
@@ -78,42 +82,37 @@ inline void normalize(Matrix& out, const Normalizer& norm, const Matrix& x, cons
   cores.for_each(x.rows, x.columns * cost_of_element, NormalizeRow{out, norm, x});
 }
 
-/// Writes the cosine of each pair's angle at `position`, and then each sine.
-inline void find_turns(float* turns, const Vector& frequencies, int position) {
-  for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
-    const float angle = static_cast<float>(position) * frequencies[pair];
-    turns[pair] = std::cos(angle);
-    turns[frequencies.size() + pair] = std::sin(angle);
-  }
-}
-
-struct RotateRow {
-  Matrix& x;
-  int heads;
-  const Matrix& turns;
+struct NormalizeHeadsOfRow {
+  Matrix& qkv;
+  const Config& config;
+  const Layer& layer;
 
   template <class Set>
   MICROGPT_INLINE void run(int token) const {
-    using Lanes = Floats<Set>;
-    const int half = turns.columns / 2;
-    for (int i = 0, left = half; left > 0; i += Set::lanes, left -= Set::lanes) {
-      const Lanes cosine = Lanes::load(turns.row(token) + i, left);
-      const Lanes sine = Lanes::load(turns.row(token) + half + i, left);
-      for (int head = 0; head < heads; ++head) {
-        float* elements = x.row(token) + 2 * half * head + i;
-        const Lanes first = Lanes::load(elements, left);
-        const Lanes second = Lanes::load(elements + half, left);
-        first.multiply_add(cosine, -(second * sine)).store(elements, left);
-        second.multiply_add(cosine, first * sine).store(elements + half, left);
-      }
+    const int size = config.head_size();
+    for (int head = 0; head < config.heads + config.kv_heads(); ++head) {
+      float* elements = qkv.row(token) + head * size;
+      normalize_elements<Set>(elements, head < config.heads ? layer.query_norm : layer.key_norm, elements,
+                              size);
     }
   }
 };
 
-/// Turns each pair of elements, i and i + head_size / 2, in the first `heads` heads of each row of `x`.
-/// `turns` has a row from `find_turns` for each token.
-inline void rotate(Matrix& x, int heads, const Matrix& turns, const Cores& cores) {
-  cores.for_each(x.rows, heads * turns.columns * cost_of_element, RotateRow{x, heads, turns});
+/// Takes the norm of each query and each key on its own.
+inline void normalize_heads(Matrix& qkv, const Config& config, const Layer& layer, const Cores& cores) {
+  cores.for_each(qkv.rows, qkv.columns * cost_of_element, NormalizeHeadsOfRow{qkv, config, layer});
+}
+
+/// Makes each logit cap x tanh(logit / cap). An infinite one becomes NaN, since a cap would hide the
+/// overflow.
+inline void cap_logits(Matrix& logits, float cap, const Cores& cores) {
+  constexpr int cost_of_tanh = 200;
+  cores.pool.split(logits.columns, std::int64_t{cost_of_tanh} * logits.rows, [&](int first, int end) {
+    for (int row = 0; row < logits.rows; ++row) {
+      for (float* logit = logits.row(row) + first; logit < logits.row(row) + end; ++logit)
+        *logit = std::isinf(*logit) ? NAN : cap * std::tanh(*logit / cap);
+    }
+  });
 }
 
 /// x times the normal distribution's CDF, which is ReLU less |x| times the distribution's tail beyond |x|.

@@ -33,6 +33,10 @@ struct Layer {
   Normalizer mlp_norm;
   Linear mlp_up;
   Linear mlp_down;
+  Normalizer query_norm;
+  Normalizer key_norm;
+  Normalizer attention_output_norm;
+  Normalizer mlp_output_norm;
 };
 
 /// What every pass reads.
@@ -41,7 +45,6 @@ struct Network {
   InstructionSet instructions;  ///< that decoders run it with
   StoredMatrix token_embedding;
   StoredMatrix position_embedding;
-  Vector frequencies;  ///< of rotary positions
   std::vector<Layer> layers;
   Normalizer final_norm;
   Linear head;
@@ -52,7 +55,6 @@ struct Network {
     const Weights& weights = model.weights;
     token_embedding = {weights.token_embedding, config.type};
     position_embedding = {weights.position_embedding, config.type};
-    if (config.rotary) frequencies = config.rotary->frequencies(config.head_size());
     pool.split(config.layers, config.parameters() / config.layers, [&](int first, int end) {
       for (int index = first; index < end; ++index) layers[index] = copy(weights.layers[index]);
     });
@@ -84,7 +86,11 @@ struct Network {
             copy(layer.attention_output, layer.attention_output_bias),
             copy(layer.mlp_norm),
             copy(layer.mlp_up, layer.mlp_up_bias),
-            copy(layer.mlp_down, layer.mlp_down_bias)};
+            copy(layer.mlp_down, layer.mlp_down_bias),
+            {NormKind::rms, config.norm_epsilon, copy(layer.query_norm_gain)},
+            {NormKind::rms, config.norm_epsilon, copy(layer.key_norm_gain)},
+            copy(layer.attention_output_norm),
+            copy(layer.mlp_output_norm)};
   }
 };
 

@@ -1,44 +1,18 @@
-// Llama as transformers saves it. What config.json leaves unset has the value of the first 7B model.
+// Llama as transformers saves it, and what the families that descend from it share.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/folder/rope.hpp"
 #include "microgpt_cuda/io/folder/settings.hpp"
 #include "microgpt_cuda/io/folder/tensors.hpp"
 
 namespace microgpt::detail {
 
-/// Version 4 of transformers wrote `rope_theta` beside `rope_scaling`. Version 5 writes all in
-/// `rope_parameters`.
-inline Rotary llama_rotary(const Settings& settings, int context) {
-  settings.refuse("partial_rotary_factor", 1, "RoPE on a part of each head");
-  settings.refuse("rope_interleaved", false, "RoPE on neighbouring elements");
-  Rotary rotary;
-  rotary.theta = settings.get("rope_theta", rotary.theta);
-  std::optional<Settings> rope = settings.section("rope_scaling");
-  if (!rope) rope = settings.section("rope_parameters");
-  if (!rope) return rotary;
-
-  rope->refuse("partial_rotary_factor", 1, "RoPE on a part of each head");
-  rotary.theta = rope->get("rope_theta", rotary.theta);
-  const std::string key = rope->find("rope_type") != nullptr ? "rope_type" : "type";
-  const auto kind = rope->get<std::string>(key, "default");
-  if (kind != "llama3") {
-    rope->refuse(key, "default", quote(kind) + " scaling");
-    return rotary;
-  }
-  rotary.factor = rope->get<float>("factor");
-  rotary.low_frequency_factor = rope->get<float>("low_freq_factor");
-  rotary.high_frequency_factor = rope->get<float>("high_freq_factor");
-  const std::string original = "original_max_position_embeddings";
-  rotary.original_context = settings.size(original, rope->size(original, context));
-  return rotary;
-}
-
-inline Config llama_config(const Settings& settings) {
+/// The sizes, the norms and the gated MLP. What is unset has the value of the first Llama 7B.
+inline Config llama_shape(const Settings& settings) {
   Config config;
   config.layers = settings.size("num_hidden_layers", 32);
   config.width = settings.size("hidden_size", 4096);
@@ -50,17 +24,36 @@ inline Config llama_config(const Settings& settings) {
   config.vocabulary = settings.size("vocab_size", 32000);
   config.start_token = 1;
   config.end_token = 2;
-  config.activation = settings.activation("hidden_act", "silu");
   config.gated_mlp = true;
   config.embedding_norm = false;
   config.tied_head = settings.get("tie_word_embeddings", false);
   config.norm_epsilon = settings.get("rms_norm_eps", 1e-6F);
   config.norm_gain = config.final_norm = true;
-  config.rotary = llama_rotary(settings, config.context);
+  return config;
+}
+
+/// The same with the activation and one RoPE for all layers, but no biases.
+inline Config llama_like_config(const Settings& settings) {
+  Config config = llama_shape(settings);
+  config.activation = settings.activation("hidden_act", "silu");
+  const Rotary rotary =
+      read_whole_rotary(settings, rope_section(settings), settings.get("rope_theta", 1e4F), config.context);
+  config.rotary = rotary;
+  config.context = stretched_context(rotary, config.context);
+  return config;
+}
+
+inline void read_attention_bias(const Settings& settings, Config& config) {
   config.qkv_bias = config.attention_output_bias = settings.get("attention_bias", false);
+}
+
+inline Config llama_config(const Settings& settings) {
+  Config config = llama_like_config(settings);
+  read_attention_bias(settings, config);
   config.mlp_bias = settings.get("mlp_bias", false);
+  // transformers' Llama would apply it while it generates, but not to a prompt.
   if (settings.get("sliding_window", config.context) < config.context)
-    settings.refuse("sliding_window", nullptr, "attention in a sliding window");
+    settings.refuse("sliding_window", nullptr, "a sliding window in this family");
   return config;
 }
 
@@ -83,7 +76,8 @@ inline Tensor joined_biases(FolderTensors& tensors, const Projections& projectio
   return joined;
 }
 
-inline Weights llama_weights(FolderTensors& tensors, Config& config) {
+/// `mlp_norm` names the norm before each MLP.
+inline Weights llama_like_weights(FolderTensors& tensors, Config& config, const std::string& mlp_norm) {
   const int width = config.width;
   const auto product = [&](const Projections& parts, int in, Tensor& matrix, bool has_bias, Tensor& bias) {
     matrix = stacked_matrices(tensors, parts, in);
@@ -101,9 +95,13 @@ inline Weights llama_weights(FolderTensors& tensors, Config& config) {
              {attention + "k_proj", config.kv_width()},
              {attention + "v_proj", config.kv_width()}},
             width, layer.qkv, config.qkv_bias, layer.qkv_bias);
+    if (config.layer(index).head_norms) {
+      layer.query_norm_gain = tensors.vector(attention + "q_norm.weight", config.head_size());
+      layer.key_norm_gain = tensors.vector(attention + "k_norm.weight", config.head_size());
+    }
     product({{attention + "o_proj", width}}, config.query_width(), layer.attention_output,
             config.attention_output_bias, layer.attention_output_bias);
-    layer.mlp_norm.gain = tensors.vector(prefix + "post_attention_layernorm.weight", width);
+    layer.mlp_norm.gain = tensors.vector(prefix + mlp_norm + ".weight", width);
     product({{mlp + "gate_proj", config.mlp_width}, {mlp + "up_proj", config.mlp_width}}, width, layer.mlp_up,
             config.mlp_bias, layer.mlp_up_bias);
     product({{mlp + "down_proj", width}}, config.mlp_width, layer.mlp_down, config.mlp_bias,
@@ -113,6 +111,10 @@ inline Weights llama_weights(FolderTensors& tensors, Config& config) {
   tensors.skip("rotary_emb.inv_freq");
   weights.final_norm.gain = tensors.vector("norm.weight", width);
   return weights;
+}
+
+inline Weights llama_weights(FolderTensors& tensors, Config& config) {
+  return llama_like_weights(tensors, config, "post_attention_layernorm");
 }
 
 }  // namespace microgpt::detail

@@ -23,6 +23,13 @@ class Settings {
     return {read_folder_json(path), path.filename().string()};
   }
 
+  /// With the entries of `defaults`, a JSON object, where it has none, not even null.
+  Settings or_else(const char* defaults) const {
+    Json all = Json::parse(defaults);
+    all.update(json_);
+    return {std::move(all), name_};
+  }
+
   const std::string& name() const { return name_; }
 
   /// How a message names `key`.
@@ -56,6 +63,13 @@ class Settings {
     const double size = value->is_number_unsigned() ? value->get<double>() : 0;
     if (size >= 1 && size <= Config::max_size) return static_cast<int>(size);
     throw ModelError(message(describe(key), " must be a whole number from 1 to ", Config::max_size));
+  }
+
+  /// A number above 0.
+  double positive(const std::string& key, double unset) const {
+    const double value = get(key, unset);
+    if (value <= 0) refuse_value(describe(key), "above 0");
+    return value;
   }
 
   /// The object under `key`, if it is set and holds anything.

@@ -196,8 +196,7 @@ class FolderTensors {
 /// Takes the token embedding, whose name is `embedding`, and the head. As in transformers, a tied pair may be
 /// stored under either name or both, and is untied if the two differ.
 inline void take_embedding_and_head(FolderTensors& tensors, const std::string& embedding, Config& config,
-                                    Weights& weights) {
-  const std::string head = "lm_head.weight";
+                                    Weights& weights, const std::string& head = "lm_head.weight") {
   if (config.tied_head && tensors.are_equal(embedding, head)) tensors.skip(head);
   if (tensors.has(embedding) && tensors.has(head)) config.tied_head = false;
   const std::string& stored = config.tied_head && tensors.has(head) ? head : embedding;
