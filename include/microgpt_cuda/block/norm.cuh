@@ -27,6 +27,10 @@ class Row {
     for_each([&](int pack, int i) { values_[pack][i] += first[pack][i] + second[pack][i]; });
   }
 
+  __device__ void add(const Row& other) {
+    for_each([&](int pack, int i) { values_[pack][i] += other.values_[pack][i]; });
+  }
+
   /// Writes the row to `out`, and keeps the values as they were rounded there.
   template <class T>
   __device__ void store(T* out) {

@@ -1,6 +1,6 @@
 // The decode projection: a few tokens times a matrix that is too large to stay on the chip, and is read once.
 // A block takes one tile of outputs, and its warps take turns along the inputs.
-// `Weights` is a reader from warp/dense_weights.cuh or warp/int4_weights.cuh.
+// `Weights` is a reader from warp/dense_weights.cuh, int4_weights.cuh or int8_weights.cuh.
 #pragma once
 
 #include "microgpt_cuda/block/threads.cuh"

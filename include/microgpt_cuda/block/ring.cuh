@@ -1,6 +1,7 @@
 #pragma once
 
 #include "microgpt_cuda/block/threads.cuh"
+#include "microgpt_cuda/core/copy_intrinsics.hpp"
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/pack.cuh"
 

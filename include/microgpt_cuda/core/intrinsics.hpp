@@ -1,4 +1,5 @@
-// The only header with inline PTX. Every function has a portable path beside it.
+// Inline PTX lives here, in copy_intrinsics.hpp and in pair_intrinsics.hpp, and nowhere else.
+// Every function has a portable path beside it.
 #pragma once
 
 #include <cmath>
@@ -157,6 +158,13 @@ MICROGPT_HOST_DEVICE inline std::uint16_t float_to_bfloat(float value) {
 #endif
 }
 
+#ifdef __CUDA_ARCH__
+/// An address in shared memory, as instructions take it.
+__device__ inline std::uint32_t in_shared(const void* address) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(address));
+}
+#endif
+
 /// Loads 16 aligned bytes of global memory that are wanted only once, and so keeps them out of the L1 cache.
 MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void* from) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -213,125 +221,6 @@ MICROGPT_HOST_DEVICE void store_relaxed(Word* to, Word word) {
   }
 #else
   __atomic_store_n(to, word, __ATOMIC_RELAXED);
-#endif
-}
-
-// On sm_120 and sm_121 a copy to the cluster's shared memory becomes a call into the driver, for which it
-// reserves gigabytes of stack. A copy to the block's own does not, and can be written from CUDA 12.8 on.
-#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 8
-#define MICROGPT_COPY_TARGET "shared::cluster"
-#else
-#define MICROGPT_COPY_TARGET "shared::cta"
-#endif
-
-/// From sm_90 on, one thread can start a copy from global to shared memory that goes on by itself.
-/// A CopyBarrier, in shared memory, counts the bytes of one round of such copies.
-/// Elsewhere its functions do nothing.
-struct CopyBarrier {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  static constexpr bool available = true;
-
-  __device__ void initialize() {
-    asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.proxy.async;" ::"r"(in_shared(this)) : "memory");
-  }
-
-  /// Orders the accesses to shared memory that came before it, in this thread or through a barrier, before
-  /// the thread's later copies. A barrier alone does not, since copies reach memory by another proxy.
-  __device__ static void fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-  /// All three are multiples of 16.
-  /// The bytes are wanted only once, so they are the first to leave the L2 cache.
-  __device__ void copy(void* to, const void* from, int bytes) {
-    asm volatile(
-        "{ .reg .b64 policy;\n"
-        "createpolicy.fractional.L2::evict_first.b64 policy;\n"
-        "cp.async.bulk." MICROGPT_COPY_TARGET
-        ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
-        "[%0], [%1], %2, [%3], policy; }" ::"r"(in_shared(to)),
-        "l"(from), "r"(bytes), "r"(in_shared(this))
-        : "memory");
-  }
-
-  /// Opens a round, whose copies add up to `bytes`.
-  __device__ void expect(int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(in_shared(this)), "r"(bytes)
-                 : "memory");
-  }
-
-  /// Waits for the copies of a round, of which `parity` is the number's lowest bit.
-  __device__ void wait(int parity) const {
-    for (int done = 0; done == 0;) {
-      asm volatile(
-          "{ .reg .pred p;\nmbarrier.try_wait.parity.shared.b64 p, [%1], %2;\nselp.b32 %0, 1, 0, p; }"
-          : "=r"(done)
-          : "r"(in_shared(this)), "r"(parity)
-          : "memory");
-    }
-  }
-
-  __device__ static std::uint32_t in_shared(const void* address) {
-    return static_cast<std::uint32_t>(__cvta_generic_to_shared(address));
-  }
-#else
-  static constexpr bool available = false;
-
-  MICROGPT_HOST_DEVICE void initialize() {}
-  MICROGPT_HOST_DEVICE static void fence() {}
-  MICROGPT_HOST_DEVICE void copy(void* /*to*/, const void* /*from*/, int /*bytes*/) {}
-  MICROGPT_HOST_DEVICE void expect(int /*bytes*/) {}
-  MICROGPT_HOST_DEVICE void wait(int /*parity*/) const {}
-#endif
-
-  std::uint64_t state;
-};
-
-#undef MICROGPT_COPY_TARGET
-
-// 16-bit arithmetic on pairs, which is f16 or else bf16. Each function returns false, having done nothing,
-// where the GPU lacks the instruction: the portable path is then its caller's.
-
-/// `a` -= `b`.
-template <bool IsHalf>
-MICROGPT_HOST_DEVICE bool try_subtract_pairs([[maybe_unused]] std::uint32_t& a,
-                                             [[maybe_unused]] std::uint32_t b) {
-#ifdef __CUDA_ARCH__
-  if constexpr (IsHalf) {
-    asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  } else if constexpr (__CUDA_ARCH__ >= 800) {
-    asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(0xbf80bf80));  // b x -1 + a
-  }
-  return IsHalf || __CUDA_ARCH__ >= 800;
-#else
-  return false;
-#endif
-}
-
-/// `warp::mma` on the tensor cores.
-template <bool IsHalf>
-MICROGPT_HOST_DEVICE bool try_mma([[maybe_unused]] float (&c)[4],
-                                  [[maybe_unused]] const std::uint32_t (&a)[4],
-                                  [[maybe_unused]] const std::uint32_t (&b)[2]) {
-#ifdef __CUDA_ARCH__
-  if constexpr (IsHalf && __CUDA_ARCH__ >= 800) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-        "{%0,%1,%2,%3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-  } else if constexpr (__CUDA_ARCH__ >= 800) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-        "{%0,%1,%2,%3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-  } else if constexpr (IsHalf) {
-    for (int half = 0; half < 2; ++half) {
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
-    }
-  }
-  return IsHalf || __CUDA_ARCH__ >= 800;
-#else
-  return false;
 #endif
 }
 

@@ -4,8 +4,10 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+#include <type_traits>
 
 #include "microgpt_cuda/core/elements.hpp"
+#include "microgpt_cuda/core/pair_intrinsics.hpp"
 
 namespace microgpt {
 
@@ -26,6 +28,14 @@ template <class T>
 __device__ void prefetch_elements(const T* from, int count) {
   const int bytes = count / pack_size<T> * pack_bytes;
   if (from != nullptr && is_pack_aligned(from) && bytes > 0) prefetch(from, bytes);
+}
+
+/// Two floats, rounded to the 16-bit type `T`, as they lie in memory.
+template <class T>
+__device__ std::uint32_t rounded_pair(float low, float high) {
+  std::uint32_t pair = 0;
+  if (try_round_pair<std::is_same_v<T, Half>>(pair, low, high)) return pair;
+  return from_float<T>(low).bits | static_cast<std::uint32_t>(from_float<T>(high).bits) << 16;
 }
 
 }  // namespace detail
@@ -62,7 +72,14 @@ struct alignas(pack_bytes) Pack {
   __device__ static Pack of(Value value) {
     Pack pack{};
 #pragma unroll
-    for (int i = 0; i < N; ++i) pack.put(i, from_float<T>(value(i)));
+    for (int i = 0; i < N; i += per_word) {
+      const float first = value(i);
+      if constexpr (per_word == 1) {
+        pack.put(i, first);
+      } else {
+        pack.words[i / 2] = detail::rounded_pair<T>(first, value(i + 1));
+      }
+    }
     return pack;
   }
 

@@ -31,6 +31,7 @@ struct Rope {
   const float* frequencies = nullptr;  ///< [pairs]
   int pairs = 0;
   Pairing pairing = Pairing::half_split;
+  float amplitude = 1;  ///< multiplies the elements that turn
 };
 
 }  // namespace microgpt

@@ -21,11 +21,12 @@ template <int Lanes, class T>
 __global__ void __launch_bounds__(attention_threads)
     attend_kernel(const __grid_constant__ ops::Attention<T> op, int heads, int spans, float* parts) {
   const int head_size = op.cache.head_size;
-  const int begin = static_cast<int>(blockIdx.x) % spans * attention_span;
+  const int span = static_cast<int>(blockIdx.x) % spans;
   const int head = static_cast<int>(blockIdx.x) / spans % heads;
   const int token = static_cast<int>(blockIdx.x) / spans / heads;
   release_and_await();
   const int length = op.positions[token] + 1;
+  const int begin = Sight{length - 1, op.window}.earliest() + span * attention_span;
   if (spans > 1 && begin >= length) return;
   const int end = spans > 1 ? min(length, begin + attention_span) : length;
   block::attend<Lanes>(op.queries.row(token) + head * head_size, cached_head(op, token, head, heads), begin,
@@ -45,7 +46,8 @@ bool suits_flash(const ops::Attention<T>& op) {
 
 template <class T>
 int spans_of(const ops::Attention<T>& op) {
-  return op.queries.rows > most_tokens_to_split || suits_flash(op) ? 1 : pieces(op.context, attention_span);
+  return op.queries.rows > most_tokens_to_split || suits_flash(op) ? 1
+                                                                   : pieces(most_seen(op), attention_span);
 }
 
 template <class T>
@@ -58,6 +60,7 @@ Require check_attention(const ops::Attention<T>& op) {
                " heads, which is no multiple of the cache's ", op.cache.heads);
   require.shape("out", op.out, op.queries.rows, op.queries.columns);
   require.range("context", op.context, 1, 1 << 30);
+  require.range("window", op.window, 0, INT_MAX);
   require.range("the number of blocks", 1LL * op.queries.rows * heads * spans_of(op), 0, INT_MAX);
   if (op.queries.rows == 0) return require;
   require.range("the number of pages in cache.keys", op.cache.keys.rows, 1, INT_MAX);
@@ -71,7 +74,7 @@ Require check_attention(const ops::Attention<T>& op) {
 
 namespace microgpt::ops {
 
-/// Zero, unless up to 16 tokens have a context of more than 256, which several blocks then share.
+/// Zero, unless up to 16 tokens may each see more than 256 positions, which several blocks then share.
 template <class T>
 std::size_t workspace_bytes(const Attention<T>& op) {
   detail::check_attention(op);
@@ -96,7 +99,7 @@ MICROGPT_LOCAL void attention(const Attention<T>& op, const Context& context = {
   if (suits_flash(op)) return launch_flash(op, context, nullptr);
   const int spans = spans_of(op);
   // A short context leaves out the warps that would have no turn, which changes no sum.
-  const int warps = std::min(attention_threads / warp::size, pieces(op.context, head_size <= 64 ? 8 : 2));
+  const int warps = std::min(attention_threads / warp::size, pieces(most_seen(op), head_size <= 64 ? 8 : 2));
   const auto kernel = head_size <= 64    ? attend_kernel<8, T>
                       : head_size <= 128 ? attend_kernel<16, T>
                                          : attend_kernel<32, T>;

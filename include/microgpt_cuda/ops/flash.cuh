@@ -1,12 +1,13 @@
 // Attention on the tensor cores. A tile is up to 16 queries that read the same keys: one head of consecutive
 // tokens of a run, or else the heads of one token that share a KV head. Where tiles are too few to fill the
-// GPU, several warps and then several blocks share each one's positions.
+// GPU, several warps and then several blocks share each one's positions. Long runs, and heads too large for a
+// warp's registers, go to staged_flash.cuh.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 
-#include "microgpt_cuda/ops/attention_arguments.cuh"
+#include "microgpt_cuda/ops/staged_flash.cuh"
 #include "microgpt_cuda/warp/flash_attention.cuh"
 
 namespace microgpt::detail {
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(flash_warps* warp::size, resident_flash_blocks
   const int size = op.cache.head_size;
   warp::flash_attention<MaxHeadSize, T>(tile.in(op.out, size), tile.in(op.queries, size),
                                         cached_head(op, tile.token, tile.head, heads),
-                                        op.positions[tile.token], op.scale);
+                                        op.positions[tile.token], op.scale, op.window);
 }
 
 /// `spans` blocks take a tile, and all their warps take its positions in turn. With several, they leave
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(flash_warps* warp::size, resident_flash_blocks
   const int position = op.positions[tile.token];
   if (position >= 0) {
     flash_rows<MaxHeadSize>(tile.in(op.queries, size), cached_head(op, tile.token, tile.head, heads),
-                            position, tile.of_heads ? 0 : 1, op.scale,
+                            {position, op.window, tile.of_heads ? 0 : 1}, op.scale,
                             {span * block::warps() + warp::index(), spans * block::warps()})
         .store_parts(
             {warps_parts.data + warp::index() * part_size, tile.rows, part_size, warps_parts.stride});
@@ -101,55 +102,62 @@ __global__ void __launch_bounds__(flash_warps* warp::size, resident_flash_blocks
 template <class T>
 bool suits_tensor_cores(const ops::Attention<T>& op) {
   const PagedCache<T>& cache = op.cache;
-  return sizeof(T) == 2 && cache.head_size <= 128 && cache.head_size % pack_size<T> == 0 &&
-         cache.page_size % warp::flash_tile == 0 && is_packed<T>(op.out) && is_packed(op.queries) &&
-         is_packed<T>(cache.keys) && is_packed<T>(cache.values);
+  if constexpr (sizeof(T) == 2) {
+    // Few tokens of a large head are done sooner with a block for each.
+    const bool has_kernel = cache.head_size <= 128 || (op.queries.rows > warp::flash_tile &&
+                                                       StagedPlan<256, T>(op, nullptr).is_possible());
+    return has_kernel && cache.head_size % pack_size<T> == 0 && cache.page_size % warp::flash_tile == 0 &&
+           is_packed<T>(op.out) && is_packed(op.queries) && is_packed<T>(cache.keys) &&
+           is_packed<T>(cache.values);
+  }
+  return false;
 }
 
-/// What `launch_flash` needs in order to let blocks share a tile.
+/// What `launch_flash` needs in order to let blocks share their tokens. The staged kernel's have the most.
 inline std::size_t flash_workspace_bytes(int head_size) {
-  return sizeof(float) * warp::attention_part_size(head_size) * warp::flash_tile *
-         resident_flash_blocks(head_size) * multiprocessors();
+  return head_size <= 64    ? StagedPlan<64, Half>::workspace_bytes()
+         : head_size <= 128 ? StagedPlan<128, Half>::workspace_bytes()
+                            : StagedPlan<256, Half>::workspace_bytes();
 }
 
 template <int MaxHeadSize, class T>
 MICROGPT_LOCAL void launch_flash_for(const ops::Attention<T>& op, const ops::Context& context, float* parts) {
+  if (const StagedPlan<MaxHeadSize, T> staged(op, parts); staged.is_worthwhile())
+    return staged.launch(context);
   constexpr int step = FlashRows<T, MaxHeadSize>::tiles * warp::flash_tile;
-  constexpr int most_spans = 16;
-  constexpr int short_context = 256;  // in which a warp is done sooner alone, or without a second kernel
+  constexpr int most_spans = StagedPlan<MaxHeadSize, T>::most_spans;
   const int tokens = op.queries.rows;
   const int heads = op.queries.columns / op.cache.head_size;
   const bool has_runs = op.runs.starts != nullptr;
   const int tiles = has_runs ? (tokens / warp::flash_tile + op.runs.count) * heads  // at most
                              : tokens * op.cache.heads * pieces(heads / op.cache.heads, warp::flash_tile);
   const int spare_warps = resident_flash_blocks(MaxHeadSize) * flash_warps * multiprocessors() / tiles;
-  if (has_runs && (op.context <= short_context || spare_warps < flash_warps)) {
+  if (has_runs && (most_seen(op) <= short_context || spare_warps < flash_warps)) {
     const int blocks = op.runs.count * heads * pieces(op.runs.longest, flash_warps * warp::flash_tile);
     return launch_in(context, flash_kernel<MaxHeadSize, T>, {blocks, flash_warps * warp::size}, op, heads);
   }
 
   const int warps = std::clamp(spare_warps, 1, flash_warps);
-  const int worthwhile =
-      parts == nullptr || op.context <= short_context ? 1 : std::min(op.context / (warps * step), most_spans);
+  const int worthwhile = parts == nullptr || most_seen(op) <= short_context
+                             ? 1
+                             : std::min(most_seen(op) / (warps * step), most_spans);
   const int spans = std::clamp(spare_warps / warps, 1, worthwhile);
   const int blocks = has_runs ? op.runs.count * heads * pieces(op.runs.longest, warp::flash_tile) : tiles;
   const std::size_t shared =
       sizeof(float) * warp::flash_tile * warps * warp::attention_part_size(MaxHeadSize);
   launch_in(context, shared_flash_kernel<MaxHeadSize, T>, {blocks * spans, warps * warp::size, shared}, op,
             heads, spans, parts);
-  if (spans == 1) return;
-  constexpr int lanes = 4;
-  launch_in(context, merge_spans_kernel<lanes, T, AtMost<most_spans>>,
-            {tokens * heads, lanes * op.cache.head_size}, op, heads, AtMost<most_spans>{spans}, warps * step,
-            parts);
+  if (spans > 1) launch_merge<most_spans>(op, spans, warps * step, parts, context);
 }
 
 /// For an `op` that `suits_tensor_cores`. `parts` has `flash_workspace_bytes`, or is null.
 template <class T>
 MICROGPT_LOCAL void launch_flash(const ops::Attention<T>& op, const ops::Context& context, float* parts) {
-  if constexpr (sizeof(T) == 2)
+  if constexpr (sizeof(T) == 2) {
+    if (op.cache.head_size > 128) return StagedPlan<256, T>(op, parts).launch(context);
     op.cache.head_size <= 64 ? launch_flash_for<64>(op, context, parts)
                              : launch_flash_for<128>(op, context, parts);
+  }
 }
 
 }  // namespace microgpt::detail

@@ -5,21 +5,11 @@
 // shared memory. The warps of a block that read the same head share it through the L1 cache.
 #pragma once
 
-#include <cfloat>
 #include <cstddef>
 #include <cstdint>
 
 #include "microgpt_cuda/core/paged_cache.hpp"
-#include "microgpt_cuda/warp/attention_parts.cuh"
-#include "microgpt_cuda/warp/mma.cuh"
-#include "microgpt_cuda/warp/reduce.cuh"
-
-namespace microgpt::warp {
-
-/// The tokens that a warp takes, and the positions that one product covers.
-inline constexpr int flash_tile = 16;
-
-}  // namespace microgpt::warp
+#include "microgpt_cuda/warp/tile_softmax.cuh"
 
 namespace microgpt::detail {
 
@@ -64,32 +54,12 @@ class FlashRows {
     }
   }
 
-  /// Turns scores into weights, and rescales the sums so far. Row 0 may see `visible` of the positions, and
-  /// each row `ahead` more than the one before.
-  __device__ void weigh(Scores& scores, int visible, int ahead, float scale) {
+  /// Turns the scores of the positions from `first` into weights, and rescales the sums so far.
+  __device__ void weigh(Scores& scores, Sight sight, int first, float scale) {
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const int mine =
-          visible + ahead * (warp::quad() + row * warp::quads) - 2 * warp::lane<warp::quad_size>();
-      float highest = highest_[row];
-#pragma unroll
-      for (int i = 0; i < 4 * tiles; ++i) {
-        float& score = scores[i / 2][2 * row + i % 2];
-        score = i / 2 * 8 + i % 2 < mine ? score * scale : -infinity;
-        highest = fmaxf(highest, score);
-      }
-      highest = warp::max<warp::quad_size>(highest);
-      const float fade = fast_exp2(highest_[row] - highest);
-      highest_[row] = highest;
-      total_[row] *= fade;
-#pragma unroll
-      for (int i = 0; i < 4 * tiles; ++i) {
-        float& score = scores[i / 2][2 * row + i % 2];
-        total_[row] += score = fast_exp2(score - highest);
-      }
-#pragma unroll
-      for (int i = 0; i < 16 * value_packs; ++i) sums_[i / 2][2 * row + i % 2] *= fade;
-    }
+    for (int i = 0; i < 8 * tiles; ++i) scores[i / 4][i % 4] *= scale;
+    sight.hide(scores, first);
+    softmax_.weigh(scores, sums_, 1);
   }
 
   /// Product j takes element j of every lane's pack, so it sums the elements 8 x column + j of the head.
@@ -110,7 +80,7 @@ class FlashRows {
   __device__ void store(MatrixView<T> out) const {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const float scale = 1 / warp::sum<warp::quad_size>(total_[row]);
+      const float scale = 1 / softmax_.of_row(row).total;
       const int token = warp::quad() + row * warp::quads;
 #pragma unroll
       for (int i = 0; i < 2 * value_packs; ++i) {
@@ -126,7 +96,7 @@ class FlashRows {
   __device__ void store_parts(MatrixView<float> parts) const {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const warp::SoftmaxSum softmax{highest_[row] * ln_2, warp::sum<warp::quad_size>(total_[row])};
+      const warp::SoftmaxSum softmax = softmax_.of_row(row);
       if (warp::quad() + row * warp::quads >= parts.rows) continue;
       float* part = parts.row(warp::quad() + row * warp::quads);
 #pragma unroll
@@ -139,19 +109,18 @@ class FlashRows {
 
  private:
   Pack<T> queries_[2][key_packs];
-  float highest_[2] = {-FLT_MAX, -FLT_MAX};  // finite, since a share may have nothing that a row can see
-  float total_[2] = {};
+  TileSoftmax softmax_;
   float sums_[8 * value_packs][4] = {};
 };
 
-/// `warp::flash_attention` over a `share` of the positions, which several warps take in turn. Each row
-/// is `ahead` positions after the one before: 1 for tokens, and 0 for the heads of one token.
+/// `warp::flash_attention` over a `share` of the positions, which several warps take in turn.
 template <int MaxHeadSize, class T>
 __device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, const CachedHead<T>& head,
-                                                int position, int ahead, float scale, Share share) {
+                                                Sight sight, float scale, Share share = {}) {
   using Rows = FlashRows<T, MaxHeadSize>;
   constexpr int step = Rows::tiles * warp::flash_tile;
-  const int last = position + ahead * (queries.rows - 1);
+  const int start = sight.first_tile() + share.index * step;
+  const int last = sight.from_row(queries.rows - 1).position;
   const int head_size = queries.columns;
   // A position past the last repeats it, since an unused slot may hold a NaN that no zero weight would hide.
   const auto tile_start = [&](int first) { return ::min(first, last) / warp::flash_tile * warp::flash_tile; };
@@ -161,10 +130,10 @@ __device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, con
   const auto load_keys = [&](typename Rows::Keys& keys, int first) {
 #pragma unroll
     for (int tile = 0; tile < Rows::tiles; ++tile, first += warp::flash_tile) {
-      const T* start = head.at(tile_start(first)).key;
+      const T* heads = head.at(tile_start(first)).key;
 #pragma unroll
       for (int i = 0; i < 2 * Rows::key_packs; ++i) {
-        keys[2 * tile + i % 2][i / 2] = Rows::load(start + place(first, i % 2 * warp::quads + warp::quad()),
+        keys[2 * tile + i % 2][i / 2] = Rows::load(heads + place(first, i % 2 * warp::quads + warp::quad()),
                                                    Rows::key_start(i / 2), head_size);
       }
     }
@@ -172,12 +141,12 @@ __device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, con
   const auto load_values = [&](typename Rows::Values& values, int first) {
 #pragma unroll
     for (int tile = 0; tile < Rows::tiles; ++tile, first += warp::flash_tile) {
-      const T* start = head.at(tile_start(first)).value;
+      const T* heads = head.at(tile_start(first)).value;
 #pragma unroll
       for (int i = 0; i < 4 * Rows::value_packs; ++i) {
         const int slot = 2 * warp::lane<warp::quad_size>() + i % 2 + i % 4 / 2 * 8;
         values[tile][i % 4][i / 4] =
-            Rows::load(start + place(first, slot), Rows::value_start(i / 4), head_size);
+            Rows::load(heads + place(first, slot), Rows::value_start(i / 4), head_size);
       }
     }
   };
@@ -185,13 +154,13 @@ __device__ FlashRows<T, MaxHeadSize> flash_rows(MatrixView<const T> queries, con
   Rows rows(queries);
   typename Rows::Keys keys;
   typename Rows::Values values;
-  load_keys(keys, share.index * step);
-  load_values(values, share.index * step);
-  for (int first = share.index * step; first <= last; first += share.count * step) {
+  load_keys(keys, start);
+  load_values(values, start);
+  for (int first = start; first <= last; first += share.count * step) {
     typename Rows::Scores scores = {};
     rows.score(scores, keys);
     load_keys(keys, first + share.count * step);  // each load goes out as soon as its registers are free
-    rows.weigh(scores, position + 1 - first, ahead, scale * log2_e);
+    rows.weigh(scores, sight, first, scale * log2_e);
     rows.add(scores, values);
     load_values(values, first + share.count * step);
   }
@@ -205,11 +174,12 @@ namespace microgpt::warp {
 /// `queries` and `out` are [up to 16 tokens, head_size], of a 16-bit type, and the first token is at
 /// `position`. `head` must already hold those tokens, and nothing after them is read. The head size is at
 /// most `MaxHeadSize`, which is 64 or 128. Every head starts at a multiple of 16 bytes and is one long, and
-/// pages are whole tiles. No barrier.
+/// pages are whole tiles. With a `window`, a token sees only that many positions, its own included. No
+/// barrier.
 template <int MaxHeadSize, class T>
 __device__ void flash_attention(MatrixView<T> out, MatrixView<const T> queries, const CachedHead<T>& head,
-                                int position, float scale) {
-  detail::flash_rows<MaxHeadSize>(queries, head, position, 1, scale, {}).store(out);
+                                int position, float scale, int window = 0) {
+  detail::flash_rows<MaxHeadSize>(queries, head, {position, window}, scale).store(out);
 }
 
 }  // namespace microgpt::warp

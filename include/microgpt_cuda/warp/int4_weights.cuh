@@ -34,8 +34,9 @@ namespace microgpt::warp {
 /// A reader, as in dense_weights.cuh, of packed 4-bit weights for tokens of the 16-bit type `T`. The tensor
 /// cores multiply the integers and the scales apply to their fp32 sums, so no weight is rounded.
 ///
-/// A `Wide` one takes three times the outputs, and so reads the tokens a third as often.
-template <class T, bool Aligned, bool Wide = false>
+/// A `Wide` one takes three times the outputs, and so reads the tokens a third as often. A `Fine` one
+/// takes groups of 32, of which a step has two.
+template <class T, bool Aligned, bool Wide = false, bool Fine = false>
 struct Int4Weights {
   using Element = T;
   static constexpr bool aligned = Aligned;
@@ -44,13 +45,14 @@ struct Int4Weights {
   static constexpr int resident_warps = 16;
   static constexpr int step = Int4Shape::tile_columns;
   static constexpr int tiles = rows * quads / Int4Shape::tile_rows;
+  static constexpr int step_groups = Fine ? 2 : 1;
 
   struct alignas(8) GroupPair {
     Int4Group of_row[2];
   };
   struct Step {
     std::uint32_t codes[tiles][4];
-    GroupPair groups[tiles];
+    GroupPair groups[tiles * step_groups];
   };
 
   Int4View matrix;
@@ -65,6 +67,10 @@ struct Int4Weights {
     for (int tile = 0; tile < tiles; ++tile) {
       detail::load_once(loaded.codes[tile], codes(first_output, tile, inside) + 4 * lane());
       loaded.groups[tile] = groups(first_output, tile, inside)[quad()];
+      if constexpr (Fine) {
+        const int second = ::min(input + step / 2, matrix.shape.columns - 1);
+        loaded.groups[tiles + tile] = groups(first_output, tile, second)[quad()];
+      }
     }
     return loaded;
   }
@@ -90,13 +96,15 @@ struct Int4Weights {
       Pack<T> packs[rows];
 #pragma unroll
       for (int row = 0; row < rows; ++row) {
-        const Int4Group group = weights.groups[row / 2].of_row[row % 2];
+        const Int4Group group = weights.groups[half % step_groups * tiles + row / 2].of_row[row % 2];
         packs[row] = detail::unpack_codes<T>(weights.codes[row / 2][2 * half + row % 2], group.zero());
         scales[row] = group.scale();
       }
       unscaled.add(packs, x[half], tokens);
+      if (!Fine && half == 0) continue;
+      products.add_scaled(unscaled, scales);
+      unscaled = {};
     }
-    products.add_scaled(unscaled, scales);
   }
 
  private:

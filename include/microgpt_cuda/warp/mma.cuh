@@ -46,3 +46,34 @@ __device__ void mma(float (&c)[4], const std::uint32_t (&a)[4], const std::uint3
 }
 
 }  // namespace microgpt::warp
+
+namespace microgpt::detail {
+
+/// What a square of 16 x 16 elements is to `warp::mma`.
+enum class Operand {
+  a,             ///< A
+  b,             ///< two Bs side by side, whose words are the first two and the last two
+  transposed_b,  ///< the same, stored with the summed index along its rows
+};
+
+/// A warp loads the square that starts at `corner`, in shared memory. Its rows are aligned to 16 bytes.
+template <Operand Kind, class T>
+__device__ void load_square(std::uint32_t (&words)[4], const T* corner, int stride) {
+  // A word comes from one quarter of the square.
+  const auto quarter = [&](int word) {
+    const int down = Kind == Operand::transposed_b ? word / 2 : word % 2;
+    const int across = Kind == Operand::transposed_b ? word % 2 : word / 2;
+    return corner + 8 * (down * stride + across);
+  };
+  if (try_load_matrices < Kind == Operand::b > (words, quarter(warp::lane() / 8) + warp::lane<8>() * stride))
+    return;
+  const int k = 2 * warp::lane<warp::quad_size>();
+  const int next = Kind == Operand::b ? stride : 1;
+#pragma unroll
+  for (int word = 0; word < 4; ++word) {
+    const T* pair = quarter(word) + k * next + warp::quad() * (Kind == Operand::b ? 1 : stride);
+    words[word] = pair[0].bits | static_cast<std::uint32_t>(pair[next].bits) << 16;
+  }
+}
+
+}  // namespace microgpt::detail

@@ -24,7 +24,7 @@ class HeadPiece {
     return pieces(rope.pairs, run) + pieces(head_size - 2 * rope.pairs, 2 * run);
   }
 
-  /// Loads piece `index` of `head`. Those that turn come first.
+  /// Loads piece `index` of `head`. Those that turn come first, and one past the last is empty.
   __device__ HeadPiece(const T* head, int head_size, const Rope& rope, int index) : first_pair_(index * run) {
     const bool turns = first_pair_ < rope.pairs;
     const bool split = turns && detail::splits_pairs(rope.pairing);
@@ -38,6 +38,20 @@ class HeadPiece {
     for (int i = 0; i < 2; ++i) packs_[i] = Pack<T>::load(head + starts_[i], counts_[i]);
   }
 
+  __device__ float sum_of_squares() const {
+    float total = 0;
+#pragma unroll
+    for (int i = 0; i < 2 * run; ++i) total += element(i) * element(i);
+    return total;
+  }
+
+  /// Multiplies each element by `scale`, and by its like in the same piece of `gain`.
+  __device__ void multiply(float scale, const HeadPiece& gain) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+      packs_[i] = Pack<T>::of([&](int j) { return packs_[i][j] * scale * gain.packs_[i][j]; });
+  }
+
   __device__ void rotate(const Rope& rope, int position) {
     if (first_pair_ >= rope.pairs) return;
     const auto frequencies = Pack<float, run>::load(rope.frequencies + first_pair_, rope.pairs - first_pair_);
@@ -49,8 +63,8 @@ class HeadPiece {
         const int a = pair * spacing;
         const int b = a + gap;
         const float2 both = turn({element(a), element(b)}, static_cast<float>(position) * frequencies[pair]);
-        turned[a] = both.x;
-        turned[b] = both.y;
+        turned[a] = rope.amplitude * both.x;
+        turned[b] = rope.amplitude * both.y;
       }
 #pragma unroll
       for (int i = 0; i < 2; ++i) packs_[i] = Pack<T>::of([&](int j) { return turned[i * run + j]; });

@@ -134,7 +134,7 @@ MICROGPT_LOCAL std::unique_ptr<Backend> make_backend(const Model& model, const P
   require_setting(timeout > 0, "the timeout", timeout, "above 0");
   const Gpu gpu = find_gpu(placement.device);
   operators::require_operators_fit(model.config);
-  require_fit(model.config, gpu);
+  require_fit(model, gpu);
   const SharedLayout layout = lay_out(model.config, std::min(gpu.shared_memory, setup.shared_memory));
   const DeviceScope scope(gpu.index);
   return with_element(model.config.type, [&](auto element) -> std::unique_ptr<Backend> {

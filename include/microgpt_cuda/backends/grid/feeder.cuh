@@ -63,8 +63,8 @@ class Feeder {
     };
     Fill fill{which(), {}, {}};
     if (cut.is_int4<T>()) {
-      fill.weights = stretch(product.int4.codes, [](int count) { return weight_bytes(count, 0); });
-      fill.groups = stretch(product.int4.groups, [](int count) { return group_bytes(count, 0); });
+      fill.weights = stretch(product.codes, [](int count) { return weight_bytes(count, 0); });
+      fill.groups = stretch(product.groups, [](int count) { return group_bytes(count, 0); });
     } else {
       fill.weights = stretch(product.weights.data, [](int count) { return weight_bytes(count, sizeof(T)); });
     }

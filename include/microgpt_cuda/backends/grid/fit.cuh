@@ -3,20 +3,52 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "microgpt_cuda/backends/grid/plan.cuh"
 #include "microgpt_cuda/core/shared_memory_limit.hpp"
 
 namespace microgpt::detail::grid {
 
+/// The first thing in `model` that only the operators implement, or nothing.
+inline std::string beyond_grid(const Model& model) {
+  const Config& config = model.config;
+  for (const LayerConfig& layer : config.own_layers) {
+    if (layer.head_norms) return "norms on queries and keys";
+    if (layer.output_norms) return "norms after a block";
+    if (layer.window > 0) return "sliding windows";
+    if (layer.parallel) return "a parallel residual";
+  }
+  if (!config.own_layers.empty()) return "layers with settings of their own";
+  if (config.embedding_scale != 1 || config.logit_cap != 0) return "scaled embeddings or capped logits";
+  if (config.rotary && config.rotary->amplitude != 1) return "RoPE with an attention factor";
+  const Weights& weights = model.weights;
+  std::vector<Format> formats{vocabulary_format(config, weights.token_embedding),
+                              vocabulary_format(config, weights.head())};
+  for (const LayerWeights& layer : weights.layers) {
+    for (const Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
+      formats.push_back(layer_format(config, *matrix));
+  }
+  for (const Format format : formats) {
+    if (format != Format::dense && format != Format::w4)
+      return message("weights in the format ", name(format));
+  }
+  return "";
+}
+
 /// Throws an UnsupportedError for a GPU or a model that lacks what the kernel needs, shared memory aside.
-inline void require_fit(const Config& config, const Gpu& gpu) {
+inline void require_fit(const Model& model, const Gpu& gpu) {
+  const Config& config = model.config;
+  if (const std::string lacking = beyond_grid(model); !lacking.empty())
+    throw UnsupportedError(message("the grid kernel does not implement ", lacking));
   int cooperative = 0;
   check(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, gpu.index), "query the GPU");
   if (cooperative == 0)
     throw UnsupportedError("the grid kernel needs a cooperative launch, which this GPU does not offer");
-  if (config.int4_layers && config.gated_mlp && config.mlp_width % Int4Shape::tile_rows != 0) {
+  const bool int4 = layer_format(config, model.weights.layers[0].mlp_up) == Format::w4;
+  if (int4 && config.gated_mlp && config.mlp_width % Int4Shape::tile_rows != 0) {
     throw UnsupportedError(
         message("the grid kernel takes a 4-bit gated MLP only if its width is a multiple of 16, not ",
                 config.mlp_width));

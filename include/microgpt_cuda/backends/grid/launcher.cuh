@@ -127,8 +127,8 @@ class MICROGPT_LOCAL Launcher {
     plan_.activation = config.activation;
     plan_.score_scale = config.score_scale(0);
     plan_.scale_scores_by_layer = config.scale_scores_by_layer;
-    plan_.embed = forward.embedding();
-    plan_.rope = weights.rope;
+    plan_.embed = forward.embedding(weights.token_embedding.weights);
+    plan_.rope = first.rope;
     plan_.layer_bytes = weights.layer_bytes;
     plan_.norms[0] = first.attention_norm;
     plan_.norms[1] = first.mlp_norm;
@@ -143,7 +143,7 @@ class MICROGPT_LOCAL Launcher {
     for (int which = 0; which < matrices; ++which) {
       const operators::Product<T>& product = plan_.products[which];
       const bool gated = which == mlp_up && config.gated_mlp;
-      const bool int4 = product.int4.codes != nullptr;
+      const bool int4 = product.is_coded();
       plan_.cuts[which] =
           Cut(product.weights.rows / (gated ? 2 : 1), product.weights.columns, gated, int4 ? 0 : sizeof(T),
               int4 ? band_turn : RowPair<T>::turn, int4 ? unlimited_turns : RowPair<T>::most_turns,

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <initializer_list>
-#include <type_traits>
 #include <utility>
 
 #include "microgpt_cuda/backends/operators/cache.cuh"
@@ -27,7 +26,10 @@ inline void require_operators_fit(const Config& config) {
       throw UnsupportedError(
           message("the GPU drivers take a ", name, " of up to ", most, ", and this model's is ", size));
   };
-  require("width", config.width, max_width);
+  const bool joins =
+      std::any_of(config.own_layers.begin(), config.own_layers.end(),
+                  [](const LayerConfig& layer) { return layer.output_norms || layer.parallel; });
+  require("width", config.width, joins ? Join<float, float>::max_width : max_width);
   require("head size", config.head_size(), ops::Attention<float>::max_head_size);
 }
 
@@ -37,7 +39,7 @@ class MICROGPT_LOCAL Forward {
   /// `overlap` is as in ops::Context.
   Forward(const Model& model, cudaStream_t stream, bool overlap)
       : config_(model.config), products_(config_), weights_(model, stream), overlap_(overlap) {
-    products_.finish_opening();
+    products_.finish_opening(weights_.has_codes);
   }
 
   const DeviceWeights<T>& weights() const { return weights_; }
@@ -79,32 +81,30 @@ class MICROGPT_LOCAL Forward {
     const auto attended = rows(attended_);
     const auto hidden = rows(hidden_);
     const auto update = rows(update_);
-    const auto add_and_norm = [&](auto added, const Norm<T>& norm, const char* stream_name) {
-      using Op = ops::ResidualNorm<T, float, std::remove_pointer_t<decltype(added.data)>>;
-      launch_norm<max_width>(Op{normed, residual, added, residual, norm}, queue);
-      observe(stream_name, residual);
-    };
     // From the MLP's input to the norm that follows it, with its two products in `up` and `down`.
     const auto mlp = [&](const Layer<T>& layer, auto up, auto down, const Norm<T>& next) {
       products_.multiply_and_activate(hidden, up, normed, layer.mlp_up, queue);
       observe("hidden", hidden);
       products_.multiply(down, hidden, layer.mlp_down, queue);
-      add_and_norm(down, next, "after_mlp");
+      add_and_norm(down, layer.mlp_output_norm, next, false, queue);
+      observe("after_mlp", residual);
     };
 
-    launch_in(queue, embed_kernel<T>, {tokens.count, row_threads, sizeof(block::ReduceScratch)}, residual,
-              embedding(), tokens.ids, tokens.positions);
-    add_and_norm(MatrixView<T>{}, weights_.layers[0].attention_norm, "embedding");
+    embed(residual, tokens, queue);
+    add_and_norm(MatrixView<T>{nullptr, tokens.count}, {NormKind::none}, weights_.layers[0].attention_norm,
+                 false, queue);
+    observe("embedding", residual);
     for (int index = 0; index < config_.layers; ++index) {
       const Layer<T>& layer = weights_.layers[index];
       observe("attention_input", normed);
       products_.multiply(qkv, normed, layer.qkv, queue);
       observe("qkv", qkv);
-      attend(attended, qkv, tokens, cache.layer(index, tokens.table), config_.score_scale(index), queue);
+      attend(attended, qkv, tokens, cache.layer(index, tokens.table), layer, queue);
       observe("attended", attended);
       products_.multiply(update, attended, layer.attention_output, queue);
+      add_and_norm(update, layer.attention_output_norm, layer.mlp_norm, layer.config.parallel, queue);
+      observe("after_attention", residual);
 
-      add_and_norm(update, layer.mlp_norm, "after_attention");
       const Norm<T>& next =
           index + 1 < config_.layers ? weights_.layers[index + 1].attention_norm : weights_.final_norm;
       if (keeps_mlp_in_f32()) {
@@ -121,8 +121,7 @@ class MICROGPT_LOCAL Forward {
 
   /// Enqueues the logits of the last pass's tokens from `first` on.
   void head(MatrixView<float> logits, int first, cudaStream_t stream) {
-    products_.multiply_head(logits, {normed_.row(first), logits.rows, normed_.columns, normed_.stride},
-                            weights_.head, context(stream));
+    head_of(logits, {normed_.row(first), logits.rows, normed_.columns, normed_.stride}, context(stream));
   }
 
   /// The same for those of its tokens that are `listed` in GPU memory, or with null its first.
@@ -130,15 +129,48 @@ class MICROGPT_LOCAL Forward {
     if (listed == nullptr) return head(logits, 0, stream);
     const MatrixView<T> gathered{update_.data, logits.rows, update_.columns, update_.stride};
     launch_in(context(stream), gather_kernel<T>, {logits.rows, row_threads}, gathered, normed_, listed);
-    products_.multiply_head(logits, gathered, weights_.head, context(stream));
+    head_of(logits, gathered, context(stream));
   }
 
-  Embedding<T> embedding() const {
-    return {weights_.token_embedding, weights_.position_embedding, config_.embedding_norm,
-            config_.norm_epsilon};
+  template <class Table>
+  Embedding<T, Table> embedding(const Table& table) const {
+    return {table, weights_.position_embedding, config_.embedding_norm, config_.norm_epsilon,
+            config_.embedding_scale};
   }
 
  private:
+  void embed(MatrixView<float> residual, const Tokens& tokens, const ops::Context& queue) const {
+    const auto from = [&](auto table) {
+      launch_in(queue, embed_kernel<T, decltype(table)>,
+                {tokens.count, row_threads, sizeof(block::ReduceScratch)}, residual, embedding(table),
+                tokens.ids, tokens.positions);
+    };
+    const Product<T>& table = weights_.token_embedding;
+    table.is_coded() ? with_coded(table, from) : from(table.weights);
+  }
+
+  /// Adds `update`, whose data may be null, to the residual stream, and leaves the next product's input. The
+  /// rest is as in `Join`.
+  template <class Update>
+  void add_and_norm(MatrixView<Update> update, const Norm<T>& update_norm, const Norm<T>& norm, bool parallel,
+                    const ops::Context& queue) const {
+    const MatrixView<T> normed{normed_.data, update.rows, normed_.columns, normed_.stride};
+    if (update_norm.kind == NormKind::none && !parallel) {
+      return launch_norm<max_width>(
+          ops::ResidualNorm<T, float, Update>{normed, residual_, update, residual_, norm}, queue);
+    }
+    const int threads = round_up(pieces(normed.columns, block::Row<1>::run), warp::size);
+    launch_in(queue, join_kernel<T, Update>, {normed.rows, threads, sizeof(block::ReduceScratch)},
+              Join<T, Update>{normed, residual_, update, update_norm, norm, parallel});
+  }
+
+  void head_of(MatrixView<float> logits, MatrixView<T> inputs, const ops::Context& queue) {
+    products_.multiply_head(logits, inputs, weights_.head, queue);
+    if (config_.logit_cap == 0 || logits.rows == 0) return;
+    const int blocks = pieces(logits.columns, row_threads);
+    launch_in(queue, cap_kernel<>, {logits.rows * blocks, row_threads}, logits, config_.logit_cap, blocks);
+  }
+
   /// A Llama's MLP adds tens of thousands to the first token's residual stream, and a later one takes that
   /// out again. Rounding their products to 16 bits would be its logits' largest error. cuBLASLt adds no
   /// 16-bit bias to f32.
@@ -185,18 +217,25 @@ class MICROGPT_LOCAL Forward {
   static constexpr int fewest_for_tensor_cores = 8;
 
   void attend(MatrixView<T> out, MatrixView<T> qkv, const Tokens& tokens, const PagedCache<T>& cache,
-              float scale, const ops::Context& queue) {
+              const Layer<T>& layer, const ops::Context& queue) {
     const auto part = [&](int first, int columns) {
       return MatrixView<T>{qkv.data + first, qkv.rows, columns, qkv.stride};
     };
     const auto queries = part(0, config_.query_width());
     const auto keys = part(queries.columns, config_.kv_width());
     const auto values = part(queries.columns + keys.columns, keys.columns);
-    ops::rope_append(ops::RopeAppend<T>{queries, queries, keys, values, cache, weights_.rope,
-                                        tokens.positions, tokens.sequences},
+    ops::rope_append(ops::RopeAppend<T>{queries, queries, keys, values, cache, layer.rope, tokens.positions,
+                                        tokens.sequences, layer.head_norms},
                      queue);
-    const ops::Attention<T> op{
-        out, queries, cache, scale, tokens.context, tokens.positions, tokens.sequences, tokens.runs};
+    const ops::Attention<T> op{out,
+                               queries,
+                               cache,
+                               layer.config.score_scale,
+                               tokens.context,
+                               tokens.positions,
+                               tokens.sequences,
+                               tokens.runs,
+                               layer.config.window};
     if ((tokens.runs.starts != nullptr || tokens.count >= fewest_for_tensor_cores) && suits_tensor_cores(op))
       return launch_flash(op, queue, static_cast<float*>(queue.workspace.data));
     ops::attention(op, queue);

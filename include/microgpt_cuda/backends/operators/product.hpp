@@ -1,6 +1,8 @@
 #pragma once
 
-#include "microgpt_cuda/core/int4.hpp"
+#include <cstdint>
+
+#include "microgpt_cuda/core/format.hpp"
 #include "microgpt_cuda/core/matrix_view.hpp"
 
 namespace microgpt::detail::operators {
@@ -10,7 +12,11 @@ template <class T>
 struct Product {
   MatrixView<const T> weights;
   const T* bias = nullptr;
-  Int4View int4 = {};  ///< where its codes are not null, `weights` gives only the shape
+  Format format = Format::dense;  ///< in any other, `weights` gives only the shape
+  std::uint32_t* codes = nullptr;
+  std::uint32_t* groups = nullptr;  ///< their scales
+
+  bool is_coded() const { return format != Format::dense; }
 };
 
 /// What cuBLASLt can apply after a product and its bias.

@@ -11,7 +11,6 @@
 #include "microgpt_cuda/backends/operators/weights.cuh"
 #include "microgpt_cuda/ops/projection.cuh"
 #include "microgpt_cuda/warp/dense_weights.cuh"
-#include "microgpt_cuda/warp/int4_weights.cuh"
 
 namespace microgpt::detail::operators {
 
@@ -29,11 +28,14 @@ class MICROGPT_LOCAL MatrixProducts {
     });
   }
 
-  void finish_opening() {
+  void finish_opening(bool has_codes) {
     has_blas_ = opening_.valid() && opening_.get();
-    if (!has_blas_ || !config_.int4_layers) return;
-    widened_.make_room(static_cast<std::size_t>(padded(config_.width)) *
-                       padded(std::max(config_.qkv_width(), config_.up_width())));
+    if (!has_blas_ || !has_codes) return;
+    // Any of a layer's matrices fits whole, and a head goes in a few parts.
+    const int rows =
+        std::max({config_.qkv_width(), config_.up_width(), std::min(config_.vocabulary, 1 << 14)});
+    widened_.make_room(static_cast<std::size_t>(round_up(config_.width, widened_rows)) *
+                       round_up(rows, widened_rows));
   }
 
   bool has_blas() const { return has_blas_; }
@@ -76,11 +78,12 @@ class MICROGPT_LOCAL MatrixProducts {
 
   /// cuBLASLt's fast kernels want a multiple of 8 outputs, which 50,257 is not, so the last few go apart.
   void multiply_head(MatrixView<float> logits, MatrixView<T> x, Product<T> head, const ops::Context& queue) {
-    const int whole = logits.columns / 8 * 8;
+    const int multiple = head.is_coded() ? 16 : 8;
+    const int whole = logits.columns / multiple * multiple;
     if (whole > 0 && multiply_large<float>({logits.data, logits.rows, whole, logits.stride}, x, head,
                                            Fused::nothing, queue)) {
       logits = {logits.data + whole, logits.rows, logits.columns - whole, logits.stride};
-      head.weights = {head.weights.row(whole), logits.columns, head.weights.columns};
+      head = outputs_of(head, whole, logits.columns);
     }
     if (logits.columns > 0) multiply(logits, x, head, queue);
   }
@@ -91,15 +94,16 @@ class MICROGPT_LOCAL MatrixProducts {
   /// A narrower model's products are never large enough to be worth loading the library for.
   static constexpr int narrowest_for_blas = 64;
   static constexpr int most_projected = 128;  // tokens in one launch
+  static constexpr int widened_rows = 64;     // a multiple of this keeps a part's bias aligned as the first's
 
   /// The projection reads the weights once for each 16 tokens. It starts sooner than cuBLASLt, and so wins
-  /// while those reads are few. With 4 bits it also saves widening the matrix.
+  /// while those reads are few. With codes it also saves widening the matrix.
   bool suits_blas(int tokens, const Product<T>& product) const {
     constexpr std::size_t most_reread_bytes = 8 << 20;
     const std::size_t bytes = sizeof(T) * product.weights.rows * product.weights.columns;
     if (!has_blas_ || tokens <= ops::max_projection_rows) return false;
-    return tokens > most_projected || (product.int4.codes == nullptr &&
-                                       bytes * pieces(tokens, ops::max_projection_rows) > most_reread_bytes);
+    return tokens > most_projected ||
+           (!product.is_coded() && bytes * pieces(tokens, ops::max_projection_rows) > most_reread_bytes);
   }
 
   void project(MatrixView<T> x, const Product<T>& product, const Epilogue<T>& epilogue,
@@ -111,36 +115,43 @@ class MICROGPT_LOCAL MatrixProducts {
             ? launch_projection<true>({"linear"}, reader, some, epilogue.from(first), queue)
             : launch_projection<false>({"linear"}, reader, some, epilogue.from(first), queue);
       };
-      if (product.int4.codes == nullptr) {
-        launch_with(Reader{product.weights});
-      } else if constexpr (sizeof(T) == 2) {
-        launch_with(warp::Int4Weights<T, true>{product.int4});
-      }
+      if (!product.is_coded()) launch_with(Reader{product.weights});
+      with_coded(product, [&](const auto& matrix) { launch_with(matrix.template reader<T>()); });
     }
   }
 
-  /// By cuBLASLt, if that suits it and has a kernel. It takes 4-bit weights rounded to `T`.
+  /// By cuBLASLt, if that suits it and has a kernel. It takes coded weights rounded to `T`.
   template <class Out>
-  bool multiply_large(MatrixView<Out> out, MatrixView<T> x, Product<T> product, Fused fused,
+  bool multiply_large(MatrixView<Out> out, MatrixView<T> x, const Product<T>& product, Fused fused,
                       const ops::Context& queue) {
     if (!suits_blas(x.rows, product)) return false;
-    if constexpr (sizeof(T) == 2) {
-      if (product.int4.codes != nullptr) product.weights = widen(product, queue);
+    const MatrixView<const T> padded_x{x.data, x.rows, x.stride};
+    if (!product.is_coded()) return blas_.multiply(out, padded_x, product, fused, queue.stream);
+    const auto at_once = static_cast<int>(widened_.size() / x.stride / widened_rows * widened_rows);
+    for (int first = 0; first < out.columns; first += at_once) {
+      const MatrixView<Out> part{out.data + first, out.rows, std::min(at_once, out.columns - first),
+                                 out.stride};
+      if (!blas_.multiply(part, padded_x, widen(outputs_of(product, first, part.columns), queue), fused,
+                          queue.stream))
+        return false;
     }
-    return blas_.multiply(out, MatrixView<const T>{x.data, x.rows, x.stride}, product, fused, queue.stream);
+    return true;
   }
 
-  MatrixView<T> widen(const Product<T>& product, const ops::Context& queue) {
+  Product<T> widen(const Product<T>& product, const ops::Context& queue) {
+    constexpr int threads = 128;
     const MatrixView<T> dense{widened_.data(), product.weights.rows, product.weights.columns};
-    launch_in(queue, dequantize_kernel<T>, {dense.rows, 128}, dense, product.int4);
-    return dense;
+    with_coded(product, [&](auto matrix) {
+      launch_in(queue, widen_kernel<T, decltype(matrix)>, {dense.rows, threads}, dense, matrix);
+    });
+    return {dense, product.bias};
   }
 
   const Config& config_;
   Blas blas_;
   std::future<bool> opening_;  // after `blas_`, so that it is waited for first
   bool has_blas_ = false;
-  Buffer<T> widened_;  // a 4-bit matrix, for cuBLASLt
+  Buffer<T> widened_;  // a coded matrix, for cuBLASLt
 };
 
 }  // namespace microgpt::detail::operators

@@ -10,8 +10,6 @@
 namespace microgpt::detail::operators {
 
 struct StepShape {
-  /// Prompts are cut into runs of this many tokens, which is what a block of flash attention takes.
-  static constexpr int longest_run = 64;
   static constexpr int shortest_context = 256;
 
   int tokens = 0;
@@ -46,7 +44,9 @@ struct StepShape {
     return power <= 32 ? power : round_up(count, std::min(power / 4, 128));
   }
 
-  int runs() const { return has_runs ? std::min(tokens, tokens / longest_run + rows) : 0; }
+  /// Prompts are cut into runs of this many tokens, which is what a block of flash attention takes.
+  int longest_run() const { return context > shortest_context ? 128 : 64; }
+  int runs() const { return has_runs ? std::min(tokens, tokens / longest_run() + rows) : 0; }
   int table_columns() const { return pieces(context, page_size); }
 
   bool operator<(const StepShape& other) const { return members() < other.members(); }

@@ -51,7 +51,7 @@ class MICROGPT_LOCAL StepTable {
         on_host(tokens.ids)[token] = row.ids[row.position + i];
         on_host(tokens.positions)[token] = row.position + i;
         on_host(tokens.sequences)[token] = index;
-        if (shape.has_runs && i % StepShape::longest_run == 0) *run++ = token;
+        if (shape.has_runs && i % shape.longest_run() == 0) *run++ = token;
       }
       on_host(last_tokens)[index] = token - 1;
       if (row.count > 0)
@@ -85,7 +85,7 @@ class MICROGPT_LOCAL StepTable {
               take(shape.tokens),
               {take(shape.rows * shape.table_columns()), shape.rows, shape.table_columns()},
               shape.context,
-              {take(shape.runs() + 1), shape.runs(), std::min(shape.tokens, StepShape::longest_run)}};
+              {take(shape.runs() + 1), shape.runs(), std::min(shape.tokens, shape.longest_run())}};
     for (int row = 0; row < shape.rows; ++row) set_pick(row, {});
   }
 

@@ -1,0 +1,104 @@
+// The launch of block/staged_attention.cuh. Where its blocks are too few to fill the GPU, several share the
+// positions of the same tokens.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "microgpt_cuda/block/staged_attention.cuh"
+#include "microgpt_cuda/ops/attention_arguments.cuh"
+
+namespace microgpt::detail {
+
+inline constexpr int resident_staged_blocks = 2;
+
+/// Blocks go by span, then head, then run, then place in the run. Later ones have more work, so they go
+/// first.
+template <int MaxHeadSize, class T>
+__global__ void __launch_bounds__(Stage<T, MaxHeadSize>::warps* warp::size, resident_staged_blocks)
+    staged_flash_kernel(const __grid_constant__ ops::Attention<T> op, int heads, int spans, float* parts) {
+  using Memory = Stage<T, MaxHeadSize>;
+  const int size = op.cache.head_size;
+  const int index = static_cast<int>(gridDim.x - 1 - blockIdx.x);
+  const int span = index % spans;
+  const int head = index / spans % heads;
+  const int run = index / spans / heads % op.runs.count;
+  await_previous_kernel();
+  const int token = op.runs.starts[run] + index / spans / heads / op.runs.count * Memory::tokens;
+  const int tokens = min(Memory::tokens, op.runs.starts[run + 1] - token);
+  if (tokens <= 0) return;
+  const auto store = [&](int row, int i, warp::SoftmaxSum softmax, float2 sums) {
+    if (spans == 1) {
+      const float share = fast_reciprocal(softmax.total);
+      *reinterpret_cast<std::uint32_t*>(op.out.row(token + row) + head * size + i) =
+          rounded_pair<T>(sums.x * share, sums.y * share);
+      return;
+    }
+    float* part = parts + (((token + row) * heads + head) * spans + span) * warp::attention_part_size(size);
+    store_attention(part, i, {softmax, sums.x});
+    store_attention(part, i + 1, {softmax, sums.y});
+  };
+  staged_attention<MaxHeadSize, T>({op.queries.row(token) + head * size, tokens, size, op.queries.stride},
+                                   cached_head(op, token, head, heads), {op.positions[token], op.window},
+                                   op.scale, *shared_memory<Memory>(), store, {span, spans});
+}
+
+/// How the staged kernel would take an `op`.
+template <int MaxHeadSize, class T>
+class StagedPlan {
+  using Memory = Stage<T, MaxHeadSize>;
+
+ public:
+  static constexpr int most_spans = 16;
+
+  /// `parts` has `workspace_bytes`, or is null.
+  StagedPlan(const ops::Attention<T>& op, float* parts)
+      : op_(op),
+        parts_(parts),
+        heads_(op.queries.columns / op.cache.head_size),
+        blocks_(pieces(op.queries.rows, Memory::tokens) * heads_) {
+    constexpr int shortest_span =
+        4 * Memory::step;  // a shorter one is done before a second kernel could start
+    if (parts == nullptr || fills_the_gpu()) return;
+    spans_ = std::clamp(
+        std::min(resident_staged_blocks * multiprocessors() / blocks_, most_seen(op) / shortest_span), 1,
+        most_spans);
+  }
+
+  static std::size_t workspace_bytes() {
+    return sizeof(float) * warp::attention_part_size(MaxHeadSize) * Memory::tokens * resident_staged_blocks *
+           multiprocessors();
+  }
+
+  bool is_possible() const {
+    constexpr int longest_stride = 1 << 26;  // so that places in a tile fit an int
+    return op_.runs.starts != nullptr && op_.scale > 0 &&
+           std::max(op_.queries.stride, op_.cache.keys.columns) <= longest_stride &&
+           static_cast<int>(sizeof(Memory)) <= current_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  }
+
+  /// Whether it beats the kernels that give each warp a tile of its own.
+  bool is_worthwhile() const {
+    return is_possible() && op_.context > short_context && op_.runs.longest >= Memory::tokens &&
+           fills_the_gpu();
+  }
+
+  MICROGPT_LOCAL void launch(const ops::Context& context) const {
+    const int blocks = op_.runs.count * pieces(op_.runs.longest, Memory::tokens) * heads_ * spans_;
+    launch_in(context, staged_flash_kernel<MaxHeadSize, T>,
+              {blocks, Memory::warps * warp::size, sizeof(Memory)}, op_, heads_, spans_, parts_);
+    if (spans_ > 1) launch_merge<most_spans>(op_, spans_, Memory::step, parts_, context);
+  }
+
+ private:
+  bool fills_the_gpu() const { return 2 * blocks_ * spans_ >= multiprocessors(); }
+
+  const ops::Attention<T>& op_;
+  float* parts_;
+  int heads_;
+  int blocks_;  // if the runs are long
+  int spans_ = 1;
+};
+
+}  // namespace microgpt::detail
