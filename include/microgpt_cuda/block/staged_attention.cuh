@@ -93,24 +93,46 @@ class StagedRows {
     }
   }
 
-  /// Calls `store(token, i, softmax, sums)` with the sums of elements i and i + 1, for this lane's share of
-  /// the warp's first `tokens`.
-  template <class Store>
-  __device__ void for_each(int tokens, int head_size, Store store) const {
-#pragma unroll
-    for (int row = 0; row < 2 * Memory::tiles; ++row) {
-      const warp::SoftmaxSum softmax = softmax_[row / 2].of_row(row % 2);
-      const int token = row * warp::quads + warp::quad();
-#pragma unroll
-      for (int eight = 0; eight < MaxHeadSize / 8; ++eight) {
-        const float* sums = sums_[row / 2][eight] + row % 2 * 2;
-        if (token < tokens && 8 * eight < head_size)
-          store(token, 8 * eight + 2 * warp::lane<warp::quad_size>(), softmax, float2{sums[0], sums[1]});
-      }
-    }
+  /// `out` has a row for each of the block's tokens.
+  __device__ void store(MatrixView<T> out) const {
+    for_each_row(out, [&](T* row, warp::SoftmaxSum softmax, auto for_each_pair) {
+      const float share = fast_reciprocal(softmax.total);
+      for_each_pair([&](int i, float2 sums) {
+        *reinterpret_cast<std::uint32_t*>(row + i) = rounded_pair<T>(sums.x * share, sums.y * share);
+      });
+    });
+  }
+
+  /// The same as a part for each token. The view's columns are the head size.
+  __device__ void store_parts(MatrixView<float> parts) const {
+    for_each_row(parts, [&](float* part, warp::SoftmaxSum softmax, auto for_each_pair) {
+      for_each_pair([&](int i, float2 sums) {
+        store_attention(part, i, {softmax, sums.x});
+        store_attention(part, i + 1, {softmax, sums.y});
+      });
+    });
   }
 
  private:
+  /// Calls `visit` for each of this lane's rows of `out`, with a loop over its pairs of elements there.
+  template <class Element, class Visit>
+  __device__ void for_each_row(MatrixView<Element> out, Visit visit) const {
+#pragma unroll
+    for (int row = 0; row < 2 * Memory::tiles; ++row) {
+      const warp::SoftmaxSum softmax = softmax_[row / 2].of_row(row % 2);
+      const int token = warp::index() * Memory::warp_tokens + row * warp::quads + warp::quad();
+      if (token >= out.rows) continue;
+      visit(out.row(token), softmax, [&](auto store_pair) {
+#pragma unroll
+        for (int eight = 0; eight < MaxHeadSize / 8; ++eight) {
+          const float* sums = sums_[row / 2][eight] + row % 2 * 2;
+          if (8 * eight < out.columns)
+            store_pair(8 * eight + 2 * warp::lane<warp::quad_size>(), {sums[0], sums[1]});
+        }
+      });
+    }
+  }
+
   /// Adds each tile of `a` times the square at `corner` to two `eight`s of the tile's `c`.
   template <Operand Kind, int Eights>
   __device__ static void multiply(float (&c)[Memory::tiles][Eights][4], int eight,
@@ -128,13 +150,13 @@ class StagedRows {
   float sums_[Memory::tiles][MaxHeadSize / 8][4] = {};
 };
 
-/// Attends with `queries`, which are [1 to `Stage::tokens`, head_size], over a `share` of the steps. Calls
-/// `store` as `StagedRows::for_each` does, with the block's token. `scale` is above 0, and the rest is as in
-/// `warp::flash_attention`. For a block of `Stage::warps`, which needs a barrier before it uses `stage`
-/// again.
-template <int MaxHeadSize, class T, class Store>
-__device__ void staged_attention(MatrixView<const T> queries, const CachedHead<T>& head, Sight sight,
-                                 float scale, Stage<T, MaxHeadSize>& stage, Store store, Share share) {
+/// Attends with `queries`, which are [1 to `Stage::tokens`, head_size], over a `share` of the steps. `scale`
+/// is above 0, and the rest is as in `warp::flash_attention`. For a block of `Stage::warps`, which needs a
+/// barrier before it uses `stage` again.
+template <int MaxHeadSize, class T>
+__device__ StagedRows<T, MaxHeadSize> staged_attention(MatrixView<const T> queries, const CachedHead<T>& head,
+                                                       Sight sight, float scale, Stage<T, MaxHeadSize>& stage,
+                                                       Share share) {
   using Memory = Stage<T, MaxHeadSize>;
   const int head_size = queries.columns;
   const int last = sight.from_row(queries.rows - 1).position;
@@ -180,9 +202,7 @@ __device__ void staged_attention(MatrixView<const T> queries, const CachedHead<T
     first = next;
   }
   await_copies();  // a share may have had no step
-  rows.for_each(tokens, head_size, [&](int token, int i, warp::SoftmaxSum softmax, float2 sums) {
-    store(first_token + token, i, softmax, sums);
-  });
+  return rows;
 }
 
 }  // namespace microgpt::detail

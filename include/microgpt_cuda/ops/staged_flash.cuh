@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 
 #include "microgpt_cuda/block/staged_attention.cuh"
 #include "microgpt_cuda/ops/attention_arguments.cuh"
@@ -28,20 +27,14 @@ __global__ void __launch_bounds__(Stage<T, MaxHeadSize>::warps* warp::size, resi
   const int token = op.runs.starts[run] + index / spans / heads / op.runs.count * Memory::tokens;
   const int tokens = min(Memory::tokens, op.runs.starts[run + 1] - token);
   if (tokens <= 0) return;
-  const auto store = [&](int row, int i, warp::SoftmaxSum softmax, float2 sums) {
-    if (spans == 1) {
-      const float share = fast_reciprocal(softmax.total);
-      *reinterpret_cast<std::uint32_t*>(op.out.row(token + row) + head * size + i) =
-          rounded_pair<T>(sums.x * share, sums.y * share);
-      return;
-    }
-    float* part = parts + (((token + row) * heads + head) * spans + span) * warp::attention_part_size(size);
-    store_attention(part, i, {softmax, sums.x});
-    store_attention(part, i + 1, {softmax, sums.y});
-  };
-  staged_attention<MaxHeadSize, T>({op.queries.row(token) + head * size, tokens, size, op.queries.stride},
-                                   cached_head(op, token, head, heads), {op.positions[token], op.window},
-                                   op.scale, *shared_memory<Memory>(), store, {span, spans});
+  const auto rows =
+      staged_attention<MaxHeadSize, T>({op.queries.row(token) + head * size, tokens, size, op.queries.stride},
+                                       cached_head(op, token, head, heads), {op.positions[token], op.window},
+                                       op.scale, *shared_memory<Memory>(), {span, spans});
+  if (spans == 1) return rows.store({op.out.row(token) + head * size, tokens, size, op.out.stride});
+  const int part = warp::attention_part_size(size);
+  rows.store_parts(
+      {parts + ((token * heads + head) * spans + span) * part, tokens, size, heads * spans * part});
 }
 
 /// How the staged kernel would take an `op`.
