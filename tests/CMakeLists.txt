@@ -64,6 +64,7 @@ add_batched_sources(
   io/model_file_test.cpp
   io/checkpoint_test.cpp
   io/folder_test.cpp
+  io/families_test.cpp
   io/bad_folder_test.cpp
   io/saved_folder_test.cpp
   io/any_input_test.cpp

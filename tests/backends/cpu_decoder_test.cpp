@@ -87,6 +87,13 @@ Config ragged_llama(int layers) {
   return config;
 }
 
+/// All its layers have that window, where 0 is none.
+Config with_window(Config config, int window) {
+  detail::tabulate_layers(config);
+  for (LayerConfig& layer : config.own_layers) layer.window = window;
+  return config;
+}
+
 /// Feeds the fixture's tokens, `at_once` at a time, as far as it has all the tensors.
 void check_each_tensor(const test::Fixture& fixture, int at_once, cpu::InstructionSet set) {
   Rig rig(fixture.model, set);
@@ -111,13 +118,16 @@ std::vector<double> attended_in_float64(const Config& config, const Matrix& qkv,
   const int size = config.head_size();
   const float* query = qkv.row(token) + head * size;
   const int key = config.query_width() + head / (config.heads / config.kv_heads()) * size;
-  std::vector<double> scores(token + 1);
-  for (int seen = 0; seen <= token; ++seen)
-    scores[seen] = std::inner_product(query, query + size, qkv.row(seen) + key, 0.0) / std::sqrt(size);
+  const int window = config.layer(0).window;
+  const int first = window > 0 ? std::max(token + 1 - window, 0) : 0;
+  std::vector<double> scores;
+  for (int seen = first; seen <= token; ++seen)
+    scores.push_back(std::inner_product(query, query + size, qkv.row(seen) + key, 0.0) / std::sqrt(size));
   const std::vector<double> weights = test::softmax(scores);
   std::vector<double> mean(size);
-  for (int seen = 0; seen <= token; ++seen) {
-    for (int i = 0; i < size; ++i) mean[i] += weights[seen] * qkv.row(seen)[key + config.kv_width() + i];
+  for (int seen = first; seen <= token; ++seen) {
+    for (int i = 0; i < size; ++i)
+      mean[i] += weights[seen - first] * qkv.row(seen)[key + config.kv_width() + i];
   }
   return mean;
 }
@@ -186,10 +196,12 @@ TEST_CASE("every intermediate tensor of the CPU decoder matches transformers") {
   }
 }
 
-TEST_CASE("the CPU's attention over several pages matches float64") {
+TEST_CASE("the CPU's attention over several pages matches float64, with any window") {
   const cpu::InstructionSet set = GENERATE(from_range(instruction_sets()));
   Config config = ragged_llama(1);
   config.rotary.reset();
+  config = with_window(config, GENERATE(0, 1, 3, 16, 33));
+  CAPTURE(set, config.layer(0).window);
   Rig rig(programs::random_large_model(config, 1), set);
   const std::vector<int> ids = counting(70);
   std::map<std::string, Matrix> seen;
@@ -202,6 +214,16 @@ TEST_CASE("the CPU's attention over several pages matches float64") {
     expected.insert(expected.end(), head.begin(), head.end());
   }
   test::check_close(seen.at("attended").values, expected, 2e-6);
+}
+
+TEST_CASE("the CPU does not read the pages that a window has left behind") {
+  const Model model = programs::random_large_model(with_window(ragged_llama(1), 9), 1);
+  const std::vector<int> ids = counting(60);
+  Rig rig(model, GENERATE(from_range(instruction_sets())));
+  rig.logits(counting(40), 40);
+  const std::vector<float> expected = rig.logits(ids, 1, 40);
+  rig.pages[0] = rig.pages[1] = Rig::page_count - 1;  // which has no memory, so that a read would fault
+  for (const int at_once : {1, 20}) CHECK(rig.logits(ids, at_once, 40) == expected);
 }
 
 TEST_CASE("the CPU's activations match float64 from tiny to huge inputs, and keep NaN and infinity") {
@@ -224,8 +246,9 @@ TEST_CASE("the CPU's activations match float64 from tiny to huge inputs, and kee
 
 TEST_CASE("a token's bits depend neither on how a prompt is cut, nor on its pages, nor on the threads") {
   const cpu::InstructionSet set = GENERATE(from_range(instruction_sets()));
-  CAPTURE(set);
-  const Model model = programs::random_large_model(ragged_llama(1), 1);
+  const int window = GENERATE(0, 21);
+  CAPTURE(set, window);
+  const Model model = programs::random_large_model(with_window(ragged_llama(1), window), 1);
   const std::vector<int> ids = counting(cpu::most_tokens_at_once + 1);
   const std::vector<float> expected = Rig(model, set).logits(ids, 1);
   Rig rig(model, set, 5);

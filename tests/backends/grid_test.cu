@@ -70,7 +70,13 @@ TEST_CASE("the grid kernel's logits match the fixtures at every step, on a grid 
   CAPTURE(blocks);
   for (const std::string& name : test::folder_fixture_names()) {
     CAPTURE(name);
-    check_fixture(test::folder_fixture(name), with_blocks(blocks));
+    const test::Fixture fixture = test::folder_fixture(name);
+    if (const char* lacked = test::lacked_by_grid(fixture.model.config)) {
+      test::check_throws<UnsupportedError>([&] { Engine(fixture.model, with_blocks(blocks)); },
+                                           {"grid kernel", lacked});
+    } else {
+      check_fixture(fixture, with_blocks(blocks));
+    }
   }
   for (const std::string& name : test::fixture_names()) {
     CAPTURE(name);

@@ -1,4 +1,4 @@
-// What every driver must compute for GPT-2 and Llama. Each test program runs it on its own drivers.
+// What every driver must compute for each family. Each test program runs it on its own drivers.
 #include <climits>
 #include <map>
 
@@ -31,6 +31,17 @@ int positions_for(const Engine& engine, int quick) {
   return engine.info().driver == "cpu" ? INT_MAX : test::effort(quick, INT_MAX);
 }
 
+/// The logits after each of `ids`, each from a step of its own.
+std::vector<float> logits_step_by_step(Engine& engine, const std::vector<int>& ids) {
+  Session session = engine.session(static_cast<int>(ids.size()));
+  std::vector<float> all;
+  for (const int id : ids) {
+    session.feed(std::vector<int>{id});
+    all.insert(all.end(), session.logits().begin(), session.logits().end());
+  }
+  return all;
+}
+
 }  // namespace
 
 TEST_CASE("f32 logits match transformers at every position") {
@@ -43,25 +54,49 @@ TEST_CASE("f32 logits match transformers at every position") {
   });
 }
 
+TEST_CASE("f32 logits match transformers step by step") {
+  const std::string name = GENERATE(from_range(test::folder_fixture_names()));
+  CAPTURE(name);
+  const test::Fixture fixture = test::folder_fixture(name);
+  on_every_driver(fixture.model, [&](Engine& engine) {
+    const std::vector<int> ids = first_tokens(fixture, positions_for(engine, 10));
+    test::check_close(logits_step_by_step(engine, ids), first_logits(fixture, ids.size()), 1e-4);
+  });
+}
+
+TEST_CASE("a window holds over cached tokens, and after a rewind to tokens that it has left behind") {
+  const std::string name = GENERATE("gemma3", "mistral_window", "qwen3_window");
+  CAPTURE(name);
+  const test::Fixture fixture = test::folder_fixture(name);
+  on_every_driver(fixture.model, [&](Engine& engine) {
+    const int most = std::min(positions_for(engine, 30), fixture.model.config.context);
+    Session session = engine.session(most);
+    for (const int length : {7, 8, 9, most / 2, most, 12, most - 1}) {
+      CAPTURE(length);
+      const int kept = std::min(static_cast<int>(session.tokens().size()), length - 1);
+      session.rewind(kept);
+      session.feed(std::vector<int>(fixture.tokens.begin() + kept, fixture.tokens.begin() + length));
+      test::check_close(session.logits(), fixture.tensor("logits").rows.at(length - 1), 1e-4);
+    }
+  });
+}
+
 // One tiny model is a single draw of rounding errors, ours and transformers' alike: for one of these,
 // rounding the weights alone costs more than transformers' whole error. So the bound is on all of them
 // together.
 TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
   const ElementType type = GENERATE(ElementType::f16, ElementType::bf16);
+  const bool stepped = GENERATE(false, true);
+  CAPTURE(stepped);
   std::map<std::string, double> product_of_ratios;  // for each driver
   for (const std::string& folder : test::folder_fixture_names()) {
     CAPTURE(folder, name(type));
     const test::Fixture fixture = test::folder_fixture(folder, type);
-    const std::vector<double> expected = fixture.tensor("logits").flat();
     on_every_driver(fixture.model, [&](Engine& engine) {
-      if (positions_for(engine, 48) < fixture.model.config.context)
+      if (positions_for(engine, stepped ? 20 : 48) < fixture.model.config.context)
         return;  // its error is of a whole context
-      const std::vector<float> logits = engine.logits(fixture.tokens).values;
-      REQUIRE(logits.size() == expected.size());
-      double squares = 0;
-      for (std::size_t i = 0; i < logits.size(); ++i) squares += std::pow(logits[i] - expected[i], 2);
-      const double ratio = std::sqrt(squares / static_cast<double>(logits.size())) /
-                           (type == ElementType::f16 ? fixture.f16_error : fixture.bf16_error).rms;
+      const double ratio = fixture.error_over_transformers(
+          stepped ? logits_step_by_step(engine, fixture.tokens) : engine.logits(fixture.tokens).values);
       CHECK(ratio < 1.5);
       product_of_ratios.try_emplace(engine.info().driver, 1).first->second *= ratio;
     });
@@ -71,6 +106,30 @@ TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
     INFO("on the " << driver << " driver in " << name(type));
     CHECK(product <= 1);
   }
+}
+
+TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in bf16") {
+  test::Fixture fixture = test::folder_fixture("gemma3");
+  for (LayerWeights& layer : fixture.model.weights.layers) {
+    for (NormWeights* norm : {&layer.attention_output_norm, &layer.mlp_output_norm}) {
+      test::edit(norm->gain, [](Matrix& gain) {
+        for (float& value : gain.values) value *= 30'000;  // each still fits f16, but not its products
+      });
+    }
+  }
+  const std::vector<int> ids = first_tokens(fixture, 10);
+  const std::vector<float> expected = Engine{fixture.model, cpu_driver}.logits(ids).values;
+  fixture.model.config.type = ElementType::f16;
+  on_every_driver(fixture.model, [&](Engine& engine) {
+    for (const bool stepped : {false, true}) {
+      try {
+        test::check_close(stepped ? logits_step_by_step(engine, ids) : engine.logits(ids).values, expected,
+                          0.05);
+      } catch (const NumericError& error) {
+        test::check_message(error.what(), {"bf16"});
+      }
+    }
+  });
 }
 
 TEST_CASE("greedy tokens match transformers") {

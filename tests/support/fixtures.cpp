@@ -1,5 +1,8 @@
 #include "support/fixtures.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -19,6 +22,15 @@ const Tensor& Fixture::tensor(const std::string& name) const {
   return tensors.at(
       std::find_if(tensors.begin(), tensors.end(), [&](const Tensor& t) { return t.name == name; }) -
       tensors.begin());
+}
+
+double Fixture::error_over_transformers(const std::vector<float>& logits) const {
+  const std::vector<double> expected = tensor("logits").flat();
+  if (logits.size() != expected.size()) return NAN;
+  double squares = 0;
+  for (std::size_t i = 0; i < logits.size(); ++i) squares += std::pow(logits[i] - expected[i], 2);
+  return std::sqrt(squares / static_cast<double>(logits.size())) /
+         (model.config.type == microgpt::ElementType::f16 ? f16_error : bf16_error).rms;
 }
 
 Fixture fixture(const std::string& name) {
@@ -88,8 +100,11 @@ Fixture folder_fixture(const std::string& name, microgpt::ElementType type) {
 }
 
 std::vector<std::string> folder_fixture_names() {
-  return {"gpt2",          "gpt2_erf",      "gpt2_old",     "gpt2_f16",        "llama",
-          "llama_grouped", "llama_sharded", "llama_biases", "llama3_version4", "llama3_version5"};
+  std::vector<std::string> names;
+  for (const auto& folder : std::filesystem::directory_iterator(folder_path("")))
+    names.push_back(folder.path().filename());
+  std::sort(names.begin(), names.end());
+  return names;
 }
 
 std::vector<GridCase> grid_cases() {

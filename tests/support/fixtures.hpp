@@ -43,13 +43,16 @@ struct Fixture {
 
   /// The first tensor of that name.
   const Tensor& tensor(const std::string& name) const;
+
+  /// The RMS error of a whole context's `logits`, over that of transformers in the model's 16-bit type.
+  double error_over_transformers(const std::vector<float>& logits) const;
 };
 
 Fixture fixture(const std::string& name);
 
 std::vector<std::string> fixture_names();
 
-/// A tiny GPT-2 or Llama that transformers saved, loaded to run in `type`, and what transformers computes in
+/// A tiny model that transformers saved, loaded to run in `type`, and what transformers computes in
 /// float64. The logits have a row for every token, and the other tensors for the first six.
 Fixture folder_fixture(const std::string& name, microgpt::ElementType type = microgpt::ElementType::f32);
 
