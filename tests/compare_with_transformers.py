@@ -3,7 +3,11 @@
 
 In f32, the logits must lie within 1e-3 of their range, and ten prompts must get the same 64 greedy tokens.
 In 16 bits, the logits' error must be no worse than that of transformers in the same type, and no greedy token
-may trail the best one by more than that error allows. Needs PyTorch and transformers 5.
+may trail the best one by more than that error allows. One more prompt is long enough to outrun a sliding
+window. The log-probabilities of its tokens, and of the greedy ones after it, must lie within 1e-4 of that
+range in f32, and in 16 bits have no more RMS error than transformers.
+
+Needs PyTorch and transformers 4.56 or later.
 """
 
 import argparse
@@ -24,7 +28,9 @@ from large_folders import DEVICE, SHAPES, write_random
 
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 TOLERANCE = 1e-3  # of the logits' range
+LONG_TOLERANCE = 1e-4  # the same for log-probabilities, where one token more in a window must show
 NEW_TOKENS = 64
+LONG_PROMPT = 1100  # over twice the window of Gemma 3 270M
 MOST_LOGITS = 3 << 20  # keeps their JSON to a few tens of megabytes
 TEXTS = [
     "Hey how are you",
@@ -41,8 +47,9 @@ TEXTS = [
     "ship that passed. In the winter of 1871 the book has a gap of nine days, which nobody in the town would "
     "explain, until",
 ]
-ROW = "{:<12}{:<6}{:>10}{:>21}{:>21}{:>8}{:>10}  {}"
-HEADINGS = ("driver", "type", "of range", "rms (transformers)", "max (transformers)", "same", "trails by", "")
+ROW = "{:<12}{:<6}{:>10}{:>21}{:>21}{:>21}{:>8}{:>10}  {}"
+ERRORS = ("rms (transformers)", "max (transformers)", "long (transformers)")
+HEADINGS = ("driver", "type", "of range", *ERRORS, "same", "trails by", "")
 
 
 def read_tokenizer(folder: Path) -> tokenizers.Tokenizer | None:
@@ -54,21 +61,22 @@ def read_tokenizer(folder: Path) -> tokenizers.Tokenizer | None:
 
 
 class Inputs:
-    """Ten prompts, as text where the folder has a tokenizer and room for them, and the ids for the logits."""
+    """Ten prompts, as text where there is a tokenizer and room, a long one, and the logits' ids."""
 
-    def __init__(self, folder: Path, positions: int | None):
+    def __init__(self, folder: Path, positions: int | None, long: int):
         config = transformers.AutoConfig.from_pretrained(folder)
         context, vocabulary = config.max_position_embeddings, config.vocab_size
         self.new_tokens = min(NEW_TOKENS, context // 2)
         room = min(context - self.new_tokens, 400)
         self.tokenizer = read_tokenizer(folder)
         self.prompts = [self.tokenizer.encode(text).ids for text in TEXTS] if self.tokenizer else []
+        generator = random.Random(0)
         if not self.prompts or max(map(len, self.prompts)) > room:
             self.tokenizer = None
-            generator = random.Random(0)
             self.prompts = [
                 generator.choices(range(vocabulary), k=1 + (room - 1) * i // 9) for i in range(10)
             ]
+        self.long = generator.choices(range(vocabulary), k=min(long, context - self.new_tokens))
         positions = min(positions or MOST_LOGITS // vocabulary, context)
         self.ids = list(itertools.chain(*reversed(self.prompts)))[:positions]
 
@@ -87,11 +95,13 @@ class Run:
         greedy = ["generate", "--json", "--temperature", "0", "--repetition-penalty", "1"]
         greedy += ["--max-tokens", str(inputs.new_tokens)]
         self._logits = start("logits", *as_ids(inputs.ids))
-        # A batch and a single prompt take different paths, so a list of texts has its last one run again.
-        alone = inputs.prompts[-1:] if inputs.tokenizer else inputs.prompts
-        self.prompts = inputs.prompts + alone if inputs.tokenizer else alone
-        self._samples = [start(*greedy, "--prompts-file", str(texts_file))] if inputs.tokenizer else []
-        self._samples += [start(*greedy, *as_ids(prompt)) for prompt in alone]
+        self.prompts = [*inputs.prompts, inputs.long]
+        if inputs.tokenizer:
+            self._samples = [start(*greedy, "--prompts-file", str(texts_file))]
+        else:
+            self._samples = [start(*greedy, *as_ids(prompt)) for prompt in inputs.prompts]
+        # It runs alone, which takes other paths than a batch does.
+        self._samples.append(start(*greedy, *as_ids(inputs.long), "--logprobs", "0", "--prompt-logprobs"))
 
     def logits(self) -> torch.Tensor:
         return torch.tensor(json.loads(self._logits.result().stdout), device=DEVICE)
@@ -103,15 +113,18 @@ class Run:
 class Reference:
     def __init__(self, folder: Path, inputs: Inputs):
         self.folder, self.inputs = folder, inputs
+        self.load = functools.cache(self._load)
         self.model = self.load("f32")
         self.logits = self.forward(self.model, inputs.ids)
+        self.range = (self.logits.max() - self.logits.min()).item()
         ends = self.model.generation_config.eos_token_id
         ends = [] if ends is None else torch.tensor(ends).flatten().tolist()
         self.ends = [end for end in ends if 0 <= end < self.logits.shape[1]]
         self.own_error = functools.cache(self._own_error)
+        self.log_probabilities = functools.cache(self._log_probabilities)
         self.shortfall = functools.cache(self._shortfall)
 
-    def load(self, dtype: str):
+    def _load(self, dtype: str):
         return transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=TYPES[dtype]).to(DEVICE)
 
     @staticmethod
@@ -127,6 +140,12 @@ class Reference:
 
     def _own_error(self, dtype: str) -> tuple[float, float]:
         return self.error(self.forward(self.load(dtype), self.inputs.ids))
+
+    def _log_probabilities(self, dtype: str, ids: tuple[int, ...]) -> torch.Tensor:
+        """Of each id after the first."""
+        logits = self.forward(self.load(dtype), ids[:-1])
+        totals = torch.cat([rows.logsumexp(dim=1) for rows in logits.split(64)])
+        return logits[range(len(logits)), list(ids[1:])] - totals
 
     def _shortfall(self, prompt: tuple[int, ...], tokens: tuple[int, ...]) -> float:
         """The most that any of a sample's tokens trails the best one, given those before it.
@@ -147,10 +166,24 @@ class Reference:
         return (logits[: len(chosen)].max(dim=1).values - chosen).max().item()
 
 
+def judge_long(sample: dict, reference: Reference, dtype: str) -> tuple[str, bool]:
+    """The error of the long sample's log-probabilities, and whether it is small enough."""
+    ids = (*reference.inputs.long, *sample["tokens"])
+    expected = reference.log_probabilities("f32", ids)
+    said = [entry["logprob"] for entry in sample["prompt_logprobs"] + sample["logprobs"]]
+    error = torch.tensor(said, device=DEVICE) - expected
+    if dtype == "f32":
+        highest = error.abs().max().item()
+        return f"{highest:.2e}", highest <= LONG_TOLERANCE * reference.range
+    own_error = reference.log_probabilities(dtype, ids) - expected
+    rms, own_rms = (errors.square().mean().sqrt().item() for errors in (error, own_error))
+    return f"{rms:.2e} ({own_rms:.2e})", rms <= own_rms
+
+
 def judge(run: Run, reference: Reference, dtype: str) -> tuple[list[str], list[str]]:
     """A row's figures, and what falls short."""
     rms, highest = reference.error(run.logits())
-    of_range = highest / (reference.logits.max() - reference.logits.min()).item()
+    of_range = highest / reference.range
     samples = list(zip(run.prompts, run.samples(), strict=True))
     shortfalls = [reference.shortfall(tuple(prompt), tuple(sample["tokens"])) for prompt, sample in samples]
     if dtype == "f32":
@@ -162,6 +195,8 @@ def judge(run: Run, reference: Reference, dtype: str) -> tuple[list[str], list[s
         # Two logits can each be wrong by the error, in opposite directions.
         close = all(gap <= 2 * own_highest for gap in shortfalls)
         holds = {"rms": rms <= own_rms, "max": highest <= own_highest, "tokens": close}
+    long_error, holds["long"] = judge_long(samples[-1][1], reference, dtype)
+    errors.append(long_error)
     if tokenizer := reference.inputs.tokenizer:
         holds["text"] = all(
             sample["text"] == tokenizer.decode(prompt + sample["tokens"]) for prompt, sample in samples
@@ -171,7 +206,7 @@ def judge(run: Run, reference: Reference, dtype: str) -> tuple[list[str], list[s
 
 
 def compare(folder: Path, arguments: argparse.Namespace, texts_file: Path, pool: Executor) -> bool:
-    inputs = Inputs(folder, arguments.positions)
+    inputs = Inputs(folder, arguments.positions, arguments.long)
     runs = {}
     for driver, dtype in itertools.product(arguments.driver, arguments.dtype):
         command = [str(arguments.program), str(folder), "--driver", driver, "--dtype", dtype]
@@ -179,13 +214,14 @@ def compare(folder: Path, arguments: argparse.Namespace, texts_file: Path, pool:
     reference = Reference(folder, inputs)
     kind = "text" if inputs.tokenizer else "ids"
     print(f"\n{folder}: logits at {len(inputs.ids)} positions, {inputs.new_tokens} tokens after {kind}")
+    print(f"and after {len(inputs.long)} ids")
     print(ROW.format(*HEADINGS))
     passed = True
     for (driver, dtype), run in runs.items():
         try:
             figures, faults = judge(run, reference, dtype)
         except subprocess.CalledProcessError as error:
-            figures, faults = [""] * 5, [f"{error.cmd[1]} gave {error.returncode}: {error.stderr.strip()}"]
+            figures, faults = [""] * 6, [f"{error.cmd[1]} gave {error.returncode}: {error.stderr.strip()}"]
         print(
             ROW.format(driver, dtype, *figures, "FAILED: " + ", ".join(faults) if faults else "ok"),
             flush=True,
@@ -205,6 +241,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--driver", nargs="+", default=["auto"])
     parser.add_argument("--dtype", nargs="+", default=["f32"], choices=TYPES)
     parser.add_argument("--positions", type=int, help="how many have their logits compared")
+    parser.add_argument("--long", type=int, default=LONG_PROMPT, help="the long prompt's tokens")
     parser.add_argument("--jobs", type=int, default=4 if DEVICE == "cuda" else 1, help="commands at once")
     parser.add_argument("--program", type=Path, default=Path(__file__).parents[1] / "build/bin/microgpt")
     arguments = parser.parse_args()

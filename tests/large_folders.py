@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Writes a Hugging Face folder for a machine that cannot download one. Needs PyTorch and transformers 5."""
+"""Writes a Hugging Face folder for a machine that cannot download one.
+
+Needs PyTorch and transformers 4.56 or later.
+"""
 
 import argparse
 import json
@@ -11,7 +14,7 @@ import transformers
 from safetensors.torch import save_file
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-# The shapes and types of the published models.
+# The shapes and types of the published models, in the spelling that transformers 4 and 5 both read.
 SHAPES = {
     "gpt2": {"model_type": "gpt2", "dtype": "float32"},
     "gpt2-xl": {"model_type": "gpt2", "dtype": "float32", "n_layer": 48, "n_embd": 1600, "n_head": 25},
@@ -27,7 +30,7 @@ SHAPES = {
         "vocab_size": 49152,
         "tie_word_embeddings": True,
         "rms_norm_eps": 1e-5,
-        "rope_parameters": {"rope_type": "default", "rope_theta": 100000.0},
+        "rope_theta": 1e5,
     },
     "llama-1b": {
         "model_type": "llama",
@@ -41,14 +44,54 @@ SHAPES = {
         "vocab_size": 128256,
         "tie_word_embeddings": True,
         "rms_norm_eps": 1e-5,
-        "rope_parameters": {
+        "rope_theta": 5e5,
+        "rope_scaling": {
             "rope_type": "llama3",
-            "rope_theta": 500000.0,
             "factor": 32.0,
             "low_freq_factor": 1.0,
             "high_freq_factor": 4.0,
             "original_max_position_embeddings": 8192,
         },
+    },
+    "qwen3-0.6b": {
+        "model_type": "qwen3",
+        "dtype": "bfloat16",
+        "num_hidden_layers": 28,
+        "hidden_size": 1024,
+        "num_attention_heads": 16,
+        "num_key_value_heads": 8,
+        "head_dim": 128,
+        "intermediate_size": 3072,
+        "max_position_embeddings": 40960,
+        "vocab_size": 151936,
+        "tie_word_embeddings": True,
+        "rope_theta": 1e6,
+    },
+    "qwen2.5-0.5b": {
+        "model_type": "qwen2",
+        "dtype": "bfloat16",
+        "num_hidden_layers": 24,
+        "hidden_size": 896,
+        "num_attention_heads": 14,
+        "num_key_value_heads": 2,
+        "intermediate_size": 4864,
+        "max_position_embeddings": 32768,
+        "vocab_size": 151936,
+        "tie_word_embeddings": True,
+        "rope_theta": 1e6,
+    },
+    "gemma3-270m": {
+        "model_type": "gemma3_text",
+        "dtype": "bfloat16",
+        "num_hidden_layers": 18,
+        "hidden_size": 640,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 1,
+        "head_dim": 256,
+        "intermediate_size": 2048,
+        "max_position_embeddings": 32768,
+        "vocab_size": 262144,
+        "sliding_window": 512,
     },
 }
 CUT_LAYERS = 2
@@ -73,7 +116,8 @@ def write_random(shape: str, folder: Path) -> None:
     for name, parameter in model.named_parameters():
         tensor = torch.randn(parameter.shape, device=DEVICE)
         if tensor.dim() == 1:
-            tensor = 0.1 * tensor + (0 if name.endswith("bias") else 1)
+            is_gain = not name.endswith("bias") and config.model_type != "gemma3_text"  # it stores gain - 1
+            tensor = 0.1 * tensor + (1 if is_gain else 0)
         else:
             is_conv1d = ".c_" in name  # which is stored [in, out]
             tensor *= tensor.shape[0 if is_conv1d else 1] ** -0.5
