@@ -9,7 +9,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "microgpt_cuda/core/int4_search.hpp"
 #include "microgpt_cuda/core/intrinsics.hpp"
+#include "microgpt_cuda/core/nearest.hpp"
 #include "microgpt_cuda/core/size.hpp"
 
 namespace microgpt {
@@ -68,21 +70,22 @@ struct Int4Group {
     return of(scale, static_cast<std::uint32_t>(rintf(-lowest / scale)));
   }
 
-  /// Steps that suit `count` weights, for `Format::w4g32`. The host and the GPU give the same bits.
+  /// The steps, of several that are tried, that give at most 32 finite `weights` the least squared error. A
+  /// large weight's error counts for more. Weights of zero change nothing, so a short group may be padded.
+  /// The host and the GPU give the same bits.
   MICROGPT_HOST_DEVICE static Int4Group fitting(const float* weights, int count) {
-    float lowest = 0;
-    float highest = 0;
-    for (int i = 0; i < count; ++i) {
-      lowest = fminf(lowest, weights[i]);
-      highest = fmaxf(highest, weights[i]);
-    }
-    return spanning(lowest, highest);
+    const detail::Int4Search search(weights, count);
+    if (search.is_empty()) return spanning(0, 0);
+    const detail::Int4Search::Fit best = search.best();
+    return of(fmaxf(best.scale, FLT_MIN), static_cast<std::uint32_t>(best.zero));
   }
 
   /// That of the step nearest to `weight`.
   MICROGPT_HOST_DEVICE std::uint32_t code(float weight) const {
+    const auto below = static_cast<float>(zero());
     return static_cast<std::uint32_t>(
-        fminf(fmaxf(rintf(weight / scale()) + static_cast<float>(zero()), 0), highest_code));
+               detail::nearest_within(weight / scale(), -below, highest_code - below)) +
+           zero();
   }
 
   MICROGPT_HOST_DEVICE float weight(std::uint32_t code) const {

@@ -1,9 +1,8 @@
 // The format of 8-bit weights, in which weight = scale x code. Each row has a scale for every 32 columns.
 #pragma once
 
-#include <cmath>
-
 #include "microgpt_cuda/core/elements.hpp"
+#include "microgpt_cuda/core/nearest.hpp"
 
 namespace microgpt::detail {
 
@@ -21,7 +20,7 @@ struct Int8Group {
   /// That of the step nearest to `weight`.
   MICROGPT_HOST_DEVICE int code(float weight) const {
     if (scale() == 0) return 0;
-    return static_cast<int>(fminf(fmaxf(rintf(weight / scale()), -highest_code), highest_code));
+    return nearest_within(weight / scale(), -highest_code, highest_code);
   }
 
   MICROGPT_HOST_DEVICE float scale() const { return to_float(stored_scale); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,11 +31,23 @@ inline void shorten_context(Model& model, int context) {
 }
 
 inline void choose_type(Config& config, const LoadOptions& options) {
-  if (options.int4_layers && options.type == ElementType::f32)
-    throw ArgumentError("4-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out");
-  if (options.int4_layers && config.type == ElementType::f32) config.type = ElementType::f16;
+  if (options.int4_layers && options.format.value_or(Format::w4) != Format::w4) {
+    throw ArgumentError(
+        message("LoadOptions::int4_layers asks for the format w4, and LoadOptions::format for ",
+                name(*options.format), "; give one of them"));
+  }
+  const std::optional<Format> format = options.int4_layers ? Format::w4 : options.format;
+  if (format.value_or(Format::dense) != Format::dense) {
+    if (options.type == ElementType::f32) {
+      throw ArgumentError(
+          message(format == Format::w8 ? 8 : 4,
+                  "-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out"));
+    }
+    if (config.type == ElementType::f32) config.type = ElementType::f16;
+  }
   config.type = options.type.value_or(config.type);
-  config.int4_layers = options.int4_layers;
+  config.int4_layers = format == Format::w4;
+  config.format = options.type && !format ? Format::dense : options.format;
 }
 
 /// The model that `read()` gives, with the options that any model takes. Its errors get the `path`.

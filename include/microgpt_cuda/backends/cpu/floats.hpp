@@ -29,7 +29,7 @@ struct Floats {
     return result;
   }
 
-  /// Widens Half or BFloat16 exactly.
+  /// Widens Half, BFloat16 or signed bytes exactly.
   template <class Element>
   MICROGPT_INLINE static Floats load(const Element* from) {
     Floats result;

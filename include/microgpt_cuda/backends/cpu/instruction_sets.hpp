@@ -55,6 +55,15 @@ struct Portable {
 
   static void widen(Vector& out, const BFloat16* from) { out = reinterpret_cast<Vector>(upper_halves(from)); }
 
+  static void widen(Vector& out, const std::int8_t* from) {
+    // A byte plus 128, in the lowest bits of the float 2^23, is added to it.
+    std::uint32_t four = 0;
+    std::memcpy(&four, from, sizeof four);
+    four ^= 0x80808080U;
+    const Words bytes = Words{four, four >> 8, four >> 16, four >> 24} & 0xffU;
+    out = reinterpret_cast<Vector>(bytes | 0x4b000000U) - (0x1p23F + 128);
+  }
+
   /// As `half_to_float`.
   static void widen(Vector& out, const Half* from) {
     const Words bits = upper_halves(from);
@@ -136,8 +145,17 @@ struct Avx2 {
     out = result;
   }
 
+  MICROGPT_AVX2 static void widen(Vector& out, const std::int8_t* from) {
+    Vector result;
+    asm("vpmovsxbd {%1, %0|%0, %1}\n\tvcvtdq2ps %0, %0"
+        : "=x"(result)
+        : "m"(*reinterpret_cast<const Bytes*>(from)));
+    out = result;
+  }
+
  private:
   using Stored = std::uint16_t __attribute__((vector_size(16), aligned(2), may_alias));
+  using Bytes = std::int8_t __attribute__((vector_size(8), aligned(1), may_alias));
 };
 
 struct Avx512 {
@@ -168,8 +186,17 @@ struct Avx512 {
     out = result;
   }
 
+  MICROGPT_AVX512 static void widen(Vector& out, const std::int8_t* from) {
+    Vector result;
+    asm("vpmovsxbd {%1, %0|%0, %1}\n\tvcvtdq2ps %0, %0"
+        : "=v"(result)
+        : "m"(*reinterpret_cast<const Bytes*>(from)));
+    out = result;
+  }
+
  private:
   using Stored = std::uint16_t __attribute__((vector_size(32), aligned(2), may_alias));
+  using Bytes = std::int8_t __attribute__((vector_size(16), aligned(1), may_alias));
 };
 
 #endif

@@ -1,36 +1,37 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <cstddef>
 #include <cstdint>
 
 #include "microgpt_cuda/backends/cpu/aligned.hpp"
 #include "microgpt_cuda/backends/cpu/tile.hpp"
-#include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/core/format.hpp"
 #include "microgpt_cuda/core/int4.hpp"
+#include "microgpt_cuda/model/packing.hpp"
 
 namespace microgpt::detail::cpu {
 
-/// One group of 4-bit weights for each of a band's outputs.
+/// One group of 4-bit weights for each of a band's outputs. It starts as zeros, and each output is set once.
+template <Format Kind>
 class alignas(cache_line) Int4Block {
  public:
-  static constexpr int most_inputs = Int4Shape{}.group_size;
+  static constexpr int inputs = group_size(Kind);
 
-  /// Rounds `weights`, which lie as [inputs, band_size].
-  /// Throws a ModelError for a weight that is infinite, which only rounding to 16 bits can have made it.
-  template <class Element>
-  Int4Block(const Element* weights, int inputs) {
-    for (int output = 0; output < band_size; ++output) {
-      float values[most_inputs];
-      for (int input = 0; input < inputs; ++input)
-        values[input] = to_float(weights[input * band_size + output]);
-      const Int4Group group = group_of(values, inputs);
-      scales_[output] = group.scale();
-      offset_zeros_[output] = offset + static_cast<float>(group.zero());
-      for (int input = 0; input < inputs; ++input)
-        codes_[input / codes_per_word][output] |= group.code(values[input]) << shift(input);
-    }
+  /// Gives `output` the codes nearest to `inputs` weights.
+  void round(int output, const float* weights) {
+    const Int4Group group = group_for(weights);
+    set(output, group, [&](int input) { return group.code(weights[input]); });
+  }
+
+  /// Gives it a file's own codes, where a group is as long as the file's.
+  void keep(int output, const CodedGroup& stored) {
+    set(output, Int4Group::of(to_float(stored.scale), CodedGroup::int4_zero),
+        [&](int input) { return static_cast<std::uint32_t>(stored.codes[input] + CodedGroup::int4_zero); });
+  }
+
+  float weight(int input, int output) const {
+    const std::uint32_t code = codes_[input / codes_per_word][output] >> shift(input) & 15U;
+    return (offset + static_cast<float>(code) - offset_zeros_[output]) * scales_[output];
   }
 
   /// As `Strided::load`, with the bits of `Int4Group::weight`.
@@ -47,13 +48,6 @@ class alignas(cache_line) Int4Block {
     return (offset_codes - Floats<Set>::load(offset_zeros_ + output)) * Floats<Set>::load(scales_ + output);
   }
 
-  /// Starts loading it into the cache. A processor does that too late by itself, as each word is read 8
-  /// times.
-  MICROGPT_INLINE void prefetch() const {
-    for (std::size_t byte = 0; byte < sizeof *this; byte += cache_line)
-      __builtin_prefetch(reinterpret_cast<const char*>(this) + byte);
-  }
-
  private:
   static constexpr unsigned codes_per_word = 8;
   /// A code in the lowest bits of this float makes it `offset` + code, which saves a conversion.
@@ -62,21 +56,28 @@ class alignas(cache_line) Int4Block {
 
   static constexpr unsigned shift(unsigned input) { return input % codes_per_word * 4; }
 
-  static Int4Group group_of(const float* values, int count) {
+  static Int4Group group_for(const float* weights) {
+    if (Kind == Format::w4g32) return Int4Group::fitting(weights, inputs);
     float lowest = 0;
     float highest = 0;
-    for (int i = 0; i < count; ++i) {
-      lowest = std::min(lowest, values[i]);
-      highest = std::max(highest, values[i]);
+    for (int input = 0; input < inputs; ++input) {
+      lowest = std::min(lowest, weights[input]);
+      highest = std::max(highest, weights[input]);
     }
-    if (std::isinf(lowest) || std::isinf(highest))
-      throw ModelError("a weight overflows the 16-bit type beside 4-bit layers; run the model in f32");
     return Int4Group::spanning(lowest, highest);
+  }
+
+  template <class Code>
+  void set(int output, Int4Group group, Code code) {
+    scales_[output] = group.scale();
+    offset_zeros_[output] = offset + static_cast<float>(group.zero());
+    for (int input = 0; input < inputs; ++input)
+      codes_[input / codes_per_word][output] |= code(input) << shift(input);
   }
 
   float scales_[band_size];
   float offset_zeros_[band_size];
-  std::uint32_t codes_[most_inputs / codes_per_word][band_size] = {};
+  std::uint32_t codes_[inputs / codes_per_word][band_size];
 };
 
 }  // namespace microgpt::detail::cpu

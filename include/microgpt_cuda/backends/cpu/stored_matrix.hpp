@@ -1,23 +1,30 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "microgpt_cuda/backends/cpu/aligned.hpp"
 #include "microgpt_cuda/backends/cpu/int4_block.hpp"
+#include "microgpt_cuda/backends/cpu/int8_block.hpp"
+#include "microgpt_cuda/backends/cpu/pool.hpp"
 #include "microgpt_cuda/backends/cpu/tile.hpp"
 #include "microgpt_cuda/core/size.hpp"
-#include "microgpt_cuda/model/tensor.hpp"
+#include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt::detail::cpu {
+
+/// How far ahead the readers prefetch, which makes a single token's pass about a tenth faster.
+inline constexpr std::size_t lead_bytes = 4096;
 
 /// Reads a band's weights, as [inputs, band_size], on their way in from main memory.
 template <class Element>
 struct Streamed {
-  /// How many elements ahead it prefetches, which makes a single token's pass about a tenth faster.
-  static constexpr int lead = 4096 / sizeof(Element);
+  static constexpr int lead = lead_bytes / sizeof(Element);
 
   const Element* weights;
 
@@ -30,18 +37,50 @@ struct Streamed {
   }
 };
 
-/// Weights [outputs, inputs] that are kept in any element type or in 4 bits, and read as floats. Its copies
+/// The same for weights in a row of blocks, each of which holds one group for every output.
+template <class Block>
+struct StreamedGroups {
+  static constexpr int lead = lead_bytes / sizeof(Block) + 1;
+
+  const Block* blocks;
+
+  template <class Set>
+  MICROGPT_INLINE Floats<Set> load(unsigned input, int output) const {
+    constexpr std::size_t bytes_of_input = sizeof(Block) / Block::inputs;
+    if (output == 0)
+      __builtin_prefetch(reinterpret_cast<const char*>(blocks) + lead_bytes + input * bytes_of_input);
+    return blocks[input / Block::inputs].template load<Set>(input % Block::inputs, output);
+  }
+};
+
+/// Weights [outputs, inputs] that are kept in any element type or format, and read as floats. Its copies
 /// share their memory. It is cut into bands of rows, each stored column by column, which is the order that a
-/// Tile reads them in. Rows of zeros fill up the last band.
+/// Tile reads them in. Zeros fill up the last band, and a row's last group.
 class StoredMatrix {
  public:
-  /// A band is read in blocks, which stay in the nearest cache. In 4 bits each row of a block is a group.
-  static constexpr int block_columns = Int4Block::most_inputs;
+  /// A band is read in blocks, which stay in the nearest cache and hold whole groups.
+  static constexpr int block_columns = group_size(Format::w4);
 
   StoredMatrix() = default;
   StoredMatrix(const Tensor& tensor, ElementType type)
       : rows_(tensor.rows()), columns_(tensor.columns()), type_(type) {
     with_element(type, [&](auto element) { store<decltype(element)>(tensor); });
+  }
+
+  /// Unless `format` keeps the tensor's own codes, its weights are rounded to `type` and then to `format`.
+  /// Throws a ModelError for one that overflows either.
+  StoredMatrix(const Tensor& tensor, ElementType type, Format format, Pool& pool)
+      : rows_(tensor.rows()), columns_(tensor.columns()), type_(type), format_(format) {
+    if (format == Format::dense) {
+      *this = {tensor, type};
+      return;
+    }
+    with_block([&](auto* kind) {
+      using Block = std::remove_pointer_t<decltype(kind)>;
+      elements_ = aligned_zeros<Block>(first_group<Block>(bands()) + StreamedGroups<Block>::lead);
+      if (keeps_codes(format, tensor)) return keep_codes<Block>(tensor);
+      with_element(type, [&](auto element) { round<Block, decltype(element)>(tensor, pool); });
+    });
   }
 
   int rows() const { return rows_; }
@@ -53,11 +92,15 @@ class StoredMatrix {
   /// Calls `reader.read(weights)` with that block of a band, as something with a `load` like Strided's.
   template <class Reader>
   MICROGPT_INLINE void read_block(int band, int first, const Reader& reader) const {
-    if (int4_blocks_) {
-      const Int4Block* block =
-          &(*int4_blocks_)[band * pieces(columns_, block_columns) + first / block_columns];
-      if (block != &int4_blocks_->back()) block[1].prefetch();
-      return reader.read(*block);
+    switch (format_) {
+      case Format::w4:
+        return reader.read(StreamedGroups<W4>{group<W4>(band, first)});
+      case Format::w4g32:
+        return reader.read(StreamedGroups<W4G32>{group<W4G32>(band, first)});
+      case Format::w8:
+        return reader.read(StreamedGroups<Int8Block>{group<Int8Block>(band, first)});
+      case Format::dense:
+        break;
     }
     switch (type_) {
       case ElementType::f32:
@@ -69,31 +112,46 @@ class StoredMatrix {
     }
   }
 
-  /// Rounds 16-bit weights on to 4 bits, after which they can only be read in blocks.
-  void quantize() {
-    const auto blocks = std::make_shared<std::vector<Int4Block>>();
-    blocks->reserve(static_cast<std::size_t>(bands()) * pieces(columns_, block_columns));
-    with_element(type_, [&](auto element) {
-      for (int band = 0; band < bands(); ++band) {
-        for (int first = 0; first < columns_; first += block_columns)
-          blocks->push_back({column<decltype(element)>(band, first), block_width(first)});
-      }
-    });
-    int4_blocks_ = blocks;
-    elements_.reset();
-  }
-
   void add_row_to(float* x, int row) const {
-    with_element(type_, [&](auto element) {
-      const auto* stored = column<decltype(element)>(row / band_size, 0) + row % band_size;
-      for (int i = 0; i < columns_; ++i) x[i] += to_float(stored[i * band_size]);
+    const int band = row / band_size;
+    const int output = row % band_size;
+    if (format_ == Format::dense) {
+      return with_element(type_, [&](auto element) {
+        for (int i = 0; i < columns_; ++i) x[i] += to_float(column<decltype(element)>(band, i)[output]);
+      });
+    }
+    with_block([&](auto* kind) {
+      using Block = std::remove_pointer_t<decltype(kind)>;
+      for (int i = 0; i < columns_; ++i) x[i] += group<Block>(band, i)->weight(i % Block::inputs, output);
     });
   }
 
  private:
+  using W4 = Int4Block<Format::w4>;
+  using W4G32 = Int4Block<Format::w4g32>;
+
+  /// Calls `use` with a null pointer to the format's kind of block.
+  template <class Use>
+  void with_block(Use use) const {
+    if (format_ == Format::w4) use(static_cast<W4*>(nullptr));
+    if (format_ == Format::w4g32) use(static_cast<W4G32*>(nullptr));
+    if (format_ == Format::w8) use(static_cast<Int8Block*>(nullptr));
+  }
+
   template <class T>
   T* column(int band, int index) const {
     return static_cast<T*>(elements_.get()) + (static_cast<std::size_t>(band) * columns_ + index) * band_size;
+  }
+
+  template <class Block>
+  std::size_t first_group(int band) const {
+    return static_cast<std::size_t>(band) * pieces(columns_, Block::inputs);
+  }
+
+  /// The one that holds the column at `index`.
+  template <class Block>
+  Block* group(int band, int index) const {
+    return static_cast<Block*>(elements_.get()) + first_group<Block>(band) + index / Block::inputs;
   }
 
   template <class T>
@@ -110,11 +168,53 @@ class StoredMatrix {
     }
   }
 
+  template <class Block>
+  void keep_codes(const Tensor& tensor) {
+    if constexpr (Block::inputs == Int8Group::size) {
+      int row = 0;
+      for (const Tensor::Part& part : tensor.parts()) {
+        for (std::size_t own = 0; own < static_cast<std::size_t>(part.rows); ++own, ++row) {
+          for (int first = 0; first < columns_; first += Block::inputs) {
+            group<Block>(row / band_size, first)
+                ->keep(row % band_size, part.packing->group(part.address(own * columns_ + first)));
+          }
+        }
+        part.done_reading(columns_);
+      }
+    }
+  }
+
+  template <class Block, class T>
+  void round(const Tensor& tensor, Pool& pool) {
+    std::vector<T> elements(tensor.size());
+    const MatrixView<T> dense{elements.data(), rows_, columns_};
+    tensor.copy_to(dense);
+    constexpr int cost_of_a_weight = 16;  // in multiplications
+    pool.split(bands(), std::int64_t{cost_of_a_weight} * band_size * columns_, [&](int first, int end) {
+      for (int row = first * band_size; row < std::min(end * band_size, rows_); ++row)
+        round_row<Block>(row, dense.row(row));
+    });
+  }
+
+  template <class Block, class T>
+  void round_row(int row, const T* elements) {
+    for (int first = 0; first < columns_; first += Block::inputs) {
+      float weights[Block::inputs] = {};
+      for (int i = 0; i < std::min(Block::inputs, columns_ - first); ++i)
+        weights[i] = to_float(elements[first + i]);
+      if (std::any_of(weights, weights + Block::inputs, [](float weight) { return std::isinf(weight); })) {
+        throw ModelError(message("a weight overflows ", name(type_), " on its way to the format ",
+                                 name(format_), "; run the model in f32"));
+      }
+      group<Block>(row / band_size, first)->round(row % band_size, weights);
+    }
+  }
+
   int rows_ = 0;
   int columns_ = 0;
   ElementType type_ = ElementType::f32;
-  std::shared_ptr<void> elements_;
-  std::shared_ptr<const std::vector<Int4Block>> int4_blocks_;  // in place of the elements, band by band
+  Format format_ = Format::dense;
+  std::shared_ptr<void> elements_;  // or the format's blocks, band by band
 };
 
 }  // namespace microgpt::detail::cpu

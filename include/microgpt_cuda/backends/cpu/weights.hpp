@@ -53,13 +53,16 @@ struct Network {
   Network(const Model& model, Pool& pool, InstructionSet widest = InstructionSet::avx512)
       : config(model.config), instructions(std::min(widest, best_instruction_set())), layers(config.layers) {
     const Weights& weights = model.weights;
-    token_embedding = {weights.token_embedding, config.type};
+    const auto vocabulary = [&](const Tensor& matrix) {
+      return StoredMatrix(matrix, config.type, vocabulary_format(config, matrix), pool);
+    };
+    token_embedding = vocabulary(weights.token_embedding);
     position_embedding = {weights.position_embedding, config.type};
     pool.split(config.layers, config.parameters() / config.layers, [&](int first, int end) {
       for (int index = first; index < end; ++index) layers[index] = copy(weights.layers[index]);
     });
     final_norm = copy(weights.final_norm);
-    head.matrix = config.tied_head ? token_embedding : StoredMatrix(weights.own_head, config.type);
+    head.matrix = config.tied_head ? token_embedding : vocabulary(weights.own_head);
   }
 
  private:
@@ -75,9 +78,8 @@ struct Network {
   }
 
   Linear copy(const Tensor& matrix, const Tensor& bias) const {
-    Linear linear{{matrix, config.type}, copy(bias)};
-    if (config.int4_layers) linear.matrix.quantize();
-    return linear;
+    Pool alone(1);  // the threads are busy with a layer each
+    return {{matrix, config.type, layer_format(config, matrix), alone}, copy(bias)};
   }
 
   Layer copy(const LayerWeights& layer) const {
