@@ -30,8 +30,8 @@ add_custom_target(microgpt_sample ALL DEPENDS "${sample}")
 add_library(microgpt_common INTERFACE)
 target_include_directories(microgpt_common INTERFACE . "${CMAKE_CURRENT_BINARY_DIR}")
 
-add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/convert.cpp cli/inputs.cpp
-                        cli/texts.cpp cli/notices.cpp cli/output.cpp cli/signals.cpp)
+add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/info.cpp cli/convert.cpp
+                        cli/inputs.cpp cli/texts.cpp cli/notices.cpp cli/output.cpp cli/signals.cpp)
 target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine CLI11::CLI11 utf8proc)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
 target_compile_definitions(

@@ -26,7 +26,7 @@ microgpt::Model read_model(const Arguments& arguments) {
   microgpt::Model model =
       arguments.model ? microgpt::load(*arguments.model, options) : programs::bundled_model(options);
   if (model.tokenizer.is_characters() && model.config.type != microgpt::ElementType::f32) {
-    const char* type = model.config.int4_layers ? "w4" : name(model.config.type);
+    const char* type = arguments.load.format ? name(*arguments.load.format) : name(model.config.type);
     throw microgpt::ArgumentError(
         microgpt::detail::message("microGPT models run in f32, not ", type, "; leave out --dtype"));
   }

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <csignal>
+#include <filesystem>
 #include <iostream>
 #include <limits>
 #include <sstream>
@@ -110,26 +111,33 @@ void add_named(CLI::App& command, const std::string& name, std::optional<Value>&
 
 void add_type_option(CLI::App& command, microgpt::LoadOptions& load) {
   using microgpt::ElementType;
+  using microgpt::Format;
   const auto choose = [&load](const std::string& text) {
-    load.int4_layers = text == "w4";
     for (const ElementType type : {ElementType::f32, ElementType::f16, ElementType::bf16}) {
       if (text == name(type)) load.type = type;
     }
+    for (const Format format : {Format::w8, Format::w4g32, Format::w4}) {
+      if (text == name(format)) load.format = format;
+    }
   };
   command
-      .add_option_function<std::string>("--dtype", choose,
-                                        "The weights' type; w4 is 4-bit layers [the file's own]")
-      ->check(CLI::IsMember({"f32", "f16", "bf16", "w4"}));
+      .add_option_function<std::string>(
+          "--dtype", choose, "The weights' type; w8 has 8 bits, w4g32 and w4 have 4 [the file's own]")
+      ->check(CLI::IsMember({"f32", "f16", "bf16", "w8", "w4g32", "w4"}));
 }
 
 void add_model_options(CLI::App& command, cli::Arguments& arguments) {
   using microgpt::Activation;
   using microgpt::RawOrder;
   microgpt::LoadOptions& load = arguments.load;
-  add_text(command, "MODEL", arguments.model,
-           "A Hugging Face folder, or a microGPT file; the bundled names model if left out");
+  add_text(
+      command, "MODEL", arguments.model,
+      "A Hugging Face folder or cached name, a GGUF file or a microGPT file; the names model if left out");
   add_number<int>(command, "--context", load.context, "Use only this much of the model's context");
   add_type_option(command, load);
+  add(command, "--lora", load.lora, "A PEFT adapter to merge into the weights", [](const std::string& text) {
+    return std::filesystem::path(text);
+  })->type_name("DIR");
 
   command.option_defaults()->group("What a checkpoint leaves unsaid");
   add_number<int>(command, "--heads", load.heads, "Attention heads");
@@ -243,7 +251,7 @@ int fail(const std::string& cause, int status) {
 int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);  // a write then fails, and the GPU is left in order
   cli::Arguments arguments;
-  CLI::App app{"Runs microGPT, GPT-2 and Llama models on a GPU or the CPU.", "microgpt"};
+  CLI::App app{"Runs small language models on a GPU or the CPU.", "microgpt"};
   app.set_version_flag("--version", MICROGPT_VERSION);
   app.require_subcommand(0, 1);
   const auto add_command = [&](const char* name, const char* help,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cli/commands.hpp"
+#include "microgpt_cuda/io/hub_cache.hpp"
 #include "microgpt_cuda/model/strings.hpp"
 
 namespace cli {
@@ -26,6 +27,7 @@ std::string with_flags(std::string text) {
       {"LoadOptions::start_token", "--start-token"},
       {"LoadOptions::end_token", "--end-token"},
       {"LoadOptions::tensors", "--tensors"},
+      {"LoadOptions::lora", "--lora"},
       {"Prompt::windows", "--whole"}};
   text.insert(0, " ");
   for (const auto& [option, flag] : flags) {
@@ -51,11 +53,11 @@ void report_unused(const Arguments& arguments) {
   };
   const bool tokenizes = arguments.command == "tokenize";
   std::error_code unknown;
-  note(tokenizes && std::filesystem::is_directory(arguments.model.value_or(""), unknown),
+  note(tokenizes && std::filesystem::is_directory(detail::locate(arguments.model.value_or("")), unknown),
        {"--vocab", "--start-token", "--end-token", "--tensors", "--raw-order", "--raw-layers", "--raw-width",
         "--raw-context"},
        "a folder describes itself");
-  note(tokenizes, {"--context", "--dtype", "--heads", "--activation", "--embedding-norm"},
+  note(tokenizes, {"--context", "--dtype", "--lora", "--heads", "--activation", "--embedding-norm"},
        "it changes no id");
   note(!arguments.load.raw_order, {"--raw-layers", "--raw-width", "--raw-context"},
        "it goes with --raw-order");

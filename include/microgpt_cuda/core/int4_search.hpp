@@ -27,8 +27,8 @@ class Int4Search {
       const int value = values_[i];
       lowest_ = value < lowest_ ? value : lowest_;
       highest_ = value > highest_ ? value : highest_;
-      importance_[i] = static_cast<std::int16_t>(least_importance + value * value / (one * one / 256));
-      weighted_[i] = static_cast<std::int16_t>(value * importance_[i] / weighted_unit);
+      importance_[i] = static_cast<std::int16_t>((value < 0 ? -value : value) / (one / most_importance));
+      weighted_[i] = static_cast<std::int16_t>(value * importance_[i] / most_importance);
     }
   }
 
@@ -38,7 +38,7 @@ class Int4Search {
   /// Fifteen steps just span the weights. Fewer or more often land nearer to most of them.
   MICROGPT_HOST_DEVICE Fit best() const {
     Fit best;
-    for (int span = 14 * step; span <= 16 * step; span += step / 2) {
+    for (int span = 14 * step; span <= 16 * step; span += step / 4) {
       const Fit fit = fit_over(span);
       if (fit.merit > best.merit) best = fit;
     }
@@ -49,9 +49,8 @@ class Int4Search {
   static constexpr int size = 32;
   static constexpr int one = 1 << 14;  ///< the largest weight's size among the values
   static constexpr int step = 1 << 8;  ///< from one code to the next
-  /// To which a weight adds up to 256, by its square. Models suffer most from errors in their large weights.
-  static constexpr int least_importance = 26;
-  static constexpr int weighted_unit = 256;
+  /// An error counts by its weight's size, since models suffer most from errors in their large weights.
+  static constexpr int most_importance = 256;
 
   /// Gives each weight its nearest code when all of them cover `span`, in the middle of the sixteen codes.
   /// The scale for those codes is then found by least squares.
@@ -72,7 +71,7 @@ class Int4Search {
       squares += importance_[i] * static_cast<std::int16_t>(steps * steps);
     }
     const float slope = static_cast<float>(products) / static_cast<float>(squares);
-    return {slope * weighted_unit / one * largest_, zero, slope * static_cast<float>(products)};
+    return {slope * most_importance / one * largest_, zero, slope * static_cast<float>(products)};
   }
 
   float largest_ = 0;
@@ -80,7 +79,7 @@ class Int4Search {
   int highest_ = 0;
   std::int16_t values_[size] = {};
   std::int16_t importance_[size] = {};
-  std::int16_t weighted_[size] = {};  // value x importance, in `weighted_unit`s
+  std::int16_t weighted_[size] = {};  // value x importance / most_importance
 };
 
 }  // namespace microgpt::detail

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cctype>
-#include <cstring>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -90,19 +89,13 @@ inline std::optional<std::filesystem::path> folder_at(const std::filesystem::pat
   return folder;
 }
 
-/// What to add to the remedy for a `path` that is not there, if it has the form of a hub's name: owner/model.
-inline std::string download_remedy(const std::filesystem::path& path) {
-  const std::string name = path.string();
-  const std::string extension = path.extension().string();  // a version, as in Llama-3.2-1B, has digits
-  const auto is_plain = [](unsigned char byte) { return std::isalnum(byte) != 0; };
-  const auto is_allowed = [&](char byte) { return is_plain(byte) || std::strchr("/-_.", byte) != nullptr; };
-  const bool is_hub_name = std::count(name.begin(), name.end(), '/') == 1 && is_plain(name.front()) &&
-                           is_plain(name.back()) && std::all_of(name.begin(), name.end(), is_allowed) &&
-                           (extension.empty() || extension.find_first_of("0123456789") != std::string::npos);
-  if (!is_hub_name || is_present(path)) return "";
-  // Patterns given as file names work in every version of hf, which differ on how --include takes several.
-  return message(", or if it is on Hugging Face, get it with: hf download ", name,
-                 " '*.json' merges.txt 'model*.safetensors' --local-dir ", name);
+/// Whether the config and all the weights are there. A hub's cache holds only the files that were asked for.
+inline bool has_whole_model(const std::filesystem::path& folder) try {
+  const auto is_there = [&](const std::string& name) { return is_present(folder / name); };
+  const std::set<std::string> weights = weight_file_names(folder);
+  return is_there("config.json") && std::all_of(weights.begin(), weights.end(), is_there);
+} catch (const Error&) {
+  return false;
 }
 
 inline void refuse_checkpoint_options(const LoadOptions& options) {
@@ -127,8 +120,8 @@ inline void refuse_checkpoint_options(const LoadOptions& options) {
   }
 }
 
-/// Reads no weight: they stay in their mapped files.
-inline Model read_folder(const std::filesystem::path& folder) {
+/// Reads no weight but those that an adapter changes: the rest stay in their mapped files.
+inline Model read_folder(const std::filesystem::path& folder, const LoadOptions& options = {}) {
   const Settings settings = read_config_file(folder);
   const Family* family = find_family(settings);
   if (family == nullptr) {
@@ -152,6 +145,7 @@ inline Model read_folder(const std::filesystem::path& folder) {
   model.assumptions = ignored_settings(generation);
 
   FolderTensors tensors(folder, family->tensor_prefix);
+  if (options.lora) tensors.merge(lora::Adapter::read(*options.lora, family->tensor_prefix, options.type));
   model.weights = family->weights(tensors, config);
   tensors.require_all_taken();
   config.type = tensors.matrix_type();
@@ -160,7 +154,7 @@ inline Model read_folder(const std::filesystem::path& folder) {
   };
   assume(tensors.assumptions());
   // Some tools save the merged weights beside the adapter, which would then be applied twice.
-  if (const auto adapter = find_adapter(folder)) {
+  if (const auto adapter = find_adapter(folder); adapter && !options.lora) {
     assume({message("that the adapter (", *adapter,
                     ") is merged already or not wanted, so it is not applied (", how_to_merge, ")")});
   }

@@ -44,11 +44,11 @@ struct LoadOptions {
   /// Where convert.py is, for the error that tells how to run it. It is in `microgpt_cuda_WEIGHTS_DIR`.
   std::string converter = "weights/convert.py";
 
-  // These two are for any model.
-
-  /// Sets `Config::format`. With no `type`, an f32 file then runs in f16. A `type` alone means `dense`.
+  /// Sets `Config::format`, for any model. With no `type`, an f32 file then runs in f16. A `type` alone means
+  /// `dense`.
   std::optional<Format> format = {};
-  std::optional<std::filesystem::path> lora = {};  ///< the folder of a PEFT adapter to merge
+  /// The folder or the hub's name of a PEFT adapter, to merge into a Hugging Face folder's weights.
+  std::optional<std::filesystem::path> lora = {};
 };
 
 }  // namespace microgpt

@@ -14,8 +14,7 @@ inline constexpr const char* gguf_remedy =
     "a format that this library does not read; give the model's Hugging Face folder, with model.safetensors";
 
 inline constexpr const char* how_to_merge =
-    "to run the adapter, merge it with peft into a new folder, and copy the tokenizer's files there: "
-    "AutoPeftModelForCausalLM.from_pretrained(folder).merge_and_unload().save_pretrained(new_folder)";
+    "to run the adapter, give its folder as LoadOptions::lora, with the model that it was trained on";
 
 /// The files that show `folder` to hold an adapter, such as LoRA's, if it does.
 inline std::optional<std::string> find_adapter(const std::filesystem::path& folder) {

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,9 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/folder/mapped_tensor.hpp"
 #include "microgpt_cuda/io/folder/weight_files.hpp"
-#include "microgpt_cuda/io/mapped_file.hpp"
-#include "microgpt_cuda/io/safetensors.hpp"
+#include "microgpt_cuda/io/lora/adapter.hpp"
 #include "microgpt_cuda/io/wrappers.hpp"
 #include "microgpt_cuda/model/weights.hpp"
 
@@ -32,7 +31,7 @@ class FolderTensors {
       std::error_code unknown;
       if (std::filesystem::status(folder / name, unknown).type() == std::filesystem::file_type::not_found)
         throw ModelError(quote(name) + " is missing; download it into the folder");
-      naming(quote(name), [&] { add(all, map_file(folder / name)); });
+      naming(quote(name), [&] { add_tensors(all, map_file(folder / name)); });
     }
     const std::string shared = shared_prefix(all);
     for (Entry& entry : all) {
@@ -41,6 +40,15 @@ class FolderTensors {
       if (starts_with(key, prefix)) key.erase(0, prefix.size());
       keep(key, std::move(entry));
     }
+  }
+
+  /// The tensors that are taken from now on have `adapter` merged into them.
+  void merge(lora::Adapter adapter) { adapter_ = std::move(adapter); }
+
+  /// Puts a tied pair under both its names, if the adapter makes the two differ.
+  void untie_if_adapted(const std::string& embedding, const std::string& head) {
+    if (!adapter_ || has(embedding) == has(head) || adapter_->keeps_tied(embedding, head)) return;
+    entries_.emplace(has(head) ? embedding : head, entries_.at(has(head) ? head : embedding));
   }
 
   bool has(const std::string& name) const { return entries_.count(name) != 0; }
@@ -56,7 +64,9 @@ class FolderTensors {
   /// Drops a tensor that holds nothing of the model's, if it is there.
   void skip(const std::string& name) { entries_.erase(name); }
 
-  Tensor vector(const std::string& name, int size) { return {take(name, {size}), size}; }
+  Tensor vector(const std::string& name, int size) {
+    return adapted(name, {take(name, {size}), size}, {size});
+  }
 
   /// Zeros, as in transformers, where no layer has this bias. One that only some lack is missing.
   Tensor bias(const std::string& name, int size) {
@@ -67,11 +77,12 @@ class FolderTensors {
 
   /// A `transposed` one is stored as [columns, rows].
   Tensor matrix(const std::string& name, int rows, int columns, bool transposed = false) {
-    Tensor::Part part = take(name, transposed ? std::vector{columns, rows} : std::vector{rows, columns});
+    const std::vector<int> shape = transposed ? std::vector{columns, rows} : std::vector{rows, columns};
+    Tensor::Part part = take(name, shape);
     part.rows = rows;
     part.transposed = transposed;
     matrix_type_ = matrix_type_.value_or(part.type) == part.type ? part.type : ElementType::f32;
-    return {std::move(part), columns};
+    return adapted(name, {std::move(part), columns}, shape);
   }
 
   /// The narrowest type that holds all the matrices taken so far.
@@ -89,6 +100,7 @@ class FolderTensors {
   }
 
   void require_all_taken() const {
+    if (adapter_) adapter_->require_all_taken();
     if (entries_.empty()) return;
     throw ModelError("tensor " + quote(entries_.begin()->second.full_name) +
                      " has no place in the model that config.json describes, and ignoring it could change "
@@ -96,17 +108,7 @@ class FolderTensors {
   }
 
  private:
-  struct Entry {
-    std::string full_name;
-    StoredTensor stored;
-    std::shared_ptr<const void> mapping;
-  };
-
-  static void add(std::vector<Entry>& all, const MappedFile& file) {
-    refuse_lfs_pointer(file.bytes);
-    for (auto& [name, stored] : parse_safetensors(file.bytes).tensors)
-      all.push_back({name, std::move(stored), file.owner});
-  }
+  using Entry = MappedTensor;
 
   /// The leading parts, each with its dot, that every name has: a module that held the whole model. A head
   /// for another task may stand beside that module.
@@ -154,18 +156,8 @@ class FolderTensors {
     return quote_some(names.empty() ? all_names_ : names);
   }
 
-  static std::string shape_text(const std::vector<int>& shape) {
-    std::string text;
-    for (const int size : shape) text += message(text.empty() ? "" : ", ", size);
-    return "[" + text + "]";
-  }
-
-  static ElementType element_type(const Entry& entry) {
-    if (entry.stored.type == "F32") return ElementType::f32;
-    if (entry.stored.type == "F16") return ElementType::f16;
-    if (entry.stored.type == "BF16") return ElementType::bf16;
-    throw ModelError("tensor " + quote(entry.full_name) + " is " + quote(entry.stored.type) +
-                     "; use a model in F32, F16 or BF16");
+  Tensor adapted(const std::string& name, Tensor tensor, const std::vector<int>& shape) {
+    return adapter_ ? adapter_->adapt(name, std::move(tensor), shape) : tensor;
   }
 
   /// As one row.
@@ -175,14 +167,7 @@ class FolderTensors {
     if (!found)
       throw ModelError("tensor " + quote(name) + " is missing, and the weights have " + describe_names() +
                        remedy);
-    const Entry& entry = found.mapped();
-    const ElementType type = element_type(entry);
-    if (entry.stored.shape != shape) {
-      throw ModelError("tensor " + quote(entry.full_name) + " has shape " + shape_text(entry.stored.shape) +
-                       ", but config.json needs " + shape_text(shape) + remedy);
-    }
-    require_bytes(entry.full_name, entry.stored, size_of(type));
-    return {{entry.mapping, entry.stored.bytes.data()}, type, 1, false, entry.full_name, release_mapped};
+    return found.mapped().part(shape, "config.json", remedy);
   }
 
   std::map<std::string, Entry> entries_;  // that have not been taken
@@ -191,6 +176,7 @@ class FolderTensors {
   std::vector<std::string> other_heads_;
   std::vector<std::string> zero_biases_;
   std::optional<ElementType> matrix_type_;
+  std::optional<lora::Adapter> adapter_;
 };
 
 /// Takes the token embedding, whose name is `embedding`, and the head. As in transformers, a tied pair may be
@@ -198,6 +184,7 @@ class FolderTensors {
 inline void take_embedding_and_head(FolderTensors& tensors, const std::string& embedding, Config& config,
                                     Weights& weights, const std::string& head = "lm_head.weight") {
   if (config.tied_head && tensors.are_equal(embedding, head)) tensors.skip(head);
+  if (config.tied_head) tensors.untie_if_adapted(embedding, head);
   if (tensors.has(embedding) && tensors.has(head)) config.tied_head = false;
   const std::string& stored = config.tied_head && tensors.has(head) ? head : embedding;
   weights.token_embedding = tensors.matrix(stored, config.vocabulary, config.width);
