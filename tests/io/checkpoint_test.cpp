@@ -312,10 +312,6 @@ TEST_CASE("files of other kinds are known by their content") {
   }
   check_refused("version https://git-lfs.github.com/spec/v1\n", {"git lfs pull"});
   const std::string binary(20, '\1');
-  LoadOptions raw;
-  raw.raw_order = RawOrder::head_last;
-  for (const LoadOptions& options : {LoadOptions{}, raw})
-    check_refused("GGUF" + binary, {"a GGUF file", "model.safetensors"}, options);
   check_refused("\x1F\x8B\x08" + binary, {"compressed", "unpack"});
   check_refused("\x89HDF" + binary, {"Keras"});
   for (const char* text : {"emma\nolivia\n", "<!DOCTYPE html><title>404</title>"})

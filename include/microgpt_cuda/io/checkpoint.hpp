@@ -113,7 +113,6 @@ inline CheckpointKind checkpoint_kind(std::string_view start, const std::string&
                                       const LoadOptions& options) {
   if (start.empty()) throw ModelError("the file is empty; copy or download it again");
   refuse_lfs_pointer(start);
-  if (starts_with(start, "GGUF")) throw ModelError(message("this is a GGUF file, ", gguf_remedy));
   if (options.raw_order) return {CheckpointKind::raw_floats, max_model_file_bytes};
   if (looks_like_safetensors(start)) {
     checked_header_length(start);

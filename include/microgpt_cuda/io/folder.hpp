@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/folder/chat_template.hpp"
 #include "microgpt_cuda/io/folder/gemma3.hpp"
 #include "microgpt_cuda/io/folder/generation.hpp"
 #include "microgpt_cuda/io/folder/gpt2.hpp"
@@ -105,7 +106,8 @@ inline std::string download_remedy(const std::filesystem::path& path) {
                  " '*.json' merges.txt 'model*.safetensors' --local-dir ", name);
 }
 
-inline void refuse_checkpoint_options(const LoadOptions& options) {
+/// For a `kind` of model, such as "a folder", that takes none of them.
+inline void refuse_checkpoint_options(const LoadOptions& options, const char* kind) {
   const LoadOptions unset;
   const std::pair<const char*, bool> given[] = {{"heads", options.heads.has_value()},
                                                 {"activation", options.activation.has_value()},
@@ -120,9 +122,8 @@ inline void refuse_checkpoint_options(const LoadOptions& options) {
                                                 {"raw_context", options.raw_context != unset.raw_context}};
   for (const auto& [option, is_given] : given) {
     if (is_given) {
-      throw ArgumentError(
-          message("LoadOptions::", option,
-                  " is for microGPT checkpoints, and a folder describes itself; leave it out"));
+      throw ArgumentError(message("LoadOptions::", option, " is for microGPT checkpoints, and ", kind,
+                                  " describes itself; leave it out"));
     }
   }
 }
@@ -150,6 +151,7 @@ inline Model read_folder(const std::filesystem::path& folder) {
   validate(config);
   model.defaults = read_defaults(generation);
   model.assumptions = ignored_settings(generation);
+  read_chat_template(folder, model);
 
   FolderTensors tensors(folder, family->tensor_prefix);
   model.weights = family->weights(tensors, config);

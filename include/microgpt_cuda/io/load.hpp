@@ -13,11 +13,11 @@
 
 namespace microgpt {
 
-/// The model at `path`: one of our files, a microGPT checkpoint, or a Hugging Face folder, whose files stay
-/// mapped and must not change while the model lives. docs/models.md has the rules.
-/// `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the fault,
-/// which may be an option that does not fit a checkpoint. A wrong type or context, or a checkpoint's option
-/// with a folder, is an ArgumentError.
+/// The model at `path`: one of our files, a microGPT checkpoint, a GGUF file or a Hugging Face folder. The
+/// last two stay mapped and must not change while the model lives. docs/models.md and docs/gguf.md have the
+/// rules. `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the
+/// fault, which may be an option that does not fit a checkpoint. A wrong type or context, or a checkpoint's
+/// option with a folder or a GGUF file, is an ArgumentError.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// The same for a file's bytes.

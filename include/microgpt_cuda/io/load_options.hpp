@@ -23,7 +23,7 @@ struct LoadOptions {
   /// Sets `Config::int4_layers`. With no `type`, an f32 file then runs in f16.
   bool int4_layers = false;
 
-  // The rest is what a microGPT checkpoint leaves unsaid, and is refused with a Hugging Face folder.
+  // The rest is what a microGPT checkpoint leaves unsaid, and is refused with a folder or a GGUF file.
   std::optional<int> heads;
   std::optional<Activation> activation;
   std::optional<bool> embedding_norm;

@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "microgpt_cuda/io/checkpoint.hpp"
 #include "microgpt_cuda/io/file.hpp"
 #include "microgpt_cuda/io/folder.hpp"
+#include "microgpt_cuda/io/gguf.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tokenizer_files.hpp"
 
@@ -47,7 +49,9 @@ Model load_named(const std::string& path, const LoadOptions& options, Read read)
 }
 
 inline InputFile open_model(const std::filesystem::path& path) try {
-  return InputFile(path);
+  InputFile file(path);
+  file.start();  // which tells its kind
+  return file;
 } catch (const Error& error) {
   throw ModelError(error.what() + download_remedy(path));
 }
@@ -56,10 +60,18 @@ inline InputFile open_model(const std::filesystem::path& path) try {
 
 inline Model load(const std::filesystem::path& path, const LoadOptions& options) {
   if (const auto folder = detail::folder_at(path)) {
-    detail::refuse_checkpoint_options(options);
+    detail::refuse_checkpoint_options(options, "a folder");
     return detail::load_named(folder->string(), options, [&] { return detail::read_folder(*folder); });
   }
   detail::InputFile file = detail::open_model(path);
+  if (detail::gguf::has_magic(file.start())) {
+    detail::refuse_checkpoint_options(options, "a GGUF file");
+    return detail::load_named(path.string(), options, [&] {
+      if (std::error_code unknown; std::filesystem::is_regular_file(path, unknown))
+        return detail::gguf::read_mapped(path);
+      return detail::gguf::read_bytes(std::move(file).read(detail::max_model_file_bytes));  // a pipe
+    });
+  }
   return detail::load_named(path.string(), options, [&] {
     const detail::CheckpointKind kind = detail::checkpoint_kind(file.start(), path.string(), options);
     return kind.read(std::move(file).read(kind.max_bytes), options);
@@ -67,6 +79,10 @@ inline Model load(const std::filesystem::path& path, const LoadOptions& options)
 }
 
 inline Model load_from_memory(std::string_view bytes, const LoadOptions& options) {
+  if (detail::gguf::has_magic(bytes)) {
+    detail::refuse_checkpoint_options(options, "a GGUF file");
+    return detail::load_named("model", options, [&] { return detail::gguf::read_bytes(std::string(bytes)); });
+  }
   return detail::load_named("model", options, [&] {
     const detail::CheckpointKind kind = detail::checkpoint_kind(bytes, "model", options);
     detail::require_at_most(bytes.size(), kind.max_bytes, "it");

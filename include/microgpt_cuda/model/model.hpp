@@ -28,6 +28,7 @@ struct Model {
   GenerationDefaults defaults;
   std::vector<std::string> assumptions;  ///< what its file left unsaid and the loader had to guess
   int full_context = 0;                  ///< what `LoadOptions::context` shortened, or 0
+  std::string chat_template = {};        ///< in Jinja, as its makers wrote it; empty if it has none
 };
 
 namespace detail {

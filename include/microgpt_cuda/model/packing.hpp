@@ -26,6 +26,8 @@ struct Packing {
   Format exact;  ///< the narrowest format that holds it without loss
   void (*decode)(const char* block, float* weights);
   CodedGroup (*group)(const char* block);  ///< null where `exact` is dense; otherwise a block is one group
+  int scales_at = 0;  ///< where a block's f16 scales start, which are all that can make a weight NaN
+  int scales = 1;
 };
 
 }  // namespace microgpt::detail

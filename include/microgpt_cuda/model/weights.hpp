@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -125,6 +126,25 @@ void require_finite(const std::string& name, const Tensor::Part& part, int colum
                            "]; train or export the model again"));
 }
 
+/// The same for a packed one.
+inline void require_finite_scales(const std::string& name, const Tensor::Part& part, int columns) {
+  const Packing& packing = *part.packing;
+  const std::size_t blocks = static_cast<std::size_t>(part.rows) * columns / packing.weights;
+  const char* first = part.address(0) + packing.scales_at;
+  for (std::size_t block = 0; block < blocks; ++block) {
+    const char* scales = first + block * packing.bytes;
+    for (int index = 0; index < packing.scales; ++index) {
+      Half scale;
+      std::memcpy(&scale, scales + index * sizeof scale, sizeof scale);
+      if ((scale.bits & 0x7C00) != 0x7C00) continue;  // the exponent of NaN and infinity
+      throw ModelError(message("tensor ", part.name.empty() ? name : quote(part.name), " has a ",
+                               packing.name, " block whose scale is ",
+                               std::isnan(to_float(scale)) ? "NaN" : "infinity",
+                               "; download or quantise the model again"));
+    }
+  }
+}
+
 /// Throws a ModelError unless `tensor` has this shape and only finite values.
 inline void validate_tensor(const std::string& name, const Tensor& tensor, int rows, int columns) {
   if (tensor.rows() != rows || tensor.columns() != columns) {
@@ -132,7 +152,11 @@ inline void validate_tensor(const std::string& name, const Tensor& tensor, int r
                              "], but the model's config needs [", rows, ", ", columns, "]"));
   }
   for (const Tensor::Part& part : tensor.parts()) {
-    with_element(part.type, [&](auto element) { require_finite<decltype(element)>(name, part, columns); });
+    if (part.packing != nullptr) {
+      require_finite_scales(name, part, columns);
+    } else {
+      with_element(part.type, [&](auto element) { require_finite<decltype(element)>(name, part, columns); });
+    }
     part.done_reading(columns);
   }
 }

@@ -10,9 +10,6 @@
 
 namespace microgpt::detail {
 
-inline constexpr const char* gguf_remedy =
-    "a format that this library does not read; give the model's Hugging Face folder, with model.safetensors";
-
 inline constexpr const char* how_to_merge =
     "to run the adapter, merge it with peft into a new folder, and copy the tokenizer's files there: "
     "AutoPeftModelForCausalLM.from_pretrained(folder).merge_and_unload().save_pretrained(new_folder)";
@@ -36,7 +33,8 @@ inline void refuse_other_weights(const std::filesystem::path& folder) {
   for (std::filesystem::directory_iterator entry(folder, unknown), end; entry != end;
        entry.increment(unknown)) {
     if (entry->path().extension() == ".gguf")
-      throw ModelError(message(quote(entry->path().filename().string()), " is a GGUF file, ", gguf_remedy));
+      throw ModelError(quote(entry->path().filename().string()) +
+                       " is a GGUF file; give its path, not its folder's");
   }
 }
 

@@ -1,0 +1,89 @@
+// The stages of the tokenizers that a GGUF file can name, in the terms of tokenizer.json.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "microgpt_cuda/io/json.hpp"
+
+namespace microgpt::detail::gguf {
+
+/// What a value of tokenizer.ggml.pre stands for.
+struct Split {
+  const char* name;
+  const char* pattern = nullptr;    ///< that cuts a text into pieces, where GPT-2's does not
+  bool single_digits = false;       ///< whether each digit is cut out before that
+  bool composes = false;            ///< whether a text is brought to NFC first
+  bool keeps_whole_tokens = false;  ///< whether a piece that is a token skips the merges
+  bool adds_start = false;          ///< where the file does not say
+};
+
+inline constexpr const char* llama3_pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr const char* qwen2_pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+                                             R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr const char* tekken_pattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
+    R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+// clang-format off
+inline constexpr Split splits[] = {
+    // name              pattern         digits NFC    whole  start
+    {"gpt-2",            nullptr,        false, false, false, false},
+    {"olmo",             nullptr,        false, true,  false, false},  // Pythia's
+    {"mpt",              nullptr,        false, true,  false, false},
+    {"smollm",           nullptr,        true,  false, false, false},
+    {"starcoder",        nullptr,        true,  false, false, false},
+    {"qwen2",            qwen2_pattern,  false, true,  false, false},
+    {"deepseek-r1-qwen", qwen2_pattern,  false, true,  false, false},
+    {"llama-bpe",        llama3_pattern, false, false, true,  true},
+    {"llama3",           llama3_pattern, false, false, true,  true},
+    {"llama-v3",         llama3_pattern, false, false, true,  true},
+    {"smaug-bpe",        llama3_pattern, false, false, true,  false},  // SmolLM3's
+    {"tekken",           tekken_pattern, false, false, true,  true}};  // Mistral NeMo's and Ministral's
+// clang-format on
+
+inline const Split& find_split(std::string_view name) {
+  std::string known;
+  for (const Split& split : splits) {
+    if (name == split.name) return split;
+    known += message(known.empty() ? "" : ", ", split.name);
+  }
+  throw ModelError("'tokenizer.ggml.pre' is " + quote(name) + ", and this library has only " + known);
+}
+
+inline Json byte_level_stages(const Split& split) {
+  Json steps = Json::array();
+  if (split.single_digits) steps.push_back({{"type", "Digits"}, {"individual_digits", true}});
+  if (split.pattern != nullptr)
+    steps.push_back({{"type", "Split"}, {"pattern", {{"Regex", split.pattern}}}, {"behavior", "Isolated"}});
+  steps.push_back(
+      {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", split.pattern == nullptr}});
+  Json stages;
+  if (split.composes) stages["normalizer"]["type"] = "NFC";
+  stages["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
+  stages["decoder"]["type"] = "ByteLevel";
+  return stages;
+}
+
+/// With `adds_space`, a text gets a space before it, and again after each special token.
+inline Json sentencepiece_stages(bool adds_space) {
+  Json stages = Json::parse(R"({
+      "normalizer": {"type": "Sequence", "normalizers": [
+          {"type": "Prepend", "prepend": "\u2581"},
+          {"type": "Replace", "pattern": {"String": " "}, "content": "\u2581"}]},
+      "decoder": {"type": "Sequence", "decoders": [
+          {"type": "Replace", "pattern": {"String": "\u2581"}, "content": " "},
+          {"type": "ByteFallback"},
+          {"type": "Fuse"},
+          {"type": "Strip", "content": " ", "start": 1, "stop": 0}]}})");
+  if (!adds_space) {
+    stages["normalizer"]["normalizers"].erase(0);  // Prepend
+    stages["decoder"]["decoders"].erase(3);        // Strip
+  }
+  return stages;
+}
+
+}  // namespace microgpt::detail::gguf
