@@ -2,13 +2,16 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "microgpt_cuda/io/checkpoint.hpp"
 #include "microgpt_cuda/io/file.hpp"
 #include "microgpt_cuda/io/folder.hpp"
+#include "microgpt_cuda/io/gguf.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tokenizer_files.hpp"
 
@@ -30,11 +33,23 @@ inline void shorten_context(Model& model, int context) {
 }
 
 inline void choose_type(Config& config, const LoadOptions& options) {
-  if (options.int4_layers && options.type == ElementType::f32)
-    throw ArgumentError("4-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out");
-  if (options.int4_layers && config.type == ElementType::f32) config.type = ElementType::f16;
+  if (options.int4_layers && options.format.value_or(Format::w4) != Format::w4) {
+    throw ArgumentError(
+        message("LoadOptions::int4_layers asks for the format w4, and LoadOptions::format for ",
+                name(*options.format), "; give one of them"));
+  }
+  const std::optional<Format> format = options.int4_layers ? Format::w4 : options.format;
+  if (format.value_or(Format::dense) != Format::dense) {
+    if (options.type == ElementType::f32) {
+      throw ArgumentError(
+          message(format == Format::w8 ? 8 : 4,
+                  "-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out"));
+    }
+    if (config.type == ElementType::f32) config.type = ElementType::f16;
+  }
   config.type = options.type.value_or(config.type);
-  config.int4_layers = options.int4_layers;
+  config.int4_layers = format == Format::w4;
+  config.format = options.type && !format ? Format::dense : options.format;
 }
 
 /// The model that `read()` gives, with the options that any model takes. Its errors get the `path`.
@@ -47,7 +62,9 @@ Model load_named(const std::string& path, const LoadOptions& options, Read read)
 }
 
 inline InputFile open_model(const std::filesystem::path& path) try {
-  return InputFile(path);
+  InputFile file(path);
+  file.start();  // which tells its kind
+  return file;
 } catch (const Error& error) {
   throw ModelError(error.what() + download_remedy(path));
 }
@@ -56,10 +73,18 @@ inline InputFile open_model(const std::filesystem::path& path) try {
 
 inline Model load(const std::filesystem::path& path, const LoadOptions& options) {
   if (const auto folder = detail::folder_at(path)) {
-    detail::refuse_checkpoint_options(options);
+    detail::refuse_checkpoint_options(options, "a folder");
     return detail::load_named(folder->string(), options, [&] { return detail::read_folder(*folder); });
   }
   detail::InputFile file = detail::open_model(path);
+  if (detail::gguf::has_magic(file.start())) {
+    detail::refuse_checkpoint_options(options, "a GGUF file");
+    return detail::load_named(path.string(), options, [&] {
+      if (std::error_code unknown; std::filesystem::is_regular_file(path, unknown))
+        return detail::gguf::read_mapped(path);
+      return detail::gguf::read_bytes(std::move(file).read(detail::max_model_file_bytes));  // a pipe
+    });
+  }
   return detail::load_named(path.string(), options, [&] {
     const detail::CheckpointKind kind = detail::checkpoint_kind(file.start(), path.string(), options);
     return kind.read(std::move(file).read(kind.max_bytes), options);
@@ -67,6 +92,10 @@ inline Model load(const std::filesystem::path& path, const LoadOptions& options)
 }
 
 inline Model load_from_memory(std::string_view bytes, const LoadOptions& options) {
+  if (detail::gguf::has_magic(bytes)) {
+    detail::refuse_checkpoint_options(options, "a GGUF file");
+    return detail::load_named("model", options, [&] { return detail::gguf::read_bytes(std::string(bytes)); });
+  }
   return detail::load_named("model", options, [&] {
     const detail::CheckpointKind kind = detail::checkpoint_kind(bytes, "model", options);
     detail::require_at_most(bytes.size(), kind.max_bytes, "it");
