@@ -125,8 +125,9 @@ def run_timers() -> dict[str, float]:
 def add_peers(results: Path, name_filter: str) -> None:
     report = json.loads(results.read_text())
     rows = [row for row in report["rows"] if "model" in row and name_filter in row["name"]]
+    rows = [row for row in rows if row["model"]["family"] in ("gpt2", "llama")]  # all that Tuned implements
     if not rows:
-        raise ValueError(f"{results} has no large model's row whose name contains '{name_filter}'")
+        raise ValueError(f"{results} has no GPT-2's or Llama's row whose name contains '{name_filter}'")
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the workers already fill the cores
     context = multiprocessing.get_context("spawn")
     workers = {work: ProcessPoolExecutor(1, context) for work in {json.dumps(row["model"]) for row in rows}}

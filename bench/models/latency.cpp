@@ -96,6 +96,27 @@ Measurement measure_first_tokens(const ModelWorkload& workload) {
       detail::message("The first tokens of ", workload.prompts, " prompts of ", workload.prompt_length));
 }
 
+Measurement measure_prefill(const ModelWorkload& workload) {
+  constexpr int checked = 2304;  // a whole chunk, and a short one over its keys and values
+  ModelRun run(workload);
+  Ids ids = run.random_ids(checked);
+  const auto last_logits = [&](auto&& engine) {
+    Session session = engine.session(checked + 1);
+    session.feed(ids);
+    return std::vector<float>(session.logits());
+  };
+  const std::vector<float> expected = last_logits(run.reference.get());
+  const std::vector<float> found = last_logits(run.engine);
+  for (std::size_t token = 0; token < expected.size(); ++token) {
+    if (std::abs(found[token] - expected[token]) <= run.tolerance()) continue;
+    throw Error(detail::message("logit ", token, " is ", found[token], ", and the CPU's ", expected[token]));
+  }
+  const auto renew = [&] { ids = run.random_ids(workload.prompt_length); };
+  const auto generate = [&] { run.engine.generate(ids, {1, 0, 1, workload.sampling}); };
+  return in_microseconds(time_runs(1, renew, generate), workload,
+                         detail::message("The first token after a prompt of ", workload.prompt_length));
+}
+
 Measurement measure_turn(const ModelWorkload& workload) {
   ModelRun run(workload);
   Session session = run.engine.session(workload.cached + workload.prompt_length + 1);

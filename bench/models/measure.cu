@@ -5,7 +5,6 @@
 
 #include "../operators/workloads.hpp"
 #include "common/timing.hpp"
-#include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/size.hpp"
 #include "run.hpp"
@@ -32,16 +31,21 @@ void check_decode(ModelRun& run, const ModelWorkload& workload, Options options)
 
 /// What one step must read: the weights but for the embeddings' unused rows, and each stream's cache at its
 /// mean length.
-double bytes_of_a_step(const ModelWorkload& workload) {
+double bytes_of_a_step(const ModelWorkload& workload, const Weights& tensors) {
   const Config& config = workload.config;
   const double weights = config.parameters() - (config.rotary ? 0.0 : 1.0 * config.context * config.width);
   const double cache =
       config.cache_width() * workload.prompts * (workload.prompt_length + workload.new_tokens / 2.0);
   const double matrices = 1.0 * config.layers * config.width *
                           (config.qkv_width() + config.query_width() + config.up_width() + config.mlp_width);
-  const double int4_bytes = 0.5 + 4.0 / Int4Shape{}.group_size;
+  const auto saving = [&](Format format) {  // for each weight
+    if (format == Format::dense) return 0.0;
+    const double group = detail::group_size(format);
+    return size_of(config.type) - (format == Format::w8 ? 1 + 2 / group : 0.5 + 4 / group);
+  };
   return (weights + cache) * size_of(config.type) -
-         (config.int4_layers ? matrices * (size_of(config.type) - int4_bytes) : 0);
+         matrices * saving(layer_format(config, tensors.layers[0].qkv)) -
+         static_cast<double>(tensors.head().size()) * saving(vocabulary_format(config, tensors.head()));
 }
 
 struct DecodeTimes {
@@ -91,8 +95,8 @@ Measurement measure_decode(const ModelWorkload& workload) {
   const double at_1000 =
       median(time_decode(run.engine, options, [&] { return Prompts(long_prompts); }).rates);
 
-  const double share =
-      bytes_of_a_step(workload) * median(rates) / workload.prompts / 1e9 / median(memory_read());
+  const double share = bytes_of_a_step(workload, run.model.weights) * median(rates) / workload.prompts / 1e9 /
+                       median(memory_read());
   return {
       rates,
       detail::message(std::fixed, std::setprecision(0), 100 * share, "% of memory.read; first token after ",
@@ -151,6 +155,8 @@ Measurement measure(const ModelWorkload& workload) {
       return measure_session(workload);
     case Timed::first_tokens:
       return measure_first_tokens(workload);
+    case Timed::prefill:
+      return measure_prefill(workload);
     case Timed::turn:
       return measure_turn(workload);
     case Timed::cold_start:

@@ -10,6 +10,13 @@ std::vector<ModelWorkload> model_workloads() {
   const auto llama_1b = programs::llama_config(16, 2048, 32, 8, 8192, 131072, 128256);
   auto llama_1b_w4 = llama_1b;
   llama_1b_w4.int4_layers = true;
+  const auto qwen3 = programs::as_qwen3(programs::llama_config(28, 1024, 16, 8, 3072, 40960, 151936), 128);
+  const auto gemma3 =
+      programs::as_gemma3(programs::llama_config(18, 640, 4, 1, 2048, 32768, 262144), 256, 512, 6);
+  const auto in_format = [](microgpt::Config config, microgpt::Format format) {
+    config.format = format;
+    return config;
+  };
   return {
       {"gpt2.naive", gpt2, "naive", 1, 64, 128},
       {"gpt2.graph", gpt2, "graph", 1, 64, 128},
@@ -32,6 +39,15 @@ std::vector<ModelWorkload> model_workloads() {
       {"llama1b.batch64", llama_1b, "auto", 64, 64, 128},
       {"llama1b.graph_w4", llama_1b_w4, "graph", 1, 32, 128},
       {"llama1b.persistent_w4", llama_1b_w4, "persistent", 1, 32, 128},
+      {"qwen3.graph", qwen3, "graph", 1, 64, 128},
+      {"qwen3.graph_w8", in_format(qwen3, microgpt::Format::w8), "graph", 1, 64, 128},
+      {"qwen3.graph_w4g32", in_format(qwen3, microgpt::Format::w4g32), "graph", 1, 64, 128},
+      {"qwen3.prefill_4096", qwen3, "auto", 1, 4096, 1, {0}, Timed::prefill},
+      {"qwen3.prefill_16000", qwen3, "auto", 1, 16000, 1, {0}, Timed::prefill},
+      {"gemma3.graph", gemma3, "graph", 1, 64, 128},
+      {"gemma3.graph_w8", in_format(gemma3, microgpt::Format::w8), "graph", 1, 64, 128},
+      {"gemma3.prefill_4096", gemma3, "auto", 1, 4096, 1, {0}, Timed::prefill},
+      {"gemma3.prefill_16000", gemma3, "auto", 1, 16000, 1, {0}, Timed::prefill},
   };
 }
 

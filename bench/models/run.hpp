@@ -85,7 +85,9 @@ inline void check_drawn(ModelRun& run, const Ids& ids, int first, const microgpt
 
 inline Json describe(const ModelWorkload& workload) {
   const microgpt::Config& config = workload.config;
-  return {{"family", config.rotary ? "llama" : "gpt2"},
+  return {{"family", !config.own_layers.empty() ? "other"
+                     : config.rotary            ? "llama"
+                                                : "gpt2"},
           {"type", name(config.type)},
           {"layers", config.layers},
           {"width", config.width},
@@ -101,6 +103,7 @@ inline Json describe(const ModelWorkload& workload) {
 // latency.cpp
 Measurement measure_session(const ModelWorkload& workload);
 Measurement measure_first_tokens(const ModelWorkload& workload);
+Measurement measure_prefill(const ModelWorkload& workload);
 Measurement measure_turn(const ModelWorkload& workload);
 Measurement measure_cold_start(const ModelWorkload& workload);
 

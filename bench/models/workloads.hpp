@@ -11,6 +11,7 @@ enum class Timed {
   forward,       ///< the logits at every position of the prompts
   session,       ///< calls of Session::step
   first_tokens,  ///< until every prompt has its first token
+  prefill,       ///< the same for one long prompt
   turn,          ///< the same for new tokens in a session that has `cached` others
   cold_start,    ///< the same for the first request of a new process
 };

@@ -37,7 +37,7 @@ inline microgpt::Model random_large_model(const microgpt::Config& config, std::u
       config, model.weights, [&](const std::string& name, Tensor& tensor, int rows, int columns) {
         std::vector<Tensor> parts;
         for (int done = 0; done < rows; done += parts.back().rows()) {
-          const bool gain = name.find(".gain") != std::string::npos;
+          const bool gain = name.find("gain") != std::string::npos;
           const auto start = gain ? uniform(columns, 1, 0.25F)
                                   : std::shared_ptr<const char>(
                                         values, values.get() + generator() % stretch * size_of(config.type));
@@ -72,6 +72,31 @@ inline microgpt::Config llama_config(int layers, int width, int heads, int kv_he
   config.norm_gain = config.final_norm = config.gated_mlp = true;
   config.rotary = microgpt::Rotary{};
   config.own_kv_heads = kv_heads;
+  return config;
+}
+
+/// `llama` with Qwen3's heads, which have a size of their own and norms.
+inline microgpt::Config as_qwen3(microgpt::Config llama, int head_size) {
+  llama.own_head_size = head_size;
+  llama.rotary->theta = 1e6;
+  microgpt::LayerConfig layer = llama.layer(0);
+  layer.head_norms = true;
+  llama.own_layers.assign(llama.layers, layer);
+  return llama;
+}
+
+/// And with all of Gemma 3's options. Every `period`th layer sees the whole text, and the others a `window`.
+inline microgpt::Config as_gemma3(const microgpt::Config& llama, int head_size, int window, int period) {
+  microgpt::Config config = as_qwen3(llama, head_size);
+  config.activation = microgpt::Activation::gelu_tanh;
+  config.embedding_scale = std::sqrt(static_cast<float>(config.width));
+  for (int index = 0; index < config.layers; ++index) {
+    microgpt::LayerConfig& layer = config.own_layers[index];
+    layer.output_norms = true;
+    if ((index + 1) % period == 0) continue;
+    layer.window = window;
+    layer.rotary = microgpt::Rotary{};
+  }
   return config;
 }
 

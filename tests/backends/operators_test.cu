@@ -115,6 +115,44 @@ TEST_CASE("a long prompt and the steps after it match the CPU, in each type") {
   }
 }
 
+TEST_CASE("Gemma's layers match the CPU over a prompt of several windows, and in the steps after it") {
+  const int length = test::effort(21, 2400);
+  const int steps = test::effort(2, 5);
+  Config config =
+      programs::as_gemma3(programs::llama_config(2, test::effort(16, 192), 2, 1, 72, length + steps, 50),
+                          GENERATE(test::effort(8, 128), test::effort(136, 256)), test::effort(6, 300), 2);
+  config.type = ElementType::f16;
+  config.logit_cap = 3;
+  const Model model = programs::random_large_model(config, 1);
+  const std::vector<int> ids = random_ids(length + steps, config.vocabulary);
+  const Matrix expected = Engine{model, cpu_driver}.logits(ids);
+  Engine engine{model, programs::driver_named("graph")};
+  test::check_close(engine.logits(ids).values, expected.values, 0.02);
+  Session session = engine.session(config.context);
+  for (int end = length; end <= length + steps; ++end) {
+    session.assign(std::vector<int>(ids.begin(), ids.begin() + end));
+    test::check_close(session.logits(), {expected.row(end - 1), expected.row(end)}, 0.02);
+  }
+}
+
+TEST_CASE("each coded format matches the CPU in the projection and through cuBLASLt, head included") {
+  // No size is a whole number of groups or tiles. On a GPU the head is widened in two parts and a rest.
+  Config config = programs::gpt2_config(1, test::effort(40, 200), 1, 200, test::effort(37, 21001));
+  const auto [type, tolerance] =
+      GENERATE(std::pair{ElementType::f16, 0.01}, std::pair{ElementType::bf16, 0.08});
+  config.type = type;
+  config.format = GENERATE(Format::w8, Format::w4g32, Format::w4);
+  config.tied_head = type == ElementType::f16;
+  CAPTURE(name(type), name(*config.format));
+  const Model model = programs::random_large_model(config, 1);
+  Engine engine{model, programs::driver_named("graph")};
+  Engine reference{model, cpu_driver};
+  for (const int length : {1, test::effort(9, 16), test::effort(17, 40), test::effort(2, 200)}) {
+    const std::vector<int> ids = random_ids(length, config.vocabulary);
+    test::check_close(engine.logits(ids).values, reference.logits(ids).values, tolerance);
+  }
+}
+
 TEST_CASE("a batch of any size after a long prompt has the CPU's log-probabilities in 16 bits") {
   Config config = programs::llama_config(1, test::effort(16, 256), test::effort(2, 4), 1, 8, 600, 40);
   config.type = ElementType::f16;

@@ -21,9 +21,13 @@ struct Case {
   test::Placement placement = test::aligned_gaps;
   float offset = 0;       ///< added to every query and key element
   bool by_flash = false;  ///< as the drivers launch it: on the tensor cores, with a workspace
+  int window = 0;
+
+  int earliest(int position) const { return window == 0 ? 0 : std::max(0, position + 1 - window); }
 };
 
-/// Keys or values as plain arrays, and in scattered pages whose unused slots are NaN.
+/// Keys or values as plain arrays, and in scattered pages whose unused slots are NaN, as are the pages that
+/// no token sees.
 template <class T>
 struct Stored {
   std::vector<std::vector<float>> plain;  // for each sequence, [positions, kv_heads, head_size]
@@ -37,6 +41,7 @@ struct Stored {
           plain.emplace_back(test::random_values(c.stretches[sequence].second * width, seed + sequence));
       for (int i = 0; i < static_cast<int>(values.size()); ++i) {
         values[i] = rounded_to<T>(values[i] + offset);
+        if (i / width / c.page_size < c.earliest(c.stretches[sequence].first) / c.page_size) continue;
         const int slot = i / width % c.page_size;
         const int head = i % width / c.head_size;
         const int row = c.layout == PageLayout::nhd ? slot * c.kv_heads + head : head * c.page_size + slot;
@@ -102,10 +107,11 @@ std::vector<T> check_attention(const Case& c) {
   for (int i = 0; i < tokens * c.heads; ++i) {
     const int start = i % c.heads / (c.heads / c.kv_heads) * c.head_size;
     const int sequence = sequences[i / c.heads];
-    const int length = positions[i / c.heads] + 1;
-    append_expected<T>(expected, c, &queries[i * c.head_size],
-                       keys.plain[sequence].data() + (length > 0 ? start : 0),
-                       values.plain[sequence].data() + (length > 0 ? start : 0), length, scale);
+    const int earliest = c.earliest(positions[i / c.heads]);
+    const int length = positions[i / c.heads] + 1 - earliest;
+    const int first = length > 0 ? earliest * c.kv_heads * c.head_size + start : 0;
+    append_expected<T>(expected, c, &queries[i * c.head_size], keys.plain[sequence].data() + first,
+                       values.plain[sequence].data() + first, length, scale);
   }
 
   const int page = c.page_size * c.kv_heads * c.head_size;
@@ -123,7 +129,8 @@ std::vector<T> check_attention(const Case& c) {
       context,
       places.data(),
       owners.data(),
-      c.as_runs ? ops::Runs{firsts.data(), count, longest} : ops::Runs{}};
+      c.as_runs ? ops::Runs{firsts.data(), count, longest} : ops::Runs{},
+      c.window};
   const auto run = [&](const ops::Context& queue) {
     c.by_flash ? detail::launch_flash(op, queue, static_cast<float*>(queue.workspace.data))
                : ops::attention(op, queue);
@@ -180,6 +187,58 @@ TEST_CASE("single tokens attend as in float64 on the tensor cores, with the head
   check_attention<Half>(many);
 }
 
+TEMPLATE_TEST_CASE("long runs over a cached prefix attend as in float64, with or without a window", "", Half,
+                   BFloat16) {
+  const auto [head_size, window] =
+      GENERATE(std::pair{64, 0}, std::pair{72, 100}, std::pair{128, 0}, std::pair{136, 1},
+               std::pair{256, test::effort(70, 512)}, std::pair{256, 0});
+  // The stand-in is slow, and takes each head size with a window that keeps its work short.
+  const int end = test::effort(260, 900);
+  Case prompt{test::effort(1, 12),
+              test::effort(1, 3),
+              head_size,
+              {{end - test::effort(head_size <= 128 ? 130 : 66, 777), end}, {0, 1}},
+              true,
+              head_size == 72 ? PageLayout::nhd : PageLayout::hnd,
+              head_size == 72 ? 32 : 16};
+  prompt.window = window == 0 ? test::effort(90, 0) : window;
+  check_attention<TestType>(prompt);
+}
+
+TEST_CASE("a long run from position 0 attends as in float64") {
+  const int length = test::effort(257, 1100);
+  check_attention<Half>({test::effort(1, 8),
+                         1,
+                         GENERATE(8, test::effort(16, 128), test::effort(24, 200)),
+                         {{0, length}},
+                         true});
+}
+
+TEST_CASE("blocks share a long context for a run of a large head, or for one too short to fill the GPU") {
+  const auto [head_size, tokens] =
+      GENERATE(std::pair{136, 17}, std::pair{test::effort(8, 128), test::effort(128, 150)});
+  const int end = test::effort(520, 3000);
+  Case turn{test::effort(1, 4), 1, head_size, {{end - tokens, end}}, true};
+  turn.by_flash = true;
+  turn.window = GENERATE(0, test::effort(512, 1100));
+  if (MICROGPT_REAL_GPU) turn.stretches.emplace_back(0, 3);  // whose later shares have nothing to do
+  check_attention<Half>(turn);
+}
+
+TEST_CASE("a window hides the same positions from single tokens and from short runs") {
+  const int window = GENERATE(1, 21, 270);
+  const int end = test::effort(300, 1500);
+  Case single{2, 1, test::effort(16, 128), {{end - 1, end}, {-1, 0}, {20, 21}, {21, 22}}};
+  Case runs{1, 1, 40, {{end - 19, end}, {0, 23}}, true};
+  single.window = runs.window = window;
+  check_attention<float>(single);
+  for (const bool by_flash : {false, true}) {
+    single.by_flash = runs.by_flash = by_flash;
+    check_attention<Half>(single);
+    check_attention<Half>(runs);
+  }
+}
+
 TEST_CASE("runs that the tensor cores cannot take attend as in float64 too") {
   const int length = test::effort(19, 300);
   check_attention<float>({2, 1, 16, {{0, length}}, true});
@@ -216,6 +275,7 @@ TEST_CASE("attention names the argument that it cannot take") {
   using Op = ops::Attention<float>;
   refuses("queries has 3 heads", [](Op& op) { op.queries.columns = op.out.columns = 12; });
   refuses("out has shape [2, 16]", [](Op& op) { op.out.rows = 2; });
+  refuses("window is -1", [](Op& op) { op.window = -1; });
   refuses("context is 0", [](Op& op) { op.context = 0; });
   refuses("cache.head_size is 264", [&](Op& op) {
     op = {{data, 1, 264}, {data, 1, 264}, {{data, 1, 264}, {data, 1, 264}, {}, 1, 1, 264}};

@@ -1,11 +1,15 @@
 #include "microgpt_cuda/ops/rope_append.cuh"
 
+#include <numeric>
+
 #include "support/operators.cuh"
 #include "support/references.hpp"
 
 using namespace microgpt;
 
 namespace {
+
+constexpr float epsilon = 0.1F;  // large enough to show
 
 struct RopeCase {
   PageLayout layout;
@@ -19,7 +23,30 @@ struct RopeCase {
   std::vector<int> positions = {0, 8, 4, 2, 3};
   std::vector<int> sequences = {0, 1, 0, 1, 1};
   std::vector<int> token_pages = {5, 1, 0, 2, 6};  // where each token must land, or -1 for nowhere
+  bool normed = false;
+  float amplitude = 1;
 };
+
+/// What some `heads` become, with `gain` if they are normed.
+template <class T>
+std::vector<test::Expected> expected_heads(const RopeCase& c, std::vector<float> heads,
+                                           const std::vector<T>& gain, int position,
+                                           const std::vector<float>& frequencies) {
+  for (auto head = heads.begin(); c.normed && head != heads.end(); head += c.head_size) {
+    const double squares = std::inner_product(head, head + c.head_size, head, 0.0);
+    for (int i = 0; i < c.head_size; ++i)
+      head[i] = static_cast<float>(head[i] * to_float(gain[i]) / std::sqrt(squares / c.head_size + epsilon));
+  }
+  std::vector<test::Expected> expected = test::rotated(heads, c.head_size, position, frequencies, c.pairing);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const bool turns = static_cast<int>(i % c.head_size) < 2 * c.pairs;
+    // A norm's result is rounded before it turns. The error so far is 2^-20 of the pair's magnitudes.
+    const double magnitudes = turns ? 0x1p20 * expected[i].error : std::abs(heads[i]);
+    if (c.normed) expected[i].error += (test::roundoff<T> + 0x1p-20) * magnitudes;
+    if (turns) expected[i] = {c.amplitude * expected[i].value, c.amplitude * expected[i].error};
+  }
+  return expected;
+}
 
 /// The elements of the cache [pages, keys and then values] that hold one token's keys.
 std::vector<int> slot_elements(const RopeCase& c, int page, int position) {
@@ -54,18 +81,23 @@ void check_rope_append(const RopeCase& c) {
                                       static_cast<int>(c.table[0].size()), c.placement);
   const test::GuardedArray<int> positions(c.positions), sequences(c.sequences);
   const test::Guarded turns(frequencies, c.placement);
+  const auto query_gain = test::random_elements<T>(c.head_size, 3);
+  const auto key_gain = test::random_elements<T>(c.head_size, 4);
+  const test::GuardedArray<T> query_gains(query_gain, c.placement), key_gains(key_gain, c.placement);
   const auto columns = [](const test::GuardedArray<T>& all, int first, int count) {
     return MatrixView<T>{all.data() + first, all.view().rows, count, all.view().stride};
   };
-  const ops::RopeAppend<T> op{columns(c.in_place ? input : out, 0, query_width),
-                              columns(input, 0, query_width),
-                              columns(input, query_width, width),
-                              columns(input, query_width + width, width),
-                              {columns(cache, 0, page), columns(cache, page, page), table.view(), c.page_size,
-                               c.heads, c.head_size, c.layout},
-                              {c.pairs == 0 ? nullptr : turns.data(), c.pairs, c.pairing},
-                              positions.data(),
-                              c.sequences.empty() ? nullptr : sequences.data()};
+  const ops::RopeAppend<T> op{
+      columns(c.in_place ? input : out, 0, query_width),
+      columns(input, 0, query_width),
+      columns(input, query_width, width),
+      columns(input, query_width + width, width),
+      {columns(cache, 0, page), columns(cache, page, page), table.view(), c.page_size, c.heads, c.head_size,
+       c.layout},
+      {c.pairs == 0 ? nullptr : turns.data(), c.pairs, c.pairing, c.amplitude},
+      positions.data(),
+      c.sequences.empty() ? nullptr : sequences.data(),
+      c.normed ? ops::HeadNorms<T>{query_gains.data(), key_gains.data(), epsilon} : ops::HeadNorms<T>{}};
   test::run_both_ways([&](const ops::Context& context) { ops::rope_append(op, context); }, 0, input, out,
                       cache);
 
@@ -76,8 +108,8 @@ void check_rope_append(const RopeCase& c) {
     CAPTURE(token);
     const auto rotated = [&](int first, int count) {
       const T* from = qkv.data() + token * fused + first;
-      return test::rotated(test::widened<T>({from, from + count}), c.head_size, c.positions[token],
-                           frequencies, c.pairing);
+      return expected_heads(c, test::widened<T>({from, from + count}), first == 0 ? query_gain : key_gain,
+                            c.positions[token], frequencies);
     };
     const T* found = queries.data() + token * (c.in_place ? fused : query_width);
     test::check_rounded<T>({found, found + query_width}, rotated(0, query_width));
@@ -106,6 +138,19 @@ TEMPLATE_TEST_CASE("rope_append matches float64 for whole, partial and odd rotat
   RopeCase c = each_layout_and_pairing();
   for (const auto& [head_size, pairs] : std::vector<std::pair<int, int>>{
            {128, 64}, {64, 16}, {80, 10}, {4, 2}, {2, 1}, {27, 13}, {37, 5}, {24, 0}, {1, 0}}) {
+    c.head_size = head_size;
+    c.pairs = pairs;
+    check_rope_append<TestType>(c);
+  }
+}
+
+TEMPLATE_TEST_CASE("rope_append norms each query and key before it turns, and scales what turns", "", float,
+                   Half, BFloat16) {
+  RopeCase c = each_layout_and_pairing();
+  c.normed = c.in_place = true;
+  c.amplitude = 1.25F;
+  for (const auto& [head_size, pairs] :
+       std::vector<std::pair<int, int>>{{256, 128}, {80, 10}, {27, 13}, {24, 0}, {2, 1}}) {
     c.head_size = head_size;
     c.pairs = pairs;
     check_rope_append<TestType>(c);
@@ -203,6 +248,7 @@ TEST_CASE("rope_append names the argument that it refuses") {
     op.queries = op.rotated_queries = {op.rotated_queries.data, 1 << 30, 1 << 20};
     op.keys.rows = op.values.rows = 1 << 30;
   });
+  refuses("norms.key_gain is null", [](Op& op) { op.norms.query_gain = op.queries.data; });
   refuses("rope.pairs is 3", [](Op& op) { op.rope.pairs = 3; });
   refuses("rope.pairs is -1", [](Op& op) { op.rope.pairs = -1; });
   refuses("rope.frequencies is null", [](Op& op) { op.rope.frequencies = nullptr; });
