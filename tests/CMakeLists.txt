@@ -46,7 +46,7 @@ endif()
 add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
                     drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp
-                    drivers/every_option_test.cpp drivers/every_request_test.cpp)
+                    drivers/every_option_test.cpp drivers/every_request_test.cpp drivers/every_gguf_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -67,6 +67,8 @@ add_batched_sources(
   io/families_test.cpp
   io/bad_folder_test.cpp
   io/saved_folder_test.cpp
+  io/gguf_test.cpp
+  io/bad_gguf_test.cpp
   io/any_input_test.cpp
   drivers/cpu_test.cpp
   backends/cpu_decoder_test.cpp

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "microgpt_cuda/io/safetensors.hpp"
+#include "support/gguf.hpp"
 
 namespace test::fuzz {
 
@@ -65,10 +66,24 @@ inline std::string with_other_value(std::string text, std::mt19937& random) {
   return text.replace(old.data() - text.data(), old.size(), other);
 }
 
-/// What `change` makes of the header of a safetensors file, with its length put right, or of all of any
-/// other.
+/// What `change` makes of a GGUF file's header as JSON, or of its bytes where that gives no file.
+template <class Change>
+std::string with_changed_gguf(const std::string& bytes, Change change) try {
+  Gguf file(bytes);
+  const auto header =
+      nlohmann::json::parse(change(nlohmann::json::array({file.metadata, file.tensors}).dump()));
+  file.metadata = header.at(0);
+  file.tensors = header.at(1);
+  return file.bytes();
+} catch (const std::exception&) {
+  return change(bytes);
+}
+
+/// What `change` makes of the header of a GGUF or safetensors file, with its length put right, or of all of
+/// any other.
 template <class Change>
 std::string with_changed_text(const std::string& bytes, Change change) {
+  if (microgpt::detail::gguf::has_magic(bytes)) return with_changed_gguf(bytes, change);
   if (bytes.size() <= 8 || !microgpt::detail::looks_like_safetensors(bytes)) return change(bytes);
   std::uint64_t length = 0;
   bytes.copy(reinterpret_cast<char*>(&length), sizeof length);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fuzz/targets.hpp"
+#include "support/gguf.hpp"
 
 namespace test::fuzz {
 
@@ -102,6 +103,14 @@ inline Seeds tokenizer_seeds() {
   return seeds;
 }
 
+inline Seeds gguf_seeds() {
+  Seeds seeds;
+  for (const auto& names : {gguf_families, gguf_block_types, Seeds{"byte_level", "sentencepiece"}}) {
+    for (const std::string& name : names) seeds.push_back(contents(gguf_path(name)));
+  }
+  return seeds;
+}
+
 struct Target {
   const char* name;
   bool (*run)(std::string_view input);
@@ -111,6 +120,7 @@ struct Target {
 inline constexpr Target targets[] = {{"safetensors", safetensors, safetensors_seeds},
                                      {"checkpoint", checkpoint, checkpoint_seeds},
                                      {"config", config, config_seeds},
-                                     {"tokenizer", tokenizer, tokenizer_seeds}};
+                                     {"tokenizer", tokenizer, tokenizer_seeds},
+                                     {"gguf", gguf, gguf_seeds}};
 
 }  // namespace test::fuzz

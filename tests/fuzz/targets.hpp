@@ -169,4 +169,27 @@ inline bool tokenizer(std::string_view input) {
   return true;
 }
 
+/// A model that loads has every weight that its config calls for, each within the file, and a tokenizer that
+/// works.
+inline bool gguf(std::string_view input) {
+  namespace detail = microgpt::detail;
+  microgpt::Model model;
+  if (!succeeds<microgpt::ModelError>([&] { model = detail::gguf::read_bytes(std::string(input)); }))
+    return false;
+  validate(model.config);
+  bool is_finite = true;
+  detail::for_each_tensor(
+      model.config, model.weights,
+      [&](const std::string& name, const microgpt::Tensor& tensor, int rows, int columns) {
+        require(tensor.rows() == rows && tensor.columns() == columns, name + " has the config's shape");
+        require(tensor.size() <= 2 * input.size(), name + " is no larger than its file can hold");
+        for (int row = 0; row < rows; ++row)
+          is_finite = std::isfinite(tensor.at(row, columns - 1)) && is_finite;
+      });
+  const bool is_valid = succeeds<microgpt::ModelError>([&] { validate(model); });
+  require(is_finite || !is_valid, "a weight that is not finite is refused");
+  use_tokenizer(model.tokenizer, " the aaa<s> I'M 12345 é\n\n\t<|endoftext|>x²'ll 영😀.\r\n ");
+  return true;
+}
+
 }  // namespace test::fuzz
