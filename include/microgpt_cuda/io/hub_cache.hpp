@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
+#include <vector>
 
 #include "microgpt_cuda/io/file.hpp"
 #include "microgpt_cuda/model/strings.hpp"
@@ -61,7 +63,8 @@ class HubName {
     std::ifstream(all / "refs" / "main") >> revision;
     if (!is_plain(revision)) return std::nullopt;
     const std::filesystem::path snapshot = all / "snapshots" / revision;
-    const std::filesystem::path found = file_.empty() ? snapshot : snapshot / file_;
+    const std::filesystem::path found =
+        file_.empty() ? lone_gguf(snapshot).value_or(snapshot) : snapshot / file_;
     return is_present(found) ? std::optional(found) : std::nullopt;
   }
 
@@ -79,6 +82,18 @@ class HubName {
   }
 
  private:
+  /// A repository of GGUF files stands for one of them if no other model was fetched from it.
+  static std::optional<std::filesystem::path> lone_gguf(const std::filesystem::path& snapshot) {
+    std::vector<std::filesystem::path> models;
+    std::error_code unknown;
+    for (std::filesystem::directory_iterator entry(snapshot, unknown), end; entry != end;
+         entry.increment(unknown)) {
+      if (entry->path().extension() == ".safetensors") return std::nullopt;
+      if (entry->path().extension() == ".gguf") models.push_back(entry->path());
+    }
+    return models.size() == 1 ? std::optional(models[0]) : std::nullopt;
+  }
+
   /// Whether `part` is one name of the characters that the hub allows, none of which a shell acts on.
   static bool is_plain(const std::filesystem::path& part) {
     const std::string text = part.string();

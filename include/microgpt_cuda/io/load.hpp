@@ -18,6 +18,7 @@ namespace microgpt {
 /// rules. `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the
 /// fault, which may be an option that does not fit a checkpoint. A wrong type or context, or a checkpoint's
 /// option with a folder or a GGUF file, is an ArgumentError.
+/// Where nothing is at `path`, it may be the name of a model in Hugging Face's cache. Nothing is fetched.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// The same for a file's bytes.

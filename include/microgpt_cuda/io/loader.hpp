@@ -12,6 +12,7 @@
 #include "microgpt_cuda/io/file.hpp"
 #include "microgpt_cuda/io/folder.hpp"
 #include "microgpt_cuda/io/gguf.hpp"
+#include "microgpt_cuda/io/hub_cache.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tokenizer_files.hpp"
 
@@ -61,37 +62,57 @@ Model load_named(const std::string& path, const LoadOptions& options, Read read)
   return model;
 }
 
+/// A folder, which is that of a hub's cache where `given` is a name.
+inline Model load_folder(const std::filesystem::path& given, const std::filesystem::path& folder,
+                         const LoadOptions& options) {
+  refuse_checkpoint_options(options, "a folder");
+  try {
+    return load_named(folder.string(), options, [&] { return read_folder(folder, options); });
+  } catch (const ModelError& error) {
+    if (!HubName::of(given) || has_whole_model(folder)) throw;
+    throw ModelError(error.what() + fetch_remedy(given, model_patterns));
+  }
+}
+
 inline InputFile open_model(const std::filesystem::path& path) try {
   InputFile file(path);
   file.start();  // which tells its kind
   return file;
 } catch (const Error& error) {
-  throw ModelError(error.what() + download_remedy(path));
+  throw ModelError(error.what() + fetch_remedy(path, model_patterns));
+}
+
+/// For a model that is one file, which begins with `start`.
+inline void refuse_adapter(const LoadOptions& options, std::string_view start) {
+  if (!options.lora) return;
+  throw ArgumentError(message("LoadOptions::lora merges an adapter into a Hugging Face folder, not into ",
+                              gguf::has_magic(start) ? "a GGUF file" : "a microGPT file",
+                              "; give the folder of the model that it was trained on"));
 }
 
 }  // namespace detail
 
 inline Model load(const std::filesystem::path& path, const LoadOptions& options) {
-  if (const auto folder = detail::folder_at(path)) {
-    detail::refuse_checkpoint_options(options, "a folder");
-    return detail::load_named(folder->string(), options, [&] { return detail::read_folder(*folder); });
-  }
-  detail::InputFile file = detail::open_model(path);
+  const std::filesystem::path found = detail::locate(path);
+  if (const auto folder = detail::folder_at(found)) return detail::load_folder(path, *folder, options);
+  detail::InputFile file = detail::open_model(found);
+  detail::refuse_adapter(options, file.start());
   if (detail::gguf::has_magic(file.start())) {
     detail::refuse_checkpoint_options(options, "a GGUF file");
-    return detail::load_named(path.string(), options, [&] {
-      if (std::error_code unknown; std::filesystem::is_regular_file(path, unknown))
-        return detail::gguf::read_mapped(path);
+    return detail::load_named(found.string(), options, [&] {
+      if (std::error_code unknown; std::filesystem::is_regular_file(found, unknown))
+        return detail::gguf::read_mapped(found);
       return detail::gguf::read_bytes(std::move(file).read(detail::max_model_file_bytes));  // a pipe
     });
   }
-  return detail::load_named(path.string(), options, [&] {
-    const detail::CheckpointKind kind = detail::checkpoint_kind(file.start(), path.string(), options);
+  return detail::load_named(found.string(), options, [&] {
+    const detail::CheckpointKind kind = detail::checkpoint_kind(file.start(), found.string(), options);
     return kind.read(std::move(file).read(kind.max_bytes), options);
   });
 }
 
 inline Model load_from_memory(std::string_view bytes, const LoadOptions& options) {
+  detail::refuse_adapter(options, bytes);
   if (detail::gguf::has_magic(bytes)) {
     detail::refuse_checkpoint_options(options, "a GGUF file");
     return detail::load_named("model", options, [&] { return detail::gguf::read_bytes(std::string(bytes)); });
@@ -104,7 +125,7 @@ inline Model load_from_memory(std::string_view bytes, const LoadOptions& options
 }
 
 inline Tokenizer load_tokenizer(const std::filesystem::path& folder) {
-  return detail::tokenizer_files::read_tokenizer(folder);
+  return detail::tokenizer_files::read_tokenizer(detail::locate(folder));
 }
 
 }  // namespace microgpt

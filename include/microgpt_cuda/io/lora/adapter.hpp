@@ -62,13 +62,14 @@ class Adapter {
 
   /// For an embedding and a head that share their weights. Returns whether they still do with the adapter.
   bool keeps_tied(const std::string& embedding, const std::string& head) {
+    if (rules_.keeps_tie() && !changes(head)) return true;
     // PEFT saves the matrix beneath an adapted one of them, and that is the other's too.
     for (const auto& [from, to] : {std::pair{&embedding, &head}, std::pair{&head, &embedding}}) {
       const auto saved = entries_.find(key_of(*from));
       if (saved != entries_.end() && ends_with(saved->second.full_name, ".base_layer.weight"))
         entries_.emplace(key_of(*to), saved->second);
     }
-    return !changes(head) && (!changes(embedding) || rules_.keeps_tie());
+    return !changes(head) && !changes(embedding);
   }
 
   /// What becomes of `base`, the model's tensor `name`, which its file holds as one part of this `shape`.
