@@ -11,8 +11,7 @@
 namespace microgpt::detail {
 
 inline constexpr const char* how_to_merge =
-    "to run the adapter, merge it with peft into a new folder, and copy the tokenizer's files there: "
-    "AutoPeftModelForCausalLM.from_pretrained(folder).merge_and_unload().save_pretrained(new_folder)";
+    "to run the adapter, give its folder as LoadOptions::lora, with the model that it was trained on";
 
 /// The files that show `folder` to hold an adapter, such as LoRA's, if it does.
 inline std::optional<std::string> find_adapter(const std::filesystem::path& folder) {
