@@ -65,7 +65,8 @@ inline Model read_model(std::string_view bytes, Storage storage) {
   model.defaults = read_defaults(generation);
   model.assumptions = ignored_settings(generation);
   model.chat_template = metadata.get<std::string>("tokenizer.chat_template", "");
-  model.tokenizer = read_tokenizer(metadata, config, architecture.usual_split);
+  model.tokenizer = tokenizer_files::or_unreadable(
+      [&] { return read_tokenizer(metadata, config, architecture.usual_split); });
   for (const std::string& assumption : model.tokenizer.assumptions()) model.assumptions.push_back(assumption);
   return model;
 }
