@@ -67,6 +67,7 @@ namespace detail {
 /// The same, and for those that `model` cannot take.
 inline void validate_for(const Options& options, const Model& model) {
   validate(options);
+  if (!options.stop.empty()) model.tokenizer.require_readable();
   if (!options.stop.empty() && model.tokenizer.size() == 0)
     throw ArgumentError(
         "the model has no tokenizer, so its samples have no text; leave out the stop strings");

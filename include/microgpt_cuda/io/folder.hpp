@@ -165,7 +165,7 @@ inline Model read_folder(const std::filesystem::path& folder) {
                     ") is merged already or not wanted, so it is not applied (", how_to_merge, ")")});
   }
 
-  model.tokenizer = tokenizer_files::read_tokenizer(folder);
+  model.tokenizer = tokenizer_files::or_unreadable([&] { return tokenizer_files::read_tokenizer(folder); });
   assume(model.tokenizer.assumptions());
   if (model.tokenizer.size() > config.vocabulary) {
     model.assumptions.push_back(message("that the tokenizer is this model's, though it has ",

@@ -1,4 +1,4 @@
-// The tokenizer of a Hugging Face folder. docs/models.md says what is read and what is refused.
+// The tokenizer of a Hugging Face folder. docs/tokenizers.md says what is read and what is refused.
 #pragma once
 
 #include <filesystem>
@@ -55,7 +55,7 @@ inline Tokenizer read_single_file(const std::filesystem::path& folder) {
     parts.assumptions.push_back(
         message("that tokenizer.json is whole without a damaged file (", error.what(), ")"));
   }
-  return std::move(parts).assemble();
+  return naming("tokenizer.json", [&] { return std::move(parts).assemble(); });
 }
 
 inline Tokenizer read_gpt2_files(const std::filesystem::path& folder) {
@@ -69,7 +69,7 @@ inline Tokenizer read_gpt2_files(const std::filesystem::path& folder) {
     read_merges_txt(merges, parts.bpe);
     require_all_merges(parts);
   });
-  return std::move(parts).assemble();
+  return naming("vocab.json", [&] { return std::move(parts).assemble(); });
 }
 
 inline Tokenizer read_tokenizer(const std::filesystem::path& folder) {
@@ -85,7 +85,7 @@ inline Tokenizer read_tokenizer(const std::filesystem::path& folder) {
     throw ModelError(message("tokenizer.model is in SentencePiece's own format, and there is no ",
                              "tokenizer.json; ", how_to_convert));
   }
-  for (const char* name : {"vocab.json", "merges.txt", "vocab.txt", "tokenizer_config.json"}) {
+  for (const char* name : {"vocab.json", "merges.txt", "vocab.txt", "tekken.json", "tokenizer_config.json"}) {
     if (!has(name)) continue;
     throw ModelError(message("the folder has ", name, ", but neither tokenizer.json nor both of ",
                              "vocab.json and merges.txt; download them too"));

@@ -20,10 +20,19 @@ namespace detail {
 
 /// How ids read as text.
 struct Spelling {
-  std::vector<std::string> tokens;          ///< each id's bytes; none for a special token
-  std::vector<std::string> opening_tokens;  ///< the same at the start of a text, if they differ there
-  bool replaces_each_byte = false;          ///< a broken character is a U+FFFD for each byte, not one in all
-  std::map<std::string, int> special_ids;   ///< by how each is written in a text
+  /// What the start of a text loses: `character`, up to `count` times.
+  struct Stripped {
+    std::string character;
+    int count = 0;
+  };
+
+  std::vector<std::string> tokens;  ///< each id's bytes; none for a special token
+  /// The same at the start of a text, if any differs there. A special token has none, and starts no text.
+  std::vector<std::optional<std::string>> opening_tokens;
+  std::vector<bool> ends_word;  ///< if any does: the token's last byte is a space, unless it ends the text
+  Stripped stripped;
+  bool replaces_each_byte = false;         ///< a broken character is a U+FFFD for each byte, not one in all
+  std::map<std::string, int> special_ids;  ///< by how each is written in a text
 };
 
 /// The special ids that go round a text.
@@ -57,6 +66,17 @@ class Tokenizer {
         frame_(std::move(frame)),
         assumptions_(std::move(assumptions)) {}
 
+  /// No tokenizer either, in place of one that cannot be read. Whatever needs text then gives the `cause`.
+  static Tokenizer unreadable(std::string cause) {
+    Tokenizer tokenizer;
+    tokenizer.assumptions_.push_back("that ids will do, since the tokenizer cannot be read (" + cause + ")");
+    tokenizer.why_unreadable_ = std::move(cause);
+    return tokenizer;
+  }
+
+  /// Empty unless the model has a tokenizer that cannot be read.
+  const std::string& why_unreadable() const { return why_unreadable_; }
+
   /// One more than the highest id, or 0 for no tokenizer.
   int size() const { return static_cast<int>(spelling_.tokens.size()); }
 
@@ -77,8 +97,9 @@ class Tokenizer {
   }
 
   /// The ids of `text`, with no special token added. Throws an ArgumentError if it is not UTF-8, or for a
-  /// character that microGPT's kind lacks.
+  /// character that microGPT's kind lacks, or if there is no tokenizer.
   std::vector<int> encode(std::string_view text) const {
+    require_readable();
     if (!encoder_) {
       throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");
     }
@@ -95,6 +116,13 @@ class Tokenizer {
   /// The text of `ids`. One that is special or unknown adds nothing, and a broken character is U+FFFD.
   std::string decode(const std::vector<int>& ids) const;
 
+  /// Throws an ArgumentError with the cause, if the tokenizer is `unreadable`. `encode` and `decode` call it.
+  void require_readable() const {
+    if (why_unreadable_.empty()) return;
+    throw ArgumentError("the model takes and gives only ids, since its tokenizer cannot be read: " +
+                        why_unreadable_);
+  }
+
  private:
   friend class TextStream;
 
@@ -102,6 +130,7 @@ class Tokenizer {
   detail::Spelling spelling_;
   detail::Frame frame_;
   std::vector<std::string> assumptions_;
+  std::string why_unreadable_;
   bool is_characters_ = false;
   bool has_jamo_ = false;
 };
@@ -119,7 +148,7 @@ class TextStream {
     const std::string& token = tokens[id];
     if (token.size() == 1 && tokenizer_->is_characters_) {
       text_ += token[0];  // kept apart so that it is inlined: microGPT draws little else
-    } else if (!token.empty()) {
+    } else if (!token.empty() || !tokenizer_->is_characters_) {
       add_any(id);
     }
   }
@@ -134,7 +163,8 @@ class TextStream {
   void clear() {
     text_.clear();
     held_.clear();
-    opened_ = finished_ = false;
+    stripped_ = 0;
+    opened_ = finished_ = owes_space_ = false;
   }
 
   /// Always UTF-8.
@@ -150,8 +180,17 @@ class TextStream {
   void add_any(int id) {
     const detail::Spelling& spelling = tokenizer_->spelling_;
     if (tokenizer_->has_jamo_ && detail::hangul::join_to_end(text_, spelling.tokens[id])) return;
-    held_ += opened_ || spelling.opening_tokens.empty() ? spelling.tokens[id] : spelling.opening_tokens[id];
-    opened_ = true;
+    std::string_view token = spelling.tokens[id];
+    if (!opened_ && !spelling.opening_tokens.empty()) {
+      const std::optional<std::string>& opening = spelling.opening_tokens[id];
+      if (!opening) return;
+      token = *opening;
+      opened_ = true;
+    }
+    if (token.empty()) return;
+    if (owes_space_) held_ += ' ';
+    owes_space_ = !spelling.ends_word.empty() && spelling.ends_word[id];
+    held_ += token.substr(0, token.size() - (owes_space_ ? 1 : 0));
     release_characters();
   }
 
@@ -162,24 +201,36 @@ class TextStream {
       const detail::Utf8Character character = detail::character_at(held_, at);
       if (character.form == detail::Utf8Character::unfinished && !finished_) break;
       if (character.form == detail::Utf8Character::whole) {
-        text_.append(held_, at, character.size);
+        show(std::string_view(held_).substr(at, character.size));
         at += character.size;
       } else {
-        detail::append_utf8(text_, U'\uFFFD');
+        show("\xEF\xBF\xBD");  // U+FFFD
         at += tokenizer_->spelling_.replaces_each_byte ? 1 : character.size;
       }
     }
     held_.erase(0, at);
   }
 
+  void show(std::string_view character) {
+    const detail::Spelling::Stripped& stripped = tokenizer_->spelling_.stripped;
+    if (text_.empty() && stripped_ < stripped.count && character == stripped.character) {
+      ++stripped_;
+    } else {
+      text_ += character;
+    }
+  }
+
   const Tokenizer* tokenizer_;
   std::string text_;
   std::string held_;
+  int stripped_ = 0;
   bool opened_ = false;
+  bool owes_space_ = false;
   bool finished_ = false;
 };
 
 inline std::string Tokenizer::decode(const std::vector<int>& ids) const {
+  require_readable();
   TextStream stream(*this);
   for (const int id : ids) stream.add(id);
   stream.finish();

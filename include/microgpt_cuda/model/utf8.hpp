@@ -43,6 +43,11 @@ inline Utf8Character character_before(std::string_view text, std::size_t end) {
   return character_at(text, at);
 }
 
+/// `text` must be UTF-8.
+inline bool is_one_character(std::string_view text) {
+  return !text.empty() && character_at(text, 0).size == text.size();
+}
+
 /// Throws an ArgumentError that gives the byte where `text` stops being UTF-8, if it does.
 inline void require_utf8(std::string_view text) {
   for (std::size_t at = 0; at < text.size();) {

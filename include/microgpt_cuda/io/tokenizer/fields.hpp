@@ -9,7 +9,7 @@
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/model/bpe/added_tokens.hpp"
-#include "microgpt_cuda/model/bpe/merger.hpp"
+#include "microgpt_cuda/model/bpe/vocabulary.hpp"
 #include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt::detail::tokenizer_files {
@@ -26,7 +26,7 @@ T field_or(const Json& object, const char* key, const T& otherwise) {
 
 /// Refuses what would give other ids or other text than the tokenizers library gives.
 [[noreturn]] inline void refuse(const std::string& what) {
-  throw ModelError(what + " is not supported; move the tokenizer's files out of the folder, and give ids");
+  throw ModelError(what + " is not supported; give ids");
 }
 
 /// Refuses a part that is repeated for each token or each byte of a text, and is far larger than in any real

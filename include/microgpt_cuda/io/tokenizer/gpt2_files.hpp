@@ -1,4 +1,4 @@
-// vocab.json with merges.txt, read as transformers' GPT2Tokenizer reads them.
+// vocab.json with merges.txt, read as transformers' GPT2Tokenizer and Qwen2Tokenizer read them.
 #pragma once
 
 #include <algorithm>
@@ -41,14 +41,28 @@ inline void require_all_merges(Parts& parts) {
   }
 }
 
-/// These files hold no split rule, so only a class that is known to have GPT-2's will do.
-inline void read_gpt2_rules(const Json& settings, Parts& parts) {
-  const auto name = field_or<std::string>(settings, "tokenizer_class", "GPT2Tokenizer");
-  if (name != "GPT2Tokenizer" && name != "GPT2TokenizerFast") {
+/// The stages of a class of transformers, as a tokenizer.json would give them.
+inline Json stages_of_class(const std::string& name, bool add_prefix_space) {
+  const bool is_qwen2 = name == "Qwen2Tokenizer" || name == "Qwen2TokenizerFast";
+  if (!is_qwen2 && name != "GPT2Tokenizer" && name != "GPT2TokenizerFast")
     throw ModelError("the tokenizer_class " + quote(name) + " needs a tokenizer.json; " + how_to_convert);
-  }
-  parts.pre_tokenizer = byte_level_pre_tokenizer(field_or(settings, "add_prefix_space", false), true);
-  parts.decoder.byte_level = true;
+  const Json bytes{{"type", "ByteLevel"}, {"add_prefix_space", add_prefix_space}, {"use_regex", !is_qwen2}};
+  if (!is_qwen2) return {{"pre_tokenizer", bytes}, {"decoder", bytes}};
+  constexpr const char* pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                  R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  const Json split{{"type", "Split"}, {"pattern", {{"Regex", pattern}}}};
+  return {{"normalizer", {{"type", "NFC"}}},
+          {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", {split, bytes}}}},
+          {"decoder", bytes}};
+}
+
+/// These files hold no stages, so only a class whose stages are known will do.
+inline void read_gpt2_rules(const Json& settings, Parts& parts) {
+  const Json stages = stages_of_class(field_or<std::string>(settings, "tokenizer_class", "GPT2Tokenizer"),
+                                      field_or(settings, "add_prefix_space", false));
+  parts.normalizer = read_normalizer(stages);
+  parts.pre_tokenizer = read_pre_tokenizer(stages);
+  parts.decoder = read_decoder(stages);
   const auto add_if_asked = [&](const char* setting, const char* token, std::vector<int>& ids) {
     const int id = add_special_token(field(settings, token), parts);
     if (field_or(settings, setting, false) && id != Bpe::none) ids = {id};

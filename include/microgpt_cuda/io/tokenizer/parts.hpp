@@ -6,47 +6,17 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/io/tokenizer/decoder.hpp"
 #include "microgpt_cuda/model/bpe/pipeline.hpp"
 #include "microgpt_cuda/model/tokenizer.hpp"
 
 namespace microgpt::detail::tokenizer_files {
-
-/// How a token reads, in the order in which the steps apply.
-struct Decoder {
-  bool joins_with_spaces = false;  ///< which is what no decoder at all does
-  bool byte_level = false;
-  bool reads_space_marks = false;
-  bool drops_opening_marks = false;
-  bool byte_fallback = false;
-  bool drops_opening_space = false;
-
-  bool opens_differently() const { return joins_with_spaces || drops_opening_marks || drops_opening_space; }
-
-  /// `opening` is whether the token is the first of its text.
-  std::string read(std::string token, bool opening) const {
-    if (joins_with_spaces && !opening) token.insert(0, " ");
-    if (byte_level) token = byte_alphabet.read(token);
-    if (reads_space_marks) {
-      token = replace_all(token, split::space_mark, opening && drops_opening_marks ? "" : " ");
-    }
-    if (byte_fallback && is_byte_token(token)) {
-      token.assign(1, static_cast<char>(std::stoi(token.substr(3), nullptr, 16)));
-    }
-    if (opening && drops_opening_space && starts_with(token, " ")) token.erase(0, 1);
-    return token;
-  }
-
-  static bool is_byte_token(const std::string& token) {
-    return token.size() == 6 && starts_with(token, "<0x") && token[5] == '>' &&
-           token.find_first_not_of("0123456789ABCDEFabcdef", 3) == 5;
-  }
-};
 
 class Parts {
  public:
@@ -83,29 +53,48 @@ class Parts {
       if (token.special) special_ids[token.content] = token.id;
       if (token.normalized) token.content = normalizer(token.content);
     }
-    Spelling spelling{read_tokens(false), {}, decoder.byte_fallback, std::move(special_ids)};
-    if (decoder.opens_differently()) spelling.opening_tokens = read_tokens(true);
-    return {std::make_shared<BpeEncoder>(std::move(bpe), added_, std::move(normalizer), pre_tokenizer),
-            std::move(spelling), std::move(frame), std::move(assumptions)};
+    Spelling spelling = decoder.spell(ordinary_tokens());
+    spelling.special_ids = std::move(special_ids);
+    note_missing_library();
+    return {
+        std::make_shared<BpeEncoder>(std::move(bpe), added_, std::move(normalizer), std::move(pre_tokenizer)),
+        std::move(spelling), std::move(frame), std::move(assumptions)};
   }
 
  private:
-  std::vector<std::string> read_tokens(bool opening) const {
-    std::vector<std::string> tokens(bpe.ids.size());
-    const auto slot = [&](std::size_t id) -> std::string& {
+  /// By id, with null for one that is special or unused.
+  std::vector<const std::string*> ordinary_tokens() const {
+    std::vector<const std::string*> tokens(bpe.ids.size());
+    const auto set = [&](std::size_t id, const std::string* token) {
       tokens.resize(std::max(tokens.size(), id + 1));
-      return tokens[id];
+      tokens[id] = token;
     };
-    for (const auto& [token, id] : bpe.ids) slot(id) = decoder.read(token, opening);
-    for (const AddedToken& token : added_) {
-      slot(token.id) = token.special ? "" : decoder.read(token.content, opening);
-    }
+    for (const auto& [token, id] : bpe.ids) set(id, &token);
+    for (const AddedToken& token : added_) set(token.id, token.special ? nullptr : &token.content);
     return tokens;
+  }
+
+  void note_missing_library() {
+    for (const Normalizer::Step& step : normalizer.steps) {
+      const auto* form = std::get_if<NormalForm>(&step);
+      if (form == nullptr || NormalForm::is_available()) continue;
+      assumptions.push_back(message("that texts are in ", form->name(),
+                                    " already, since this program was built without utf8proc (",
+                                    how_to_normalize, ")"));
+    }
   }
 
   std::vector<AddedToken> added_;
   std::unordered_map<std::string, std::size_t> added_index_;
   int new_ids_ = 0;
 };
+
+/// What `read()` gives, or else a tokenizer that keeps the cause, so that its model still runs on ids.
+template <class Read>
+Tokenizer or_unreadable(Read read) try {
+  return read();
+} catch (const Error& error) {
+  return Tokenizer::unreadable(error.what());
+}
 
 }  // namespace microgpt::detail::tokenizer_files

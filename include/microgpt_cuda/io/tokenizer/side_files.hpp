@@ -2,10 +2,13 @@
 // added_tokens.json and special_tokens_map.json.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
+#include <vector>
 
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/io/tokenizer/fields.hpp"
@@ -57,29 +60,61 @@ inline void read_special_tokens(const Json& settings, Parts& parts) {
   }
 }
 
+/// The first of a stage's `steps` that is of this kind, or null.
+template <class Kind, class Steps>
+auto* find_step(Steps& steps) {
+  const auto found = std::find_if(steps.begin(), steps.end(),
+                                  [](const auto& step) { return std::holds_alternative<Kind>(step); });
+  return found == steps.end() ? nullptr : &std::get<Kind>(*found);
+}
+
+/// Moves the marking of spaces from the normalizer to the pre-tokenizer, which can tell the first part of a
+/// text.
+inline void mark_first_part_alone(Parts& parts) {
+  const auto marks = [](const Normalizer::Step& step) {
+    const auto* replace = std::get_if<Normalizer::Replace>(&step);
+    if (replace == nullptr) return std::holds_alternative<Normalizer::Prepend>(step);
+    return replace->pattern.literal() == " " && replace->content == space_mark;
+  };
+  std::vector<Normalizer::Step>& steps = parts.normalizer.steps;
+  steps.erase(std::remove_if(steps.begin(), steps.end(), marks), steps.end());
+  const PreTokenizer::MarkSpaces first{std::string(space_mark), PreTokenizer::MarkSpaces::Prefix::first};
+  if (auto* marking = find_step<PreTokenizer::MarkSpaces>(parts.pre_tokenizer.steps)) {
+    marking->prefix = first.prefix;
+  } else {
+    parts.pre_tokenizer.steps.emplace_back(first);
+  }
+}
+
+/// Which pieces the pre-tokenizer puts a space or a space mark before.
+inline PreTokenizer::MarkSpaces::Prefix prefixed_pieces(const Parts& parts) {
+  const auto* marking = find_step<PreTokenizer::MarkSpaces>(parts.pre_tokenizer.steps);
+  return marking == nullptr ? PreTokenizer::MarkSpaces::Prefix::never : marking->prefix;
+}
+
 /// Unless it is `legacy`, Llama 2's tokenizer puts a space mark at the start of a text alone, and none after
 /// a special token. Many a tokenizer.json was written the old way whatever this setting said.
 inline void read_legacy(const Json& settings, Parts& parts) {
-  using Prefix = PreTokenizer::Prefix;
   const auto kind = field_or<std::string>(settings, "tokenizer_class", "");
   const bool is_llamas = kind.empty() || kind.find("Llama") != std::string::npos;
+  const bool is_byte_level = find_step<PreTokenizer::SpellBytes>(parts.pre_tokenizer.steps) != nullptr;
+  const auto* prepend = find_step<Normalizer::Prepend>(parts.normalizer.steps);
   const bool marks_every_part =
-      parts.normalizer.prefix == split::space_mark || parts.pre_tokenizer.prefix == Prefix::always;
-  if (!is_llamas || parts.pre_tokenizer.byte_level || !marks_every_part) return;
+      (prepend != nullptr && (prepend->prefix == space_mark || prepend->prefix == " ")) ||
+      prefixed_pieces(parts) == PreTokenizer::MarkSpaces::Prefix::always;
+  if (!is_llamas || is_byte_level || !marks_every_part) return;
   if (!kind.empty() &&
       field(settings, "legacy").is_null())  // which version 4 of transformers takes for true, and 5 for false
     parts.assumptions.emplace_back("'legacy': true, which tokenizer_config.json leaves unset");
   if (field_or(settings, "legacy", true)) return;
-  parts.normalizer = {};
-  parts.pre_tokenizer.space = split::space_mark;
-  parts.pre_tokenizer.prefix = Prefix::first;
+  mark_first_part_alone(parts);
   parts.assumptions.emplace_back("that 'legacy': false in tokenizer_config.json overrides tokenizer.json");
 }
 
 /// Notes each setting that says otherwise than the tokenizer does. Versions of transformers differ on which
 /// wins.
 inline void note_contradictions(const Json& settings, Parts& parts) {
-  using Prefix = PreTokenizer::Prefix;
+  using Prefix = PreTokenizer::MarkSpaces::Prefix;
   const auto note = [&](const char* key, bool actual) {
     if (field(settings, key) != Json(!actual)) return;
     parts.assumptions.push_back(message("that ", quote(key), ": ", actual ? "false" : "true",
@@ -87,9 +122,10 @@ inline void note_contradictions(const Json& settings, Parts& parts) {
   };
   note("add_bos_token", !parts.frame.before.empty());
   note("add_eos_token", !parts.frame.after.empty());
-  note("add_prefix_space", !parts.normalizer.prefix.empty() || parts.pre_tokenizer.prefix != Prefix::never);
+  note("add_prefix_space", find_step<Normalizer::Prepend>(parts.normalizer.steps) != nullptr ||
+                               prefixed_pieces(parts) != Prefix::never);
   note("split_special_tokens", false);
-  if (parts.pre_tokenizer.prefix == Prefix::first) note("legacy", false);
+  if (prefixed_pieces(parts) == Prefix::first) note("legacy", false);
 }
 
 }  // namespace microgpt::detail::tokenizer_files

@@ -30,10 +30,11 @@ inline Bpe read_bpe(const Json& model) {
   if (type != "BPE") refuse("the model type " + quote(type));
   if (as_object(model, "the model").count("merges") == 0) refuse("a model without 'merges'");
   if (field_or(model, "dropout", 0.0) != 0) refuse("BPE with dropout");
-  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!field_or<std::string>(model, key, "").empty()) refuse(message("BPE with ", key));
-  }
+  if (!field_or<std::string>(model, "continuing_subword_prefix", "").empty())
+    refuse("BPE with continuing_subword_prefix");
   Bpe bpe;
+  bpe.end_of_word_suffix = field_or<std::string>(model, "end_of_word_suffix", "");
+  refuse_above(bpe.end_of_word_suffix.size(), 16, "an end_of_word_suffix", "bytes");
   bpe.unk_token = field_or<std::string>(model, "unk_token", "");
   bpe.fuse_unk = field_or(model, "fuse_unk", false);
   bpe.byte_fallback = field_or(model, "byte_fallback", false);

@@ -1,214 +1,140 @@
-// The normalizer, pre-tokenizer, post-processor and decoder of a tokenizer.json.
+// The normalizer, pre-tokenizer and post-processor of a tokenizer.json.
 #pragma once
 
-#include <cstddef>
+#include <algorithm>
 #include <string>
-#include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/io/tokenizer/fields.hpp"
-#include "microgpt_cuda/io/tokenizer/parts.hpp"
-#include "microgpt_cuda/model/bpe/pipeline.hpp"
-#include "microgpt_cuda/model/bpe/split.hpp"
+#include "microgpt_cuda/io/tokenizer/step.hpp"
+#include "microgpt_cuda/model/bpe/normalizer.hpp"
+#include "microgpt_cuda/model/bpe/pre_tokenizer.hpp"
+#include "microgpt_cuda/model/bpe/regex.hpp"
+#include "microgpt_cuda/model/tokenizer.hpp"
 
 namespace microgpt::detail::tokenizer_files {
 
-/// An option's value for a message. A pattern is an object that holds its text.
-inline std::string in_brief(const Json& value) {
-  if (value.is_object() && value.size() == 1) return in_brief(value.front());
-  if (value.is_string()) return '"' + printable(value.get<std::string>()) + '"';
-  return value.is_number() ? message(value.get<double>()) : message("as this ", value.type_name());
-}
-
-/// The steps of one stage, with each Sequence opened. A reader takes those that it knows, in the order that
-/// it can apply them, and `finish` refuses the rest.
-class Steps {
- public:
-  /// `list` is the key under which a Sequence of this stage has its steps.
-  Steps(const Json& root, const char* stage, const char* list) : stage_(stage), list_(list) {
-    if (!field(root, stage).is_null()) add(field(root, stage));
+inline Normalizer::Step read_normalizer_step(const Step& step) {
+  for (const NormalForm form : {NormalForm{true, false}, {true, true}, {false, false}, {false, true}}) {
+    if (step.type == form.name()) return form;
   }
-
-  /// The next step if it is of this type, or else null.
-  const Json* take(const char* type) {
-    return next_ < steps_.size() && type_of(*steps_[next_]) == type ? steps_[next_++] : nullptr;
-  }
-
-  /// Refuses the step just taken unless its option `key` is `value`.
-  void require(const char* key, const Json& value) const {
-    if (field(*steps_[next_ - 1], key) != value) refuse_option(key);
-  }
-
-  [[noreturn]] void refuse_option(const char* key) const {
-    const Json& step = *steps_[next_ - 1];
-    refuse(message("the ", stage_, " ", type_of(step), " with ", key, " ", in_brief(field(step, key))));
-  }
-
-  void finish() const {
-    if (next_ == steps_.size()) return;
-    const std::string after = next_ > 0 ? " after " + type_of(*steps_[next_ - 1]) : "";
-    refuse("the " + stage_ + " " + quote(type_of(*steps_[next_])) + after);
-  }
-
- private:
-  std::string type_of(const Json& step) const {
-    return as<std::string>(entry(step, "type", "the " + stage_), "the type of the " + stage_);
-  }
-
-  void add(const Json& step) {
-    if (type_of(step) != "Sequence") return steps_.push_back(&step);
-    for (const Json& inner : as_list(entry(step, list_, "a Sequence"), quote(list_))) add(inner);
-  }
-
-  std::string stage_;
-  std::string list_;
-  std::vector<const Json*> steps_;
-  std::size_t next_ = 0;
-};
-
-inline Json literal_pattern(std::string_view text) {
-  Json pattern;
-  pattern["String"] = text;
-  return pattern;
+  if (step.type == "Prepend") return Normalizer::Prepend{step.short_text("prepend")};
+  if (step.type == "Replace") return Normalizer::Replace{step.pattern(), step.short_text("content")};
+  if (step.type == "StripAccents") return Normalizer::Replace{Pattern(unicode::accent), ""};
+  if (step.type == "Lowercase") return Normalizer::Lowercase{};
+  if (step.type == "ByteLevel") return Normalizer::ByteLevel{};
+  if (step.type != "Strip") step.refuse();
+  return Normalizer::Strip{field_or(step.options, "strip_left", true),
+                           field_or(step.options, "strip_right", true)};
 }
 
 inline Normalizer read_normalizer(const Json& root) {
-  Steps steps(root, "normalizer", "normalizers");
   Normalizer normalizer;
-  const Json* prepend = steps.take("Prepend");
-  if (prepend != nullptr) normalizer.prefix = field_or<std::string>(*prepend, "prepend", "");
-  refuse_above(normalizer.prefix.size(), 16, "a Prepend", "bytes");
-  if (steps.take("Replace") != nullptr) {
-    steps.require("pattern", literal_pattern(" "));
-    steps.require("content", split::space_mark);
-    normalizer.space = split::space_mark;
-    normalizer.prefix = replace_all(normalizer.prefix, " ", normalizer.space);
-  }
-  steps.finish();
+  for (const Step& step : steps_of(root, "normalizer", "normalizers"))
+    normalizer.steps.push_back(read_normalizer_step(step));
   return normalizer;
 }
 
-inline split::Rule read_split(const Json& step, const Steps& steps) {
-  // These patterns match every character, so keeping only the matches is the same as isolating them.
-  steps.require("behavior", field_or(step, "invert", false) ? "Removed" : "Isolated");
-  const auto tiktoken = [](const std::string& numbers) {
-    return R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + numbers +
-           R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  };
-  const auto pattern = field_or<std::string>(field(step, "pattern"), "Regex", "");
-  if (pattern == tiktoken(R"(\p{N}{1,3})")) return split::tiktoken<3>;
-  if (pattern == tiktoken(R"(\p{N})")) return split::tiktoken<1>;
-  if (pattern == R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)") {
-    return split::gpt2;
+using Behavior = PreTokenizer::Split::Behavior;
+
+inline Behavior read_behavior(const Step& step) {
+  const auto name = field_or<std::string>(step.options, "behavior", "Isolated");
+  if (name == "Removed") return Behavior::removed;
+  if (name == "Isolated") return Behavior::isolated;
+  if (name == "Contiguous") return Behavior::contiguous;
+  if (name == "MergedWithPrevious") return Behavior::merged_with_previous;
+  if (name == "MergedWithNext") return Behavior::merged_with_next;
+  step.refuse_option("behavior");
+}
+
+/// The library's pre-tokenizers, in terms of our three.
+inline std::vector<PreTokenizer::Step> read_pre_tokenizer_step(const Step& step) {
+  using Split = PreTokenizer::Split;
+  const auto is_on = [&](const char* key, bool otherwise) { return field_or(step.options, key, otherwise); };
+  const Split at_spaces{Pattern(unicode::space), Behavior::removed};
+  if (step.type == "Split") return {Split{step.pattern(), read_behavior(step), is_on("invert", false)}};
+  if (step.type == "Punctuation") return {Split{Pattern(unicode::punctuation), read_behavior(step)}};
+  if (step.type == "CharDelimiterSplit")
+    return {Split{Pattern(step.character("delimiter")), Behavior::removed}};
+  if (step.type == "WhitespaceSplit") return {at_spaces};
+  if (step.type == "Whitespace") return {at_spaces, Split{Pattern(unicode::word), Behavior::contiguous}};
+  if (step.type == "BertPreTokenizer") return {at_spaces, Split{Pattern(unicode::punctuation)}};
+  if (step.type == "Digits") {
+    return {Split{Pattern(unicode::digit),
+                  is_on("individual_digits", false) ? Behavior::isolated : Behavior::contiguous}};
   }
-  steps.refuse_option("pattern");
-}
-
-/// Where a Metaspace step puts a space mark before the text.
-inline PreTokenizer::Prefix read_metaspace(const Json& step, const Steps& steps) {
-  steps.require("replacement", split::space_mark);
-  const auto scheme = field_or<std::string>(step, "prepend_scheme", "always");
-  if (scheme == "never" || !field_or(step, "add_prefix_space", true)) return PreTokenizer::Prefix::never;
-  if (scheme == "first") return PreTokenizer::Prefix::first;
-  if (scheme == "always") return PreTokenizer::Prefix::always;
-  steps.refuse_option("prepend_scheme");
-}
-
-inline PreTokenizer byte_level_pre_tokenizer(bool add_prefix_space, bool use_regex) {
-  PreTokenizer result;
-  result.byte_level = true;
-  if (add_prefix_space) result.prefix = PreTokenizer::Prefix::always;
-  if (use_regex) result.inner_rule = split::gpt2;
-  return result;
+  if (step.type == "Metaspace") {
+    const PreTokenizer::MarkSpaces marking = step.metaspace();
+    if (!is_on("split", true)) return {marking};
+    return {marking, Split{Pattern(marking.mark), Behavior::merged_with_next}};
+  }
+  if (step.type != "ByteLevel") step.refuse();
+  constexpr const char* gpt2 =
+      R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+  std::vector<PreTokenizer::Step> steps;
+  if (is_on("add_prefix_space", true))
+    steps.emplace_back(PreTokenizer::MarkSpaces{" ", PreTokenizer::MarkSpaces::Prefix::always});
+  if (is_on("use_regex", true)) steps.emplace_back(Split{RegexReader::read(gpt2)});
+  steps.emplace_back(PreTokenizer::SpellBytes{});
+  return steps;
 }
 
 inline PreTokenizer read_pre_tokenizer(const Json& root) {
-  Steps steps(root, "pre_tokenizer", "pretokenizers");
-  split::Rule outer_rule = split::nowhere;
-  if (const Json* digits = steps.take("Digits")) {
-    outer_rule = field_or(*digits, "individual_digits", false) ? split::digits<true> : split::digits<false>;
-  } else if (const Json* pattern = steps.take("Split")) {
-    outer_rule = read_split(*pattern, steps);
-  }
   PreTokenizer result;
-  if (const Json* bytes = steps.take("ByteLevel")) {
-    result = byte_level_pre_tokenizer(field_or(*bytes, "add_prefix_space", true),
-                                      field_or(*bytes, "use_regex", true));
-  } else if (const Json* metaspace = steps.take("Metaspace")) {
-    result.space = split::space_mark;
-    result.prefix = read_metaspace(*metaspace, steps);
-    if (field_or(*metaspace, "split", true)) result.inner_rule = split::before_space_marks;
+  int respellings = 0;  // each can double the text
+  for (const Step& step : steps_of(root, "pre_tokenizer", "pretokenizers")) {
+    if (step.type == "ByteLevel" || step.type == "Metaspace")
+      refuse_above(++respellings, 2, "a pre_tokenizer", "ByteLevel or Metaspace steps");
+    for (PreTokenizer::Step& part : read_pre_tokenizer_step(step)) result.steps.push_back(std::move(part));
   }
-  steps.finish();
-  result.outer_rule = outer_rule;
   return result;
 }
 
-inline Frame read_template(const Json& step, const Steps& steps) {
+inline Frame read_template(const Step& step) {
   Frame frame;
   int texts = 0;
-  for (const Json& item : as_list(field(step, "single"), "the template 'single'")) {
+  for (const Json& item : as_list(field(step.options, "single"), "the template 'single'")) {
     if (item.contains("Sequence")) {
       ++texts;
       continue;
     }
     const auto name = field_or<std::string>(entry(item, "SpecialToken", "an item of the template"), "id", "");
-    const Json& token = entry(field(step, "special_tokens"), name, "'special_tokens'");
+    const Json& token = entry(field(step.options, "special_tokens"), name, "'special_tokens'");
     for (const Json& id : as_list(field(token, "ids"), "the ids of " + quote(name))) {
       (texts == 0 ? frame.before : frame.after).push_back(as<int>(id, "an id of " + quote(name)));
       refuse_above(frame.before.size() + frame.after.size(), 256, "a template", "tokens");
     }
   }
-  if (texts != 1) steps.refuse_option("single");
+  if (texts != 1) step.refuse_option("single");
   return frame;
+}
+
+inline Frame read_frame(const Step& step) {
+  if (step.type == "TemplateProcessing") return read_template(step);
+  if (step.type != "RobertaProcessing" && step.type != "BertProcessing") step.refuse();
+  const auto id = [&](const char* key) {
+    const Json::array_t& pair = as_list(field(step.options, key), quote(key));
+    if (pair.size() != 2) step.refuse_option(key);
+    return as<int>(pair[1], "the id of " + quote(key));
+  };
+  return {{id("cls")}, {id("sep")}};
 }
 
 inline Frame read_post_processor(const Json& root) {
-  Steps steps(root, "post_processor", "processors");
   Frame frame;
-  steps.take("ByteLevel");  // it changes offsets only
-  if (const Json* step = steps.take("TemplateProcessing")) {
-    frame = read_template(*step, steps);
-  } else if (const Json* roberta = steps.take("RobertaProcessing")) {
-    const auto id = [&](const char* key) {
-      const Json::array_t& pair = as_list(field(*roberta, key), quote(key));
-      if (pair.size() != 2) steps.refuse_option(key);
-      return as<int>(pair[1], "the id of " + quote(key));
-    };
-    frame = {{id("cls")}, {id("sep")}};
+  std::string framed_by;
+  for (const Step& step : steps_of(root, "post_processor", "processors")) {
+    if (step.type == "ByteLevel") continue;  // it changes offsets only
+    // The library would take the first one's tokens for further texts.
+    if (!framed_by.empty()) step.refuse(" after " + framed_by);
+    frame = read_frame(step);
+    framed_by = step.type;
   }
-  steps.take("ByteLevel");
-  steps.finish();
   return frame;
-}
-
-inline Decoder read_decoder(const Json& root) {
-  Steps steps(root, "decoder", "decoders");
-  Decoder decoder;
-  decoder.joins_with_spaces = field(root, "decoder").is_null();
-  decoder.byte_level = steps.take("ByteLevel") != nullptr;
-  if (decoder.byte_level) steps.finish();
-  if (const Json* metaspace = steps.take("Metaspace")) {
-    decoder.reads_space_marks = true;
-    decoder.drops_opening_marks = read_metaspace(*metaspace, steps) != PreTokenizer::Prefix::never;
-  } else if (steps.take("Replace") != nullptr) {
-    steps.require("pattern", literal_pattern(split::space_mark));
-    steps.require("content", " ");
-    decoder.reads_space_marks = true;
-  }
-  decoder.byte_fallback = steps.take("ByteFallback") != nullptr;
-  // Without a Fuse before it, Strip would strip every token.
-  if (steps.take("Fuse") != nullptr && !decoder.drops_opening_marks && steps.take("Strip") != nullptr) {
-    steps.require("content", " ");
-    steps.require("start", 1);
-    steps.require("stop", 0);
-    decoder.drops_opening_space = true;
-  }
-  steps.finish();
-  return decoder;
 }
 
 }  // namespace microgpt::detail::tokenizer_files

@@ -29,8 +29,8 @@ struct AddedToken {
 /// Finds added tokens, the leftmost and then the longest. A trie keeps the time independent of their number.
 class AddedTokens {
  public:
-  /// Its content must not be empty.
   void add(AddedToken token) {
+    if (token.content.empty()) return;  // a normalizer has left nothing of it
     can_start_[static_cast<unsigned char>(token.content[0])] = true;
     std::size_t node = 0;
     for (const char byte : token.content) {
@@ -41,7 +41,7 @@ class AddedTokens {
     tokens_.push_back(std::move(token));
   }
 
-  /// Calls `on_token(id)` for each token in UTF-8 `text`, and `on_text(part)` for what lies between them.
+  /// Calls `on_token(id)` for each token in UTF-8 `text`, and `on_text(start, end)` for the rest.
   template <class OnToken, class OnText>
   void cut(std::string_view text, OnToken on_token, OnText on_text) const {
     std::size_t done = 0;
@@ -53,15 +53,15 @@ class AddedTokens {
       if (token == nullptr || (token->single_word && touches_word(text, start, at))) continue;
 
       std::string_view before = text.substr(done, std::max(start, done) - done);
-      if (token->lstrip) before = without_last_spaces(before);
-      if (!before.empty()) on_text(before);
-      if (token->rstrip) spaces_end = skip(text, std::max(at, spaces_end), unicode::Set{unicode::space});
+      if (token->lstrip) before = unicode::without_last_spaces(before);
+      if (!before.empty()) on_text(done, done + before.size());
+      if (token->rstrip) spaces_end = unicode::skip_spaces(text, std::max(at, spaces_end));
       const std::size_t end = token->rstrip ? spaces_end : at;
       const bool already_taken = token->lstrip && end <= done;  // by the rstrip of the token before
       if (!already_taken) on_token(token->id);
       done = end;
     }
-    if (done < text.size()) on_text(text.substr(done));
+    if (done < text.size()) on_text(done, text.size());
   }
 
  private:
@@ -72,15 +72,6 @@ class AddedTokens {
   static bool touches_word(std::string_view text, std::size_t start, std::size_t end) {
     return (start > 0 && unicode::is(character_before(text, start).point, unicode::word)) ||
            (end < text.size() && unicode::is(character_at(text, end).point, unicode::word));
-  }
-
-  static std::string_view without_last_spaces(std::string_view text) {
-    while (!text.empty()) {
-      const Utf8Character last = character_before(text, text.size());
-      if (!unicode::is(last.point, unicode::space)) break;
-      text.remove_suffix(last.size);
-    }
-    return text;
   }
 
   const AddedToken* longest_at(std::string_view text, std::size_t at) const {

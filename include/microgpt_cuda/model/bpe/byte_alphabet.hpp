@@ -25,10 +25,11 @@ struct ByteAlphabet {
     }
   }
 
-  /// Makes `spelled` the characters for `bytes`.
-  void spell(std::string_view bytes, std::string& spelled) const {
-    spelled.clear();
+  /// The characters for `bytes`.
+  std::string spell(std::string_view bytes) const {
+    std::string spelled;
     for (const char byte : bytes) append_utf8(spelled, character_of_byte[static_cast<unsigned char>(byte)]);
+    return spelled;
   }
 
   /// The bytes that `token` stands for. One with a character from outside the alphabet stands for itself.

@@ -13,75 +13,52 @@
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/bpe/seams.hpp"
+#include "microgpt_cuda/model/bpe/vocabulary.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
 
 namespace microgpt::detail {
 
-/// The token that stands for `byte` where a vocabulary falls back on bytes, such as <0x0A>.
-inline std::string byte_token(unsigned char byte) {
-  constexpr std::string_view digits = "0123456789ABCDEF";
-  return {'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'};
-}
-
-/// A vocabulary and its merges. The options have the names that tokenizer.json gives them.
-struct Bpe {
-  static constexpr int none = -1;
-
-  struct Merge {
-    int rank;
-    int id;
-  };
-
-  std::unordered_map<std::string, int> ids;
-  std::unordered_map<std::uint64_t, Merge> merges;  ///< by `pair`
-  int merge_count = 0;
-  std::string unk_token;       ///< for a character that has no token. If empty, the character is dropped
-  bool fuse_unk = false;       ///< a run of such characters is one token
-  bool byte_fallback = false;  ///< such a character is first tried as a `byte_token` for each byte
-  bool ignore_merges = false;  ///< a piece that is a token stays whole
-
-  static std::uint64_t pair(int left, int right) {
-    return static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint32_t>(right);
-  }
-
-  int find(const std::string& token) const {
-    const auto found = ids.find(token);
-    return found == ids.end() ? none : found->second;
-  }
-
-  const Merge* find_merge(int left, int right) const {
-    const auto found = merges.find(pair(left, right));
-    return found == merges.end() ? nullptr : &found->second;
-  }
-
-  /// Adds the merge that ranks after all the others.
-  void add_merge(const std::string& left, const std::string& right) {
-    const auto id = [&](const std::string& token) {
-      const int found = find(token);
-      if (found != none) return found;
-      throw ModelError(message("merge ", merge_count + 1, " needs ", quote(token),
-                               ", which is not in the vocabulary; download the tokenizer again"));
-    };
-    const int left_id = id(left);
-    const int right_id = id(right);
-    merges[pair(left_id, right_id)] = {merge_count, id(left + right)};
-    ++merge_count;
-  }
-};
-
-/// Encodes one piece after another, each in time n log n, and keeps its memory between them.
+/// Encodes one piece after another, each in time n log n, and adds their ids to `ids`.
 class Merger {
  public:
-  explicit Merger(const Bpe& bpe) : bpe_(bpe) {}
+  Merger(const Bpe& bpe, const Seams& seams, std::vector<int>& ids) : bpe_(bpe), seams_(seams), ids_(ids) {}
 
-  /// Adds the ids of `piece` to `ids`. The lowest rank merges first, and the leftmost on a tie.
-  void encode(const std::string& piece, std::vector<int>& ids) {
-    if (const int whole = bpe_.ignore_merges ? bpe_.find(piece) : Bpe::none; whole != Bpe::none) {
-      return ids.push_back(whole);
+  void encode(std::string_view piece) {
+    if (const int whole = bpe_.ignore_merges ? bpe_.find(std::string(piece)) : Bpe::none; whole != Bpe::none)
+      return ids_.push_back(whole);
+    while (!piece.empty()) {
+      const std::size_t size = seams_.first_in(piece);
+      encode_word(piece.substr(0, size));
+      piece.remove_prefix(size);
     }
-    if (piece.size() >= std::numeric_limits<Index>::max())
+  }
+
+ private:
+  using Index = std::uint32_t;  // a word can be a whole text, so these are most of the memory
+
+  // A text's common words are short, and come early in it.
+  static constexpr std::size_t most_kept_words = 1 << 16;
+  static constexpr std::size_t most_kept_bytes = 64;
+
+  /// A word is what lies between two seams. One that has been seen gets the same ids again.
+  void encode_word(std::string_view word) {
+    if (word.size() > most_kept_bytes) return merge_all(word);
+    std::string key(word);
+    if (const auto seen = kept_.find(key); seen != kept_.end()) {
+      for (std::size_t at = seen->second.first; at < seen->second.second; ++at) ids_.push_back(ids_[at]);
+      return;
+    }
+    const std::size_t start = ids_.size();
+    merge_all(word);
+    if (kept_.size() < most_kept_words) kept_.emplace(std::move(key), std::pair{start, ids_.size()});
+  }
+
+  /// The lowest rank merges first, and the leftmost on a tie.
+  void merge_all(std::string_view word) {
+    if (word.size() >= std::numeric_limits<Index>::max())
       throw ArgumentError("the text has 4 GiB that the tokenizer cannot split; encode it in parts");
-    start(piece);
+    start(word);
     for (Index at = 0; at < symbols_.size(); ++at) offer(at);
     while (!queue_.empty()) {
       std::pop_heap(queue_.begin(), queue_.end(), std::greater<>());
@@ -89,11 +66,8 @@ class Merger {
       queue_.pop_back();
       if (symbols_[at].merge != nullptr && symbols_[at].merge->rank == rank) merge(at);
     }
-    for (Index at = 0; at < symbols_.size(); at = symbols_[at].next) ids.push_back(symbols_[at].id);
+    for (Index at = 0; at < symbols_.size(); at = symbols_[at].next) ids_.push_back(symbols_[at].id);
   }
-
- private:
-  using Index = std::uint32_t;  // a piece can be a whole text, so these are most of the memory
 
   /// A link in a list. Past either end, `previous` and `next` are at least the count of symbols.
   struct Symbol {
@@ -110,13 +84,14 @@ class Merger {
 
   /// Makes a symbol of each character. As in the tokenizers library, an unknown token waits until the next
   /// character that is known, and so comes after any bytes between them.
-  void start(const std::string& piece) {
+  void start(std::string_view word) {
     symbols_.clear();
-    symbols_.reserve(piece.size());
+    symbols_.reserve(word.size());
     bool unknown_waits = false;
-    for (std::size_t at = 0; at < piece.size();) {
-      const std::string character = piece.substr(at, character_at(piece, at).size);
+    for (std::size_t at = 0; at < word.size();) {
+      std::string character(word.substr(at, character_at(word, at).size));
       at += character.size();
+      if (at == word.size()) character += bpe_.end_of_word_suffix;
       const int id = bpe_.find(character);
       if (id == Bpe::none && bpe_.byte_fallback && push_bytes(character)) continue;
       if (unknown_waits && (id != Bpe::none || !bpe_.fuse_unk)) push_unknown();
@@ -167,6 +142,10 @@ class Merger {
   }
 
   const Bpe& bpe_;
+  const Seams& seams_;
+  std::vector<int>& ids_;
+  std::unordered_map<std::string, std::pair<std::size_t, std::size_t>>
+      kept_;  // where a word's ids start and end
   std::vector<Symbol> symbols_;
   std::vector<std::pair<int, Index>> queue_;  // a heap of ranks and where they apply
 };
