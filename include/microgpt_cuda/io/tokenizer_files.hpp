@@ -9,8 +9,8 @@
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/folder/files.hpp"
 #include "microgpt_cuda/io/tokenizer/gpt2_files.hpp"
+#include "microgpt_cuda/io/tokenizer/parser.hpp"
 #include "microgpt_cuda/io/tokenizer/side_files.hpp"
-#include "microgpt_cuda/io/tokenizer/single_file.hpp"
 #include "microgpt_cuda/model/tokenizer.hpp"
 
 namespace microgpt::detail::tokenizer_files {
@@ -47,8 +47,7 @@ void read_side_files(const std::filesystem::path& folder, Json settings, Parts& 
 }
 
 inline Tokenizer read_single_file(const std::filesystem::path& folder) {
-  Parts parts;
-  with_object(folder / "tokenizer.json", [&](const Json& json) { parts = read_tokenizer_json(json); });
+  Parts parts = read_tokenizer_file(folder / "tokenizer.json");
   try {
     read_side_files(folder, Json::object(), parts, read_legacy);
   } catch (const ModelError& error) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,19 +40,26 @@ inline void refuse_above(std::size_t size, std::size_t most, const char* what, c
 /// So that a damaged id cannot ask for gigabytes.
 inline constexpr std::size_t most_unused_ids = 1 << 16;
 
-/// `tokens` maps each token to its id.
+/// A later entry for a token replaces an earlier one, until merges hold its id. `read_vocabulary` checks the
+/// ids.
+inline void read_token(const std::string& token, const Json& id, Bpe& bpe) {
+  constexpr int too_high = std::numeric_limits<int>::max();
+  const int given = id.is_number_unsigned() && id.get<std::uint64_t>() < too_high ? id.get<int>() : too_high;
+  int& kept = bpe.ids.emplace(token, given).first;
+  if (bpe.merge_count == 0) kept = given;
+}
+
+/// Completes the vocabulary with `tokens`, which maps each token to its id.
 inline void read_vocabulary(const Json& tokens, Bpe& bpe) {
-  if (as_object(tokens, "the vocabulary").empty()) throw ModelError("the vocabulary is empty");
-  std::vector<bool> taken(tokens.size() + most_unused_ids);
-  bpe.ids.reserve(tokens.size());
-  for (const auto& [token, value] : as_object(tokens, "the vocabulary")) {
-    const std::size_t id = value.is_number_unsigned() ? value.get<std::size_t>() : taken.size();
-    if (id >= taken.size() || taken[id]) {
+  for (const auto& [token, id] : as_object(tokens, "the vocabulary")) read_token(token, id, bpe);
+  if (bpe.ids.size() == 0) throw ModelError("the vocabulary is empty");
+  std::vector<bool> taken(bpe.ids.size() + most_unused_ids);
+  for (const auto& [token, id] : bpe.ids) {
+    if (static_cast<std::size_t>(id) >= taken.size() || taken[id]) {
       throw ModelError(message("the id of ", quote(token), " must be a whole number below ", taken.size(),
                                " that no other token has; download the tokenizer again"));
     }
     taken[id] = true;
-    bpe.ids.emplace(token, static_cast<int>(id));
   }
 }
 

@@ -8,11 +8,11 @@
 #include <limits>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/bpe/flat_map.hpp"
 #include "microgpt_cuda/model/bpe/seams.hpp"
 #include "microgpt_cuda/model/bpe/vocabulary.hpp"
 #include "microgpt_cuda/model/utf8.hpp"
@@ -45,8 +45,8 @@ class Merger {
   void encode_word(std::string_view word) {
     if (word.size() > most_kept_bytes) return merge_all(word);
     std::string key(word);
-    if (const auto seen = kept_.find(key); seen != kept_.end()) {
-      for (std::size_t at = seen->second.first; at < seen->second.second; ++at) ids_.push_back(ids_[at]);
+    if (const auto* seen = kept_.find(key)) {
+      for (std::size_t at = seen->first; at < seen->second; ++at) ids_.push_back(ids_[at]);
       return;
     }
     const std::size_t start = ids_.size();
@@ -144,8 +144,7 @@ class Merger {
   const Bpe& bpe_;
   const Seams& seams_;
   std::vector<int>& ids_;
-  std::unordered_map<std::string, std::pair<std::size_t, std::size_t>>
-      kept_;  // where a word's ids start and end
+  FlatMap<std::string, std::pair<std::size_t, std::size_t>> kept_;  // where a word's ids start and end
   std::vector<Symbol> symbols_;
   std::vector<std::pair<int, Index>> queue_;  // a heap of ranks and where they apply
 };

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "microgpt_cuda/core/errors.hpp"
+#include "microgpt_cuda/model/bpe/flat_map.hpp"
 
 namespace microgpt::detail {
 
@@ -25,8 +25,8 @@ struct Bpe {
     int id;
   };
 
-  std::unordered_map<std::string, int> ids;
-  std::unordered_map<std::uint64_t, Merge> merges;  ///< by `pair`
+  FlatMap<std::string, int> ids;
+  FlatMap<std::uint64_t, Merge> merges;  ///< by `pair`
   int merge_count = 0;
   std::string unk_token;           ///< for a character that has no token. If empty, the character is dropped
   bool fuse_unk = false;           ///< a run of such characters is one token
@@ -41,14 +41,11 @@ struct Bpe {
   static int right_of(std::uint64_t pair) { return static_cast<int>(pair & 0xFFFFFFFF); }
 
   int find(const std::string& token) const {
-    const auto found = ids.find(token);
-    return found == ids.end() ? none : found->second;
+    const int* found = ids.find(token);
+    return found == nullptr ? none : *found;
   }
 
-  const Merge* find_merge(int left, int right) const {
-    const auto found = merges.find(pair(left, right));
-    return found == merges.end() ? nullptr : &found->second;
-  }
+  const Merge* find_merge(int left, int right) const { return merges.find(pair(left, right)); }
 
   /// Adds the merge that ranks after all the others.
   void add_merge(const std::string& left, const std::string& right) {
