@@ -131,7 +131,7 @@ TEST_CASE("Gemma's layers match the CPU over a prompt of several windows, and in
   Session session = engine.session(config.context);
   for (int end = length; end <= length + steps; ++end) {
     session.assign(std::vector<int>(ids.begin(), ids.begin() + end));
-    test::check_close(session.logits(), {expected.row(end - 1), expected.row(end)}, 0.02);
+    test::check_close(session.logits(), std::vector<float>(expected.row(end - 1), expected.row(end)), 0.02);
   }
 }
 
