@@ -15,6 +15,7 @@ option(MICROGPT_WERROR "Treat warnings in the programs and tests as errors" OFF)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/engine.cmake)
+include(cmake/unicode.cmake)
 
 # The library: headers, and no compiler flags.
 add_library(microgpt_cuda INTERFACE)
@@ -32,7 +33,9 @@ set(microgpt_cuda_WEIGHTS_DIR "${PROJECT_SOURCE_DIR}/weights" CACHE INTERNAL "Wh
 
 if(MICROGPT_BUILD_PROGRAMS)
   include(cmake/toolchain.cmake)
+  set(MICROGPT_USE_UTF8PROC ON) # the command needs it
 endif()
+microgpt_find_utf8proc()
 
 # The same library, compiled. It is built only for what links it.
 microgpt_add_engine("${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
@@ -40,7 +43,6 @@ add_library(microgpt_cuda::engine ALIAS microgpt_cuda_engine)
 
 if(MICROGPT_BUILD_PROGRAMS)
   microgpt_find_cli11()
-  microgpt_find_utf8proc()
   add_subdirectory(examples)
   add_subdirectory(bench)
   if(MICROGPT_BUILD_TESTS)

@@ -27,19 +27,13 @@ macro(microgpt_find_cli11)
   endif()
 endmacro()
 
-# Debian's has no CMake package. The static library comes first, so that the command runs wherever it is copied.
+# It is optional, so it is downloaded only where MICROGPT_USE_UTF8PROC is on.
 macro(microgpt_find_utf8proc)
-  find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
-  find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc)
-  if(TARGET utf8proc)
-    # The project that includes this one has brought its own.
-  elseif(UTF8PROC_INCLUDE_DIR AND UTF8PROC_LIBRARY)
-    add_library(utf8proc UNKNOWN IMPORTED)
-    set_target_properties(utf8proc PROPERTIES IMPORTED_LOCATION "${UTF8PROC_LIBRARY}"
-                                              INTERFACE_INCLUDE_DIRECTORIES "${UTF8PROC_INCLUDE_DIR}")
-  else()
+  microgpt_add_unicode(GLOBAL)
+  if(MICROGPT_USE_UTF8PROC AND NOT TARGET microgpt_cuda::unicode)
     set(UTF8PROC_INSTALL OFF CACHE BOOL "Install utf8proc")
     microgpt_download(utf8proc JuliaStrings/utf8proc v2.9.0)
+    microgpt_add_unicode(GLOBAL)
   endif()
 endmacro()
 

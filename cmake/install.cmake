@@ -32,7 +32,7 @@ file(CONFIGURE OUTPUT "${engine_record}.next" CONTENT "set(built_version ${PROJE
 add_custom_command(TARGET microgpt_cuda_engine POST_BUILD VERBATIM
                    COMMAND "${CMAKE_COMMAND}" -E copy "${engine_record}.next" "${engine_record}"
                    BYPRODUCTS "${engine_record}")
-install(FILES cmake/engine.cmake cmake/installed_engine.cmake DESTINATION "${package_dir}")
+install(FILES cmake/engine.cmake cmake/installed_engine.cmake cmake/unicode.cmake DESTINATION "${package_dir}")
 install(DIRECTORY src/ DESTINATION "${source_dir}")
 install(FILES $<TARGET_FILE:microgpt_cuda_engine> DESTINATION "${library_dir}" RENAME libengine.a OPTIONAL)
 install(FILES "${engine_record}" DESTINATION "${library_dir}" OPTIONAL)

@@ -16,6 +16,11 @@ function(microgpt_prebuilt_suits result library_dir)
     return()
   endif()
 
+  # It calls utf8proc, or else it lacks what a library built here would have.
+  if((built_unicode AND NOT TARGET microgpt_cuda::unicode) OR (NOT built_unicode AND TARGET microgpt_cuda::unicode))
+    return()
+  endif()
+
   # An object links with the CUDA runtime of its own toolkit, or of a later one with the same major version.
   string(REGEX REPLACE "\\..*" "" built_major "${built_cuda}")
   string(REGEX REPLACE "\\..*" "" major "${cuda_version}")
@@ -49,6 +54,9 @@ function(microgpt_import_engine library_dir source_dir include_dir)
     set_target_properties(microgpt_cuda::engine PROPERTIES IMPORTED_LOCATION "${library_dir}/libengine.a")
     target_compile_definitions(microgpt_cuda::engine INTERFACE MICROGPT_COMPILED)
     target_link_libraries(microgpt_cuda::engine INTERFACE ${cuda_runtime} microgpt_cuda::microgpt_cuda)
+    if(TARGET microgpt_cuda::unicode)
+      target_link_libraries(microgpt_cuda::engine INTERFACE $<LINK_ONLY:microgpt_cuda::unicode>)
+    endif()
   else()
     if(NOT TARGET microgpt_cuda_engine) # another folder may have found the package already
       microgpt_add_engine("${source_dir}" "${include_dir}")

@@ -32,7 +32,7 @@ target_include_directories(microgpt_common INTERFACE . "${CMAKE_CURRENT_BINARY_D
 
 add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/convert.cpp cli/inputs.cpp
                         cli/texts.cpp cli/notices.cpp cli/output.cpp cli/signals.cpp)
-target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine CLI11::CLI11 utf8proc)
+target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine microgpt_cuda::unicode CLI11::CLI11)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
 target_compile_definitions(
   microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}" MICROGPT_INSTALLED_WEIGHTS="${installed_weights}"

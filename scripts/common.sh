@@ -55,5 +55,5 @@ set_source_flags() {
   local catch2=2
   [[ -f /usr/include/catch2/catch.hpp ]] || catch2=3
   source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/examples "-DMICROGPT_CATCH2_MAJOR=$catch2"
-    '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
+    -DMICROGPT_UTF8PROC '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
 }

@@ -19,7 +19,7 @@ endfunction()
 # What the three test programs share.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE .)
-target_link_libraries(test_settings INTERFACE microgpt_cuda microgpt_common Catch2::Catch2)
+target_link_libraries(test_settings INTERFACE microgpt_cuda microgpt_cuda::unicode microgpt_common Catch2::Catch2)
 if(NOT Catch2_VERSION_MAJOR)
   set(Catch2_VERSION_MAJOR 3) # the download
 endif()
@@ -29,7 +29,7 @@ target_compile_definitions(
 
 # The engine's loaders and CPU driver, for the tests that must not wait for its kernels, or have their own.
 add_library(engine_without_gpu STATIC $<TARGET_OBJECTS:microgpt_cuda_host>)
-target_link_libraries(engine_without_gpu INTERFACE microgpt_cuda)
+target_link_libraries(engine_without_gpu INTERFACE microgpt_cuda microgpt_cuda::unicode)
 target_compile_definitions(engine_without_gpu INTERFACE MICROGPT_COMPILED)
 
 add_library(test_support OBJECT support/session.cpp support/fixtures.cpp)
@@ -61,6 +61,7 @@ add_batched_sources(
   model/model_test.cpp
   model/tokenizer_test.cpp
   io/tokenizer_files_test.cpp
+  io/tokenizer_stages_test.cpp
   io/model_file_test.cpp
   io/checkpoint_test.cpp
   io/folder_test.cpp

@@ -18,9 +18,10 @@ def reference(folder: Path) -> Tokenizer:
     if (folder / "tokenizer.json").exists():
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     else:
-        from transformers import GPT2Tokenizer
+        from transformers import AutoTokenizer, GPT2Tokenizer
 
-        tokenizer = GPT2Tokenizer.from_pretrained(folder).backend_tokenizer
+        kind = AutoTokenizer if (folder / "tokenizer_config.json").exists() else GPT2Tokenizer
+        tokenizer = kind.from_pretrained(folder).backend_tokenizer
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer

@@ -151,7 +151,9 @@ void info(const Arguments& arguments) {
     line("characters:  ", microgpt::detail::printable(characters));
   } else {
     const int size = model.tokenizer.size();
-    line("tokenizer:   ", size == 0 ? "none, so prompts are ids" : message("BPE with ", size, " tokens"));
+    const char* lack = model.tokenizer.why_unreadable().empty() ? "none" : "not readable";
+    line("tokenizer:   ",
+         size == 0 ? message(lack, ", so prompts are ids") : message("BPE with ", size, " tokens"));
   }
   line("special ids: ", describe_special_ids(config));
   line("sampling:    ", describe_defaults(model.defaults));

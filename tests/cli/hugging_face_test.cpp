@@ -70,6 +70,17 @@ TEST_CASE("each --stop takes one text, exactly as given") {
   CHECK(sample["finish"] == "stop");
 }
 
+TEST_CASE("a folder whose tokenizer cannot be read runs on ids, and text gets the cause") {
+  const test::Scratch scratch;
+  std::filesystem::copy(test::folder_path("llama"), scratch.path());
+  const std::vector<std::string> on_ids{
+      "generate", scratch.path(), "--prompt-ids", "1,20", "--json", "--seed", "0"};
+  const Json expected = json_of(on_ids)["tokens"];
+  scratch.write("tokenizer.json", R"({"model": {"type": "Unigram"}})");
+  CHECK(json_of(on_ids)["tokens"] == expected);
+  check_failed(run({"generate", scratch.path(), "--prompt", "a"}), 2, {"tokenizer.json", "'Unigram'"});
+}
+
 TEST_CASE("tokenize keeps a file's text exactly, and needs only a tokenizer") {
   const test::Fixture fixture = test::folder_fixture(GENERATE("gpt2", "llama"));
   CHECK(json_of({"tokenize", fixture.model_path, "--prompt", fixture.prompt_text}) == fixture.prompt_ids);

@@ -142,6 +142,23 @@ TEST_CASE("a damaged file beside tokenizer.json is named, and the folder still l
   check_assumed(folder, {name, "truncated"});
 }
 
+TEST_CASE("a tokenizer that cannot be read leaves a model for ids, and whatever needs text gives the cause") {
+  const Folder folder("llama");
+  const auto [content, cause] = GENERATE(std::pair{R"({"model": {"type": "Unigram"}})", "'Unigram'"},
+                                         std::pair{R"({"model": {"ty)", "truncated"});
+  folder.write("tokenizer.json", content);
+  const std::vector<std::string> parts{"tokenizer.json", cause};
+  check_assumed(folder, parts);
+  const Model model = folder.load();
+  CHECK(Prompt(std::vector<int>{1, 20}).ids(model) == std::vector<int>{1, 20});
+  Options options;
+  options.stop = {"a"};
+  test::check_throws<ArgumentError>([&] { detail::validate_for(options, model); }, parts);
+  test::check_throws<ArgumentError>([&] { Prompt("a").ids(model); }, parts);
+  test::check_throws<ArgumentError>([&] { model.tokenizer.decode({20}); }, parts);
+  test::check_throws<ModelError>([&] { load_tokenizer(folder.path()); }, parts);
+}
+
 TEST_CASE("a setting that contradicts tokenizer.json is named") {
   const Folder folder("llama");
   const auto [key, actual] =

@@ -18,6 +18,18 @@ const std::string fixtures = MICROGPT_SOURCE_DIR "/tests/fixtures/tokenizers/";
 
 Json fixture_json(const std::string& name) { return Json::parse(test::contents(fixtures + name)); }
 
+std::string sorted(const Json& json) { return json.dump(); }
+
+/// With a model's merges last, so that they are read as they are parsed.
+std::string as_the_library_saves(const Json& json) {
+  nlohmann::ordered_json ordered = nlohmann::ordered_json::parse(json.dump());
+  if (const Json& model = detail::field(json, "model"); model.contains("merges")) {
+    ordered["model"].erase("merges");
+    ordered["model"]["merges"] = nlohmann::ordered_json::parse(model["merges"].dump());
+  }
+  return ordered.dump();
+}
+
 /// A copy of one of the fixtures' folders.
 struct Folder : test::Scratch {
   explicit Folder(const std::string& name) { std::filesystem::copy(fixtures + name, path()); }
@@ -28,7 +40,7 @@ struct Folder : test::Scratch {
   void patch(const std::string& file, const Json& changes) const {
     Json json = std::filesystem::exists(path(file)) ? Json::parse(read(file)) : Json::object();
     json.merge_patch(changes);
-    write(file, json.dump());
+    write(file, as_the_library_saves(json));
   }
 
   Tokenizer load() const { return load_tokenizer(path()); }
@@ -115,6 +127,17 @@ TEST_CASE("merges that are saved as strings give the same ids as pairs") {
   CHECK(folder.load().encode(text) == from_pairs);
 }
 
+TEST_CASE("a tokenizer.json with sorted keys, or with Python's NaN, gives the same ids") {
+  const Folder folder("byte_level");
+  const auto text = fixture_json("inputs.json")["texts"].back().get<std::string>();
+  const Ids expected = folder.load().encode(text);
+  const std::string saved = folder.read("tokenizer.json");
+  folder.write("tokenizer.json", sorted(Json::parse(saved)));
+  CHECK(folder.load().encode(text) == expected);
+  folder.write("tokenizer.json", saved.substr(0, saved.rfind('}')) + R"(, "note": NaN})");
+  CHECK(folder.load().encode(text) == expected);
+}
+
 TEST_CASE("a merges.txt that Windows saved, with spaces at the ends of its lines, gives the same ids") {
   const Folder folder("two_files");
   const Ids expected = folder.load().encode("The ferry left gracefully");
@@ -182,33 +205,37 @@ TEST_CASE("a part of tokenizer.json that is unsupported or damaged is refused by
       {R"({"model": {"merges": null}})", "without 'merges'"},
       {R"({"model": {"dropout": 0.1}})", "dropout"},
       {R"({"model": {"continuing_subword_prefix": "##"}})", "continuing_subword_prefix"},
-      {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
       {R"({"model": {"fuse_unk": 1}})", "'fuse_unk' must be true or false"},
       {R"({"model": {"vocab": {"b": 2000000000}}})", "the id of 'b'"},
       {R"({"model": {"vocab": {"b": 3}}})", "no other token"},
       {R"({"model": {"merges": ["a b"]}})", "merge 1 needs 'b'"},
       {R"({"model": {"merges": ["a a", "a a a"]}})", "merge 2 is not two tokens"},
-      {R"({"normalizer": {"type": "NFC"}})", "normalizer 'NFC'"},
-      {R"({"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}}})", "Replace with pattern"},
-      {R"({"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "_"}})", "content \"_\""},
-      {R"({"pre_tokenizer": {"type": "Whitespace"}})", "pre_tokenizer 'Whitespace'"},
-      {R"({"pre_tokenizer": {"pretokenizers": [{"type": "ByteLevel"}, {"type": "Digits"}]}})",
-       "'Digits' after ByteLevel"},
-      {R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "a+"}}})", "a+"},
-      {R"({"pre_tokenizer": {"type": "Split", "behavior": "Removed"}})", "behavior \"Removed\""},
-      {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "_"}})", "replacement \"_\""},
+      {R"({"model": {"merges": [["a", "a"], ["a"]]}})", "merge 2 is not two tokens"},
+      {R"({"model": {"merges": [["a", "a", "a"]]}})", "merge 1 is not two tokens"},
+      {R"({"model": {"merges": [["a", ["a"]]]}})", "merge 1 is not two tokens"},
+      {R"({"model": {"merges": [7]}})", "merge 1 is not two tokens"},
+      {R"({"model": {"vocab": {"b": [8]}}})", "the id of 'b'"},
+      {R"({"normalizer": {"type": "Precompiled"}})", "normalizer 'Precompiled'"},
+      {R"({"normalizer": {"type": "Replace", "pattern": {"String": ""}}})", "'Replace' with pattern"},
+      {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "pre_tokenizer 'UnicodeScripts'"},
+      {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(ab)+"}}})", "(ab)+"},
+      {R"({"pre_tokenizer": {"type": "Punctuation", "behavior": "Kept"}})", "behavior \"Kept\""},
+      {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "__"}})", "replacement \"__\""},
       {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "x"}})", "scheme"},
-      {R"({"post_processor": {"type": "BertProcessing"}})", "post_processor 'BertProcessing'"},
+      {R"({"post_processor": {"type": "Other"}})", "post_processor 'Other'"},
       {R"({"post_processor": {"single": []}})", "with single"},
       {R"({"decoder": {"type": "WordPiece"}})", "decoder 'WordPiece'"},
-      {R"({"decoder": {"decoders": [{"type": "Strip"}]}})", "decoder 'Strip'"},
-      {R"({"decoder": {"decoders": [{"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 2}]}})",
-       "start 2"}};
+      {R"({"decoder": {"decoders": [{"type": "Fuse"}, {"type": "ByteLevel"}]}})", "'ByteLevel' after Fuse"},
+      {R"({"decoder": {"decoders": [{"type": "ByteLevel"}, {"type": "Replace", "pattern": {"String": "é"}}]}})",
+       "pattern \"é\" after ByteLevel"},
+      {R"({"decoder": {"decoders": [{"type": "Fuse"}, {"type": "Strip", "content": " ", "stop": 1}]}})",
+       "stop 1 after Fuse"}};
   const test::Scratch folder;
+  const auto dump = GENERATE(&sorted, &as_the_library_saves);
   for (const auto& [patch, part] : rows) {
     Json json = tiny_tokenizer();
     json.merge_patch(Json::parse(patch));
-    folder.write("tokenizer.json", json.dump());
+    folder.write("tokenizer.json", dump(json));
     test::check_throws<ModelError>([&] { load_tokenizer(folder.path()); }, {"tokenizer.json: ", part});
   }
 }
@@ -240,8 +267,8 @@ TEST_CASE("a folder with only some of a tokenizer says what is missing") {
     folder.check_refused({"merges.txt", "truncated"});
   }
   SECTION("a class whose split rule is not in the files") {
-    folder.patch("tokenizer_config.json", {{"tokenizer_class", "Qwen2Tokenizer"}});
-    folder.check_refused({"tokenizer_config.json", "'Qwen2Tokenizer'", "save_pretrained"});
+    folder.patch("tokenizer_config.json", {{"tokenizer_class", "CLIPTokenizer"}});
+    folder.check_refused({"tokenizer_config.json", "'CLIPTokenizer'", "save_pretrained"});
   }
   SECTION("an added token with no id") {
     folder.patch("tokenizer_config.json", {{"added_tokens_decoder", {{"first", "<s>"}}}});
@@ -261,7 +288,7 @@ TEST_CASE("a folder with only some of a tokenizer says what is missing") {
 TEST_CASE("a truncated or altered tokenizer.json never crashes") {
   const test::Scratch folder;
   const Json whole = tiny_tokenizer();
-  const std::string text = whole.dump();
+  const std::string text = as_the_library_saves(whole);
   const auto works = [&](const std::string& bytes) {
     folder.write("tokenizer.json", bytes);
     return works_or_is_refused(folder);
@@ -276,7 +303,7 @@ TEST_CASE("a truncated or altered tokenizer.json never crashes") {
     for (Json::json_pointer place(leaf.key()); !place.empty(); place.pop_back()) {
       Json altered = whole;
       altered[place] = others[random() % others.size()];
-      works(altered.dump());
+      works(as_the_library_saves(altered));
     }
   }
 }

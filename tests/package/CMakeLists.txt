@@ -58,6 +58,18 @@ set(name "package.every header compiles alone and links from two files, and a he
 add_test(NAME "${name}" COMMAND headers_test "${microgpt_cuda_WEIGHTS_DIR}/names.safetensors")
 set_tests_properties("${name}" PROPERTIES PASS_REGULAR_EXPRESSION "(^|driver.*\n)([a-z]+\n)+$")
 
+# One program, with the headers alone and with the compiled loaders, which have utf8proc.
+function(add_normalize_test name target library pattern)
+  add_executable(${target} normalize.cpp)
+  target_link_libraries(${target} PRIVATE ${library})
+  target_compile_options(${target} PRIVATE -O0)
+  add_test(NAME "package.${name}" COMMAND ${target} "${CMAKE_CURRENT_SOURCE_DIR}/nfc")
+  set_tests_properties("package.${name}" PROPERTIES PASS_REGULAR_EXPRESSION "${pattern}")
+endfunction()
+add_normalize_test("without utf8proc, only a text that NFC may change is refused" normalize_alone microgpt_cuda
+                   "^assumed [^\n]*NFC[^\n]*\n0 1 2 3 \n[^\n]*NFC[^\n]*utf8proc[^\n]*microgpt_cuda::unicode")
+add_normalize_test("the compiled loaders normalize" normalize_compiled engine_without_gpu "^0 1 2 3 \n0 1 \n$")
+
 # A test that is a CMake script. It gets a folder of its own, and any further definitions.
 function(add_script_test name script)
   string(MAKE_C_IDENTIFIER "${name}" folder)

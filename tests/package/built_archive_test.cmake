@@ -21,6 +21,8 @@ expect_names("driver" build/consumer)
 # Where it does not suit, the project would build its own.
 expect(success "is built with" ${consumer} -DMICROGPT_USE_PREBUILT=OFF)
 list(APPEND consumer -DMICROGPT_USE_PREBUILT=ON)
+expect(success "is built with[^\n]*without utf8proc" ${consumer} -DMICROGPT_USE_UTF8PROC=OFF)
+list(APPEND consumer -UMICROGPT_USE_UTF8PROC)
 if(NVCC)
   expect(success "is built with the CPU driver alone" ${consumer} -DMICROGPT_USE_CUDA=OFF)
   list(APPEND consumer -DMICROGPT_USE_CUDA=ON)

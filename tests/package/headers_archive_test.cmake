@@ -13,6 +13,9 @@ foreach(later 0.99 9.0)
   expect(failure "requested[ \n]+version[ \n]+\"${later}\".*version: ${VERSION}" ${ask} -DWANTED=${later})
 endforeach()
 
+expect(failure "needs utf8proc" ${ask} -DWANTED=0.1 -DCOMPONENTS=unicode -DMICROGPT_USE_UTF8PROC=OFF)
+expect(success "Got ${VERSION}" ${ask} -DWANTED=0.1 -DCOMPONENTS=unicode -UMICROGPT_USE_UTF8PROC)
+
 expect(success "found no nlohmann/json[^\n]*install" ${ask} -DWANTED=0.1 -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
 run("${CMAKE_COMMAND}" --build asker)
 expect_compiled(asker main.cpp)

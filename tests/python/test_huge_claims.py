@@ -15,14 +15,14 @@ NAMES = (ROOT / "weights/names.safetensors").read_bytes()
 LARGEST = 2**20
 
 
-def assert_refused(cause, *words):
+def assert_refused(cause, *words, command=("info", "--driver=cpu")):
     def limit():
         # Far below 1 GB, so that reading a file that should have been refused unread fails too.
         resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
-    command = [PROGRAM, "info", "--driver=cpu", *words]
-    result = subprocess.run(command, capture_output=True, text=True, check=False, preexec_fn=limit)
+    arguments = [PROGRAM, *command, *words]
+    result = subprocess.run(arguments, capture_output=True, text=True, check=False, preexec_fn=limit)
     assert_failed(result, cause)
 
 
@@ -103,7 +103,6 @@ def test_a_large_file_is_refused_unread(tmp_path, start, size, cause):
         ("gpt2", "config.json", {"n_positions": 2**40}, "from 1 to 1048576"),
         ("llama", "config.json", {"head_dim": LARGEST}, "the head size is 1048576"),
         ("llama", "config.json", {"intermediate_size": LARGEST}, "needs [1048576, "),
-        ("llama", "tokenizer.json", {"model": {"vocab": {"a": 2**31 - 1}, "merges": []}}, "the id of 'a'"),
     ],
 )
 def test_a_folder(tmp_path, fixture, name, entries, cause):
@@ -112,9 +111,15 @@ def test_a_folder(tmp_path, fixture, name, entries, cause):
     assert_refused(cause, tmp_path)
 
 
-@pytest.mark.parametrize(
-    "name", ["config.json", "generation_config.json", "model.safetensors.index.json", "tokenizer.json"]
-)
+def test_a_tokenizer(tmp_path):
+    path = tmp_path / "tokenizer.json"
+    path.write_text(json.dumps({"model": {"vocab": {"a": 2**31 - 1}, "merges": []}}))
+    assert_refused("the id of 'a'", tmp_path, command=["tokenize"])
+    os.truncate(path, 2**30)
+    assert_refused("limit of 134217728 bytes", tmp_path, command=["tokenize"])
+
+
+@pytest.mark.parametrize("name", ["config.json", "generation_config.json", "model.safetensors.index.json"])
 def test_a_folder_s_large_text_is_refused_unread(tmp_path, name):
     shutil.copytree(FIXTURES / "folders/llama_sharded", tmp_path, dirs_exist_ok=True)
     (tmp_path / name).touch()

@@ -24,7 +24,8 @@ Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 Model load_from_memory(std::string_view bytes, const LoadOptions& options = {});
 
 /// Reads a folder's tokenizer.json, or else its vocab.json with merges.txt. A folder with no tokenizer files
-/// at all gives an empty Tokenizer. Anything else that cannot be read exactly is a ModelError.
+/// at all gives an empty Tokenizer. Anything else that cannot be read exactly is a ModelError, where
+/// `load` gives a model that runs on ids.
 Tokenizer load_tokenizer(const std::filesystem::path& folder);
 
 }  // namespace microgpt

@@ -1,8 +1,8 @@
-# Asks for the version WANTED, and uses a header that needs no nlohmann/json.
+# Asks for the version WANTED and any COMPONENTS, and uses a header that needs no nlohmann/json.
 cmake_minimum_required(VERSION 3.22)
 project(asker LANGUAGES CXX)
 
-find_package(microgpt_cuda ${WANTED} REQUIRED)
+find_package(microgpt_cuda ${WANTED} REQUIRED ${COMPONENTS})
 get_target_property(libraries microgpt_cuda::microgpt_cuda INTERFACE_LINK_LIBRARIES)
 message(STATUS "Got ${microgpt_cuda_VERSION}, which links ${libraries}")
 

@@ -51,7 +51,7 @@ class Parts {
     std::map<std::string, int> special_ids;
     for (AddedToken& token : added_) {
       if (token.special) special_ids[token.content] = token.id;
-      if (token.normalized) token.content = normalizer(token.content);
+      if (token.normalized) token.content = normalizer(token.content).text;
     }
     Spelling spelling = decoder.spell(ordinary_tokens());
     spelling.special_ids = std::move(special_ids);

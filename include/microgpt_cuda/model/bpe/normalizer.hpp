@@ -1,6 +1,7 @@
 // The first stage of encoding, which respells a text. The steps have the tokenizers library's names.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -58,18 +59,51 @@ struct Normalizer {
   using Step = std::variant<NormalForm, Prepend, Replace, Strip, Lowercase, ByteLevel>;
   std::vector<Step> steps;
 
-  /// `given` is UTF-8.
-  std::string operator()(std::string_view given) const {
+  struct Result {
+    std::string text;
+    std::size_t opening;  ///< how many of its bytes come from the first character that was given
+  };
+
+  /// `given` is UTF-8 and not empty.
+  Result operator()(std::string_view given) const {
     constexpr std::size_t most_growth = 64;  // or a few steps could ask for all the memory there is
-    std::string text(given);
+    Result result{std::string(given), character_at(given, 0).size};
     for (const Step& step : steps) {
-      text = std::visit([&](const auto& apply) { return apply(text); }, step);
-      if (text.size() > most_growth * (given.size() + 1)) {
+      result = std::visit(
+          [&](const auto& apply) { return Result{apply(result.text), opening_after(apply, result)}; }, step);
+      result.opening = whole_characters(result.text, result.opening);
+      if (result.text.size() > most_growth * given.size()) {
         throw ArgumentError(message("the tokenizer's normalizer makes the text more than ", most_growth,
                                     " times as long; give ids"));
       }
     }
-    return text;
+    return result;
+  }
+
+ private:
+  template <class AnyStep>
+  static std::size_t opening_after(const AnyStep& step, const Result& before) {
+    return step(std::string_view(before.text).substr(0, before.opening)).size();
+  }
+
+  static std::size_t opening_after(const Strip& step, const Result& before) {
+    return before.opening - std::min(before.opening, step.left ? unicode::skip_spaces(before.text, 0) : 0);
+  }
+
+  /// The library has a replacement come from the last character of its match.
+  static std::size_t opening_after(const Replace& step, const Result& before) {
+    std::size_t opening = 0;
+    step.pattern.scan(before.text, [&](std::size_t start, std::size_t end, bool is_match) {
+      if (!is_match) opening += std::clamp(before.opening, start, end) - start;
+      if (is_match && end <= before.opening) opening += step.content.size();
+    });
+    return opening;
+  }
+
+  /// `size` within `text`, and on to the end of a character, as where the first has composed with the second.
+  static std::size_t whole_characters(std::string_view text, std::size_t size) {
+    while (size < text.size() && (text[size] & 0xC0) == 0x80) ++size;
+    return std::min(size, text.size());
   }
 };
 

@@ -1,7 +1,6 @@
 // From text to ids, in the stages of the tokenizers library.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -35,20 +34,15 @@ class BpeEncoder : public Encoder {
     const auto add_token = [&](int id) { ids.push_back(id); };
     const auto add_piece = pre_tokenizer_.chain([&](Piece piece) { merger.encode(piece.text); });
     raw_tokens_.cut(text, add_token, [&](std::size_t from, std::size_t to) {
-      const std::string normalized = normalizer_(text.substr(from, to - from));
-      const Piece whole{normalized, from == 0 ? opening_size(text, normalized) : 0};
-      normalized_tokens_.cut(normalized, add_token,
+      const Normalizer::Result normalized = normalizer_(text.substr(from, to - from));
+      const Piece whole{normalized.text, from == 0 ? normalized.opening : 0};
+      normalized_tokens_.cut(whole.text, add_token,
                              [&](std::size_t start, std::size_t end) { add_piece(whole.part(start, end)); });
     });
     return ids;
   }
 
  private:
-  /// How many bytes of `normalized` the first character of `text` has become.
-  std::size_t opening_size(std::string_view text, std::string_view normalized) const {
-    return std::min(normalizer_(text.substr(0, character_at(text, 0).size)).size(), normalized.size());
-  }
-
   Bpe bpe_;
   Seams seams_;
   Normalizer normalizer_;

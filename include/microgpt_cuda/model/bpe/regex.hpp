@@ -103,6 +103,10 @@ class RegexReader {
     Rule rule;
     if (take(".")) {
       rule = {0, 0, 0, {{'\n', '\n'}}, true};
+    } else if (starts_with(rest_, "\\w") || starts_with(rest_, "\\W")) {
+      // Outside brackets, Oniguruma counts Latin-1's superscripts and fractions too.
+      rule = {unicode::pattern_word, 0, 0, {{0xB2, 0xB3}, {0xB9, 0xB9}, {0xBC, 0xBE}}, rest_[1] == 'W'};
+      rest_.remove_prefix(2);
     } else if (take("[")) {
       rule.negated = take("^");
       add_bracketed(rule);

@@ -23,7 +23,7 @@ namespace microgpt::detail::unicode {
 /// differ only in recent characters.
 enum Class : unsigned {
   space = 1 << 0,         ///< \s
-  pattern_word = 1 << 1,  ///< \w
+  pattern_word = 1 << 1,  ///< [\w]
   word = 1 << 2,          ///< of the Whitespace pre-tokenizer, and what may not touch a `single_word` token
   digit = 1 << 3,         ///< of the Digits pre-tokenizer
   punctuation = 1 << 4,   ///< of the Punctuation pre-tokenizer
