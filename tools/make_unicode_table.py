@@ -115,7 +115,7 @@ def main() -> None:
     categories = [matches(rf"\p{{{CATEGORIES[at : at + 2]}}}") for at in range(0, len(CATEGORIES), 2)]
     write(
         "category_table.hpp",
-        f"Runs of code points of one general category, in order: the first << {CATEGORY_BITS} | the category.",
+        f"Runs of code points of one category, in order: the first << {CATEGORY_BITS} | the category.",
         "std::uint32_t category_runs[]",
         runs(lambda given: next(i for i, test in enumerate(categories) if test(given)), CATEGORY_BITS),
     )
@@ -137,7 +137,7 @@ def main() -> None:
     )
     write(
         "lowercase_table.hpp",
-        "Ranges of capitals, in order: the first, the last, the step, and how far on each one's lower case is.",
+        "Ranges of capitals, in order: the first, the last, the step, and the distance to lower case.",
         "std::int32_t lowercase_ranges[][4]",
         lowercase_ranges(),
     )

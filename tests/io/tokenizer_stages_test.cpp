@@ -55,6 +55,31 @@ TEST_CASE("every pre-tokenizer gives the tokenizers library's pieces") {
   }
 }
 
+TEST_CASE("GPT-2's and Llama 3's expressions cut where the library does") {
+  const char* const gpt2_rule =
+      R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+  const char* const llama3_rule = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                                  R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  const auto cut = [](const char* rule, const char* text) {
+    std::string pieces;
+    for (const std::string& piece : cut_by(rule, text)) pieces.append(piece).append("|");
+    return pieces;
+  };
+  // The text, and the pieces that the tokenizers library makes of it for GPT-2 and for Llama 3.
+  const char* const rows[][3] = {{"a 12345", "a| 12345|", "a| |123|45|"},
+                                 {"a  1", "a| | 1|", "a| | |1|"},
+                                 {"I'M", "I|'|M|", "I|'M|"},
+                                 {"a\n\nb", "a|\n|\n|b|", "a|\n\n|b|"},
+                                 {"x.\ny", "x|.|\n|y|", "x|.\n|y|"},
+                                 {"(foo", "(|foo|", "(foo|"},
+                                 {"a\tb", "a|\t|b|", "a|\tb|"},
+                                 {"x²½", "x|²½|", "x|²½|"}};
+  for (const auto& [text, gpt2, llama3] : rows) {
+    CHECK(cut(gpt2_rule, text) == gpt2);
+    CHECK(cut(llama3_rule, text) == llama3);
+  }
+}
+
 TEST_CASE("every decoder's stream only grows, to the tokenizers library's text") {
   const Json stage = fixture("decoders");
   REQUIRE(stage["cases"].size() > 8);

@@ -1,6 +1,5 @@
 #include "microgpt_cuda/model/tokenizer.hpp"
 
-#include "microgpt_cuda/model/bpe/split.hpp"
 #include "support/checks.hpp"
 
 using namespace microgpt;
@@ -61,26 +60,4 @@ TEST_CASE("a model with no tokenizer takes no text, and its ids have none") {
   CHECK_FALSE(none.is_characters());
   CHECK(none.decode({0, 1}).empty());
   test::check_throws<ArgumentError>([&] { none.encode("a"); }, {"no tokenizer", "give ids"});
-}
-
-TEST_CASE("each split rule cuts where its regular expression does") {
-  namespace split = detail::split;
-  const auto cut = [](split::Rule rule, const std::string& text) {
-    std::string pieces;
-    split::each_piece(text, rule, [&](std::string_view piece) { pieces.append(piece).append("|"); });
-    return pieces;
-  };
-  // The text, and the pieces that the tokenizers library makes of it for GPT-2 and for Llama 3.
-  const char* const rows[][3] = {{"a 12345", "a| 12345|", "a| |123|45|"},
-                                 {"a  1", "a| | 1|", "a| | |1|"},
-                                 {"I'M", "I|'|M|", "I|'M|"},
-                                 {"a\n\nb", "a|\n|\n|b|", "a|\n\n|b|"},
-                                 {"x.\ny", "x|.|\n|y|", "x|.\n|y|"},
-                                 {"(foo", "(|foo|", "(foo|"},
-                                 {"a\tb", "a|\t|b|", "a|\tb|"},
-                                 {"x²½", "x|²½|", "x|²½|"}};
-  for (const auto& [text, gpt2, llama3] : rows) {
-    CHECK(cut(split::gpt2, text) == gpt2);
-    CHECK(cut(split::tiktoken<3>, text) == llama3);
-  }
 }

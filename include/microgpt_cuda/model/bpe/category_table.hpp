@@ -5,7 +5,7 @@
 
 namespace microgpt::detail::unicode {
 
-/// Runs of code points of one general category, in order: the first << 5 | the category.
+/// Runs of code points of one category, in order: the first << 5 | the category.
 // clang-format off
 inline constexpr std::uint32_t category_runs[] = {
   0x1, 0x41A, 0x435, 0x497, 0x4B5, 0x511, 0x532, 0x555, 0x576, 0x595, 0x5B0, 0x5D5, 0x60C, 0x755, 0x796,

@@ -5,7 +5,7 @@
 
 namespace microgpt::detail::unicode {
 
-/// Ranges of capitals, in order: the first, the last, the step, and how far on each one's lower case is.
+/// Ranges of capitals, in order: the first, the last, the step, and the distance to lower case.
 // clang-format off
 inline constexpr std::int32_t lowercase_ranges[][4] = {
   {0x41,0x5A,1,32}, {0xC0,0xD6,1,32}, {0xD8,0xDE,1,32}, {0x100,0x12E,2,1}, {0x130,0x130,1,-199},

@@ -40,7 +40,7 @@ class Matcher {
   std::size_t match(const Term& term, std::size_t at) { return match({&term, &term + 1, nullptr}, at); }
 
  private:
-  static constexpr std::size_t most_steps_a_byte = 4096;  // real tokenizers' patterns take a few dozen
+  static constexpr std::size_t most_steps_a_byte = 4096;  // so that no pattern and no text can hang it
 
   /// What is left to match: the terms up to `end`, and then what follows their group.
   struct Rest {
