@@ -46,7 +46,8 @@ struct PreTokenizer {
       std::size_t done = 0;
       bool last_was_match = false;
       const auto cut_at = [&](std::size_t end) {
-        if (end > done && !(last_was_match && behavior == Behavior::removed)) next(piece.part(done, end));
+        const bool is_removed = last_was_match && behavior == Behavior::removed;
+        if (end > done && !is_removed) next(piece.part(done, end));
         done = end;
       };
       pattern.scan(piece.text, [&](std::size_t start, std::size_t, bool is_match) {
