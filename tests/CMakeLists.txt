@@ -46,7 +46,7 @@ endif()
 add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
                     drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp
-                    drivers/every_option_test.cpp drivers/every_request_test.cpp)
+                    drivers/every_option_test.cpp drivers/every_request_test.cpp drivers/every_format_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -56,6 +56,7 @@ add_batched_sources(
   host_tests cpp
   support/host_target.cpp
   core/elements_test.cpp
+  core/groups_test.cpp
   core/philox_test.cpp
   ops/quantize_test.cpp
   model/model_test.cpp
@@ -68,8 +69,11 @@ add_batched_sources(
   io/bad_folder_test.cpp
   io/saved_folder_test.cpp
   io/any_input_test.cpp
+  io/hub_cache_test.cpp
+  io/lora_test.cpp
   drivers/cpu_test.cpp
   backends/cpu_decoder_test.cpp
+  backends/cpu_formats_test.cpp
   backends/cut_test.cpp
   runtime/scheduler_test.cpp
   runtime/threads_test.cpp

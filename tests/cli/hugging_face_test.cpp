@@ -4,6 +4,7 @@
 
 #include "cli/run.hpp"
 #include "support/fixtures.hpp"
+#include "support/hub_cache.hpp"
 
 using Json = nlohmann::json;
 using test::check_failed;
@@ -22,6 +23,15 @@ Json json_of(const std::vector<std::string>& words, const std::string& input = "
   CAPTURE(outcome.errors);
   REQUIRE(outcome.status == 0);
   return Json::parse(outcome.output);
+}
+
+void check_info(std::vector<std::string> words, const std::vector<std::string>& parts) {
+  words.insert(words.begin(), "info");
+  const std::string text = run(words).output;
+  for (const std::string& part : parts) {
+    CAPTURE(part, text);
+    CHECK(text.find(part) != std::string::npos);
+  }
 }
 
 /// The new tokens of a sample with these options.
@@ -136,6 +146,50 @@ TEST_CASE("4-bit layers change the logits, and info counts the packed matrices")
   CHECK(text.find(" " + std::to_string(bytes) + " bytes of weights") != std::string::npos);
 }
 
+TEST_CASE("info says how each kind of matrix is stored and run, and counts w8's and w4g32's bytes") {
+  // The same model. Its embedding is [267, 32], and a group of 32 takes 34 bytes in w8.
+  constexpr int unpacked = (2 * (96 + 32 + 128 + 32 + 4 * 32) + (48 + 2) * 32) * 2;
+  constexpr int w8 = (267 + 2 * (96 + 32 + 128 + 32 * 4)) * 34;
+  constexpr int w4g32 = 267 * 34 + 2 * ((96 + 32 + 128) * (32 + 4) + 32 * (64 + 4 * 4));
+  check_info({"gpt2", "--dtype", "w8"}, {"embedding and head: f32 as w8\n", "MLP down: f32 as w8\n",
+                                         " " + std::to_string(unpacked + w8) + " bytes of weights"});
+  check_info({"gpt2", "--dtype", "w4g32"}, {"embedding and head: f32 as w8\n", "MLP up: f32 as w4g32\n",
+                                            " " + std::to_string(unpacked + w4g32) + " bytes of weights"});
+  check_info({"gpt_neox", "--dtype", "w4"},
+             {"embedding: f16 as f16\n", " head: f16 as f16\n", "values: f16 as w4\n"});
+  CHECK(json_of({"logits", "gpt2", "--dtype", "w8"}) != json_of({"logits", "gpt2", "--dtype", "f16"}));
+  CHECK(json_of({"logits", "gpt2", "--dtype", "w4g32"}) != json_of({"logits", "gpt2", "--dtype", "w4"}));
+}
+
+TEST_CASE("info describes each kind of layer once") {
+  check_info({"gemma3"},
+             {"embeddings scaled by 4", "layers:      0-4: a window of 8, RoPE with theta 10000, ",
+              " 5: full attention, RoPE with theta 1e+06, linear scaling by 8", "norms on queries and keys"});
+  check_info({"gpt_neox"}, {"0-1: full attention", "elements of a head", "a parallel residual"});
+  check_info({"smollm3"}, {": full attention, no RoPE\n"});
+  check_info({"llama_yarn"}, {"YaRN scaling by "});
+}
+
+TEST_CASE("--lora merges an adapter, and a hub's name stands for its cached folder") {
+  const std::string adapter = MICROGPT_SOURCE_DIR "/tests/fixtures/adapters/stable";
+  const Json expected = Json::parse(test::contents(adapter + "/expected.json"));
+  const test::HubCache cache;
+  cache.add("models--owner--tiny", test::folder_path("mistral"));
+  const test::Outcome outcome =
+      test::run({"microgpt", "logits", "owner/tiny", "--lora", adapter, "--prompt-ids", "3,1,4,15,9,2"});
+  test::check_close(Json::parse(outcome.output).back().get<std::vector<float>>(),
+                    expected["last_logits"].get<std::vector<float>>(), 1e-4);
+  check_failed(test::run({"microgpt", "generate", "--lora", adapter}), 2,
+               {"--lora merges", "a microGPT file"});
+  check_failed(run({"generate", adapter}), 1, {"holds an adapter", "as --lora"});
+
+  const std::filesystem::path snapshot = cache.add("models--owner--words", test::folder_path("gpt2"));
+  std::filesystem::remove(snapshot / "model.safetensors");
+  CHECK(Json::parse(test::run({"microgpt", "tokenize", "owner/words", "--prompt", "the"}).output) ==
+        json_of({"tokenize", "gpt2", "--prompt", "the"}));
+  check_failed(test::run({"microgpt", "generate", "owner/words"}), 1, {"hf download owner/words "});
+}
+
 TEST_CASE("a call that does not suit a folder ends with status 2 and one line") {
   check_failed(run({"generate", "gpt2", "--prompt", std::string(49, 'Q')}), 2,
                {"49 tokens", "48; shorten it"});
@@ -147,6 +201,6 @@ TEST_CASE("a call that does not suit a folder ends with status 2 and one line") 
   check_failed(run({"generate", "gpt2", "--context", "49"}), 2, {"--context is 49"});
   check_failed(run({"generate", "gpt2", "--stop", ""}), 2, {"stop string is empty"});
   check_failed(run({"generate", "gpt2", "--repetition-penalty", "0"}), 2, {"penalty is 0"});
-  check_failed(run({"generate", "gpt2", "--dtype", "w8"}), 2, {"w8", "bf16", "w4"});
+  check_failed(run({"generate", "gpt2", "--dtype", "w2"}), 2, {"w2", "bf16", "w8", "w4g32"});
   check_failed(run({"generate", "gpt2_old", "--prompt", "a"}), 2, {"no tokenizer"});
 }

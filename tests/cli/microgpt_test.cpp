@@ -172,6 +172,7 @@ TEST_CASE("a wrong call ends with status 2 and one line") {
   check_wrong({"--driver", "cpu", "--kernel", "warp"}, {"--kernel"});
   check_wrong({"--dtype", "f16"}, {"f32"});
   check_wrong({"--dtype", "w4"}, {"f32", "not w4"});
+  check_wrong({"--dtype", "w8"}, {"f32", "not w8"});
   check_wrong({"--unheard-of"}, {"--unheard-of", "see microgpt generate --help"});
   check_failed(run({"microgpt", "unheard-of"}), 2, {"unheard-of", "see microgpt --help"});
   check_failed(run({"microgpt"}), 2, {"command"});

@@ -58,7 +58,7 @@ TEST_CASE("a folder with only an adapter or a GGUF file says so, with or without
   check_refused(folder, {"'tiny-Q8_0.gguf' is a GGUF file"});
   folder.write("adapter_config.json", "{}");
   folder.write("adapter_model.safetensors", "");
-  check_refused(folder, {"an adapter (adapter_config.json, adapter_model.safetensors)", "merge_and_unload"});
+  check_refused(folder, {"an adapter (adapter_config.json, adapter_model.safetensors)", "LoadOptions::lora"});
 }
 
 TEST_CASE("a folder that may not be read says so, and not that it lacks a file") {
@@ -81,17 +81,6 @@ TEST_CASE("a folder that may not be read says so, and not that it lacks a file")
   REQUIRE(seteuid(user) == 0);
   std::filesystem::permissions(folder.path(), std::filesystem::perms::owner_all);
   for (const std::string& text : messages) test::check_message(text, {"Permission denied"});
-}
-
-TEST_CASE("a path that is not there gets the command that downloads it, if it could be a hub's name") {
-  for (const std::string name : {"openai-community/gpt2", "meta-llama/Llama-3.2-1B"})
-    test::check_throws<ModelError>(
-        [&] { load(name); },
-        {"No such file", detail::message("hf download ", name,
-                                         " '*.json' merges.txt 'model*.safetensors' --local-dir ", name)});
-  for (const char* name : {"", "absent", "./absent", "/absent", "a/b/c", "out/names.json", "my models/gpt2"})
-    CHECK_THROWS_WITH(load(name),
-                      detail::message("cannot open '", name, "': No such file or directory; check the path"));
 }
 
 TEST_CASE("weights that are given beside a damaged config.json report that") {

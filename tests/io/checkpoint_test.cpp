@@ -317,7 +317,7 @@ TEST_CASE("files of other kinds are known by their content") {
   for (const char* text : {"emma\nolivia\n", "<!DOCTYPE html><title>404</title>"})
     check_refused(text, {"this is text"});
   check_refused(detail::write_safetensors({}, {{"base_model.h.0.c_attn.lora_A.weight", Matrix(1, 1)}}),
-                {"an adapter", "merge_and_unload"});
+                {"an adapter", "LoadOptions::lora"});
   check_refused(detail::write_safetensors({}, {{"module.transformer.ln_f.weight", Matrix(1, 1)}}),
                 {"give a folder"});
   check_refused(detail::write_safetensors({}, {{"tok_emb", Matrix(1, 1)}}),

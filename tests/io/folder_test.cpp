@@ -167,6 +167,24 @@ TEST_CASE("model.safetensors stands for its folder, unless it is microGPT's") {
   test::check_throws<ModelError>([&] { load(alone); }, {"folder", "config.json"});
 }
 
+TEST_CASE("a format goes beside a 16-bit type, and a type alone asks for dense matrices") {
+  LoadOptions options;
+  const auto config_of = [&](const char* name) { return load(test::folder_path(name), options).config; };
+  CHECK_FALSE(config_of("gpt2").format.has_value());
+  options.format = GENERATE(Format::w8, Format::w4g32, Format::w4);
+  CHECK(config_of("gpt2").format == options.format);
+  CHECK(config_of("gpt2").int4_layers == (options.format == Format::w4));
+  CHECK(config_of("gpt2").type == ElementType::f16);
+  CHECK(config_of("llama_grouped").type == ElementType::bf16);
+  options.type = ElementType::f32;
+  test::check_throws<ArgumentError>([&] { config_of("gpt2"); }, {"f16 or bf16"});
+  options.format.reset();
+  CHECK(config_of("gpt2").format == Format::dense);
+  options.format = Format::w8;
+  options.int4_layers = true;
+  test::check_throws<ArgumentError>([&] { config_of("gpt2"); }, {"int4_layers", "w8"});
+}
+
 TEST_CASE("4-bit layers go beside the type that is given, else the file's 16-bit one, else f16") {
   LoadOptions options;
   const auto config_of = [&](const char* name) { return load(test::folder_path(name), options).config; };

@@ -45,7 +45,7 @@ TEST_CASE("an adapter beside whole weights is named, and never applied") {
   const std::string name = GENERATE("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin");
   folder.write(name, "{}");
   CHECK(logits_of(folder) == expected);
-  check_assumed(folder, {name, "not applied", "merge_and_unload"});
+  check_assumed(folder, {name, "not applied", "LoadOptions::lora"});
 }
 
 TEST_CASE("a folder's tensors load under the prefixes of training wrappers") {

@@ -32,10 +32,10 @@ class Folder : public Scratch {
     write(file, json.dump());
   }
 
-  /// Writes model.safetensors again, with what `change` makes of its tensors, and its data at an odd offset.
+  /// Writes `file` again, with what `change` makes of its tensors, and its data at an odd offset.
   template <class Change>
-  void edit_tensors(Change change) const {
-    const std::string bytes = contents(path("model.safetensors"));
+  void edit_tensors(Change change, const std::string& file = "model.safetensors") const {
+    const std::string bytes = contents(path(file));
     std::map<std::string, Stored> tensors;
     for (const auto& [name, tensor] : microgpt::detail::parse_safetensors(bytes).tensors)
       tensors[name] = {tensor.type, tensor.shape, std::string(tensor.bytes)};
@@ -52,8 +52,7 @@ class Folder : public Scratch {
     std::string text = header.dump();
     text.resize(text.size() | 1, ' ');
     const std::uint64_t length = text.size();
-    write("model.safetensors",
-          std::string(reinterpret_cast<const char*>(&length), sizeof length) + text + data);
+    write(file, std::string(reinterpret_cast<const char*>(&length), sizeof length) + text + data);
   }
 };
 
