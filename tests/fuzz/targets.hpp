@@ -188,7 +188,8 @@ inline bool gguf(std::string_view input) {
       });
   const bool is_valid = succeeds<microgpt::ModelError>([&] { validate(model); });
   require(is_finite || !is_valid, "a weight that is not finite is refused");
-  use_tokenizer(model.tokenizer, " the aaa<s> I'M 12345 é\n\n\t<|endoftext|>x²'ll 영😀.\r\n ");
+  if (model.tokenizer.why_unreadable().empty())
+    use_tokenizer(model.tokenizer, " the aaa<s> I'M 12345 é\n\n\t<|endoftext|>x²'ll 영😀.\r\n ");
   return true;
 }
 

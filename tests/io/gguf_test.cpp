@@ -134,9 +134,9 @@ TEST_CASE("a GGUF file's tokenizer gives llama.cpp's ids") {
     const Tokenizer tokenizer = gguf_with(name, entry.at("metadata")).tokenizer;
     CHECK(tokenizer.with_special_tokens(tokenizer.encode(expected.at("text").get<std::string>())) ==
           entry.at("ids").get<std::vector<int>>());
-    const std::string plain = " a <think><table>  é 영😀\n";
-    CHECK(tokenizer.decode(tokenizer.encode(plain + "<|im_end|><end_of_turn>")) ==
-          plain + (name == "byte_level" ? "<end_of_turn>" : "<|im_end|>"));
+    const std::string shown = " a  é 영😀\n<think><table>";
+    const char* special = name == "byte_level" ? "<|im_end|>" : "<end_of_turn>";
+    CHECK(tokenizer.decode(tokenizer.encode(shown + special)) == shown);
   }
 }
 

@@ -10,6 +10,13 @@
 
 namespace microgpt::detail {
 
+/// Empty if the file is absent, or is damaged, which the tokenizer's reader reports.
+inline Settings tokenizer_settings(const std::filesystem::path& folder) try {
+  return Settings::read(folder / "tokenizer_config.json");
+} catch (const ModelError&) {
+  return {Json::object(), ""};
+}
+
 /// As in transformers, a file of its own comes first, and of several templates the one named default is
 /// taken.
 inline std::string find_chat_template(const std::filesystem::path& folder) {
@@ -18,8 +25,7 @@ inline std::string find_chat_template(const std::filesystem::path& folder) {
     naming(path.filename().string(), [&] { require_utf8(text); });
     return text;
   }
-  if (!is_present(folder / "tokenizer_config.json")) return "";
-  const Settings settings = Settings::read(folder / "tokenizer_config.json");
+  const Settings settings = tokenizer_settings(folder);
   const Json* said = settings.find("chat_template");
   if (said == nullptr || !said->is_array()) return settings.get<std::string>("chat_template", "");
   for (const Json& named : *said) {

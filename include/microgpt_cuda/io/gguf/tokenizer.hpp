@@ -118,7 +118,7 @@ inline void add_scored_merges(const Settings& metadata, const std::vector<Token>
          cut += character_at(text, cut).size) {
       const int left = bpe.find(text.substr(0, cut));
       const int right = left == Bpe::none ? left : bpe.find(text.substr(cut));
-      if (right != Bpe::none) bpe.merges[Bpe::pair(left, right)] = {by_id ? id : ranks[id], id};
+      if (right != Bpe::none) bpe.merges.emplace(Bpe::pair(left, right), {by_id ? id : ranks[id], id});
     }
   }
 }
