@@ -157,3 +157,15 @@ TEST_CASE("a family's setting that is not implemented, or that no model can have
   check("llama_linear", {{"rope_scaling", {{"type", "linear"}}}}, {"no 'factor'"});
   check("llama_linear", {{"rope_scaling", {{"type", "yarn"}, {"factor", 0}}}}, {"'factor'", "above 0"});
 }
+
+TEST_CASE("a table of layers that no model can have is refused") {
+  const auto check = [](auto change, const std::string& part) {
+    Config config = config_with("gemma3");
+    change(config.own_layers);
+    test::check_throws<ModelError>([&] { validate(config); }, {part});
+  };
+  check([](auto& rows) { rows.pop_back(); }, "5 rows for 6 layers");
+  check([](auto& rows) { rows[1].window = -1; }, "window is -1");
+  check([](auto& rows) { rows[1].score_scale = 0; }, "score_scale is 0");
+  check([](auto& rows) { rows[1].rotary->own_size = 18; }, "turns 18 elements of a head of 16");
+}

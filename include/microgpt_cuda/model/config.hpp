@@ -151,6 +151,20 @@ inline void require_microgpt(const Config& config, const std::string& kernel) {
   }
 }
 
+inline void validate_own_layers(const Config& config) {
+  if (!config.own_layers.empty() && static_cast<int>(config.own_layers.size()) != config.layers)
+    throw ModelError(
+        message("own_layers has ", config.own_layers.size(), " rows for ", config.layers, " layers"));
+  for (const LayerConfig& layer : config.own_layers) {
+    if (layer.window < 0 || layer.window > Config::max_size)
+      throw ModelError(
+          message("a layer's window is ", layer.window, ", but must be from 0 to ", Config::max_size));
+    if (layer.rotary) validate_rotary(*layer.rotary, config.head_size());
+    if (!std::isnormal(layer.score_scale) || layer.score_scale < 0)
+      throw ModelError(message("a layer's score_scale is ", layer.score_scale, ", but must be positive"));
+  }
+}
+
 /// Gives `config` a row for each layer, for a loader to change.
 inline void tabulate_layers(Config& config) {
   std::vector<LayerConfig> rows(config.layers);
@@ -218,17 +232,7 @@ inline void validate(const Config& config) {
   if (config.format.value_or(Format::dense) != Format::dense && config.type == ElementType::f32)
     throw ModelError(detail::message("the format ", name(*config.format), " needs the type f16 or bf16"));
   if (config.rotary) detail::validate_rotary(*config.rotary, config.head_size());
-  if (!config.own_layers.empty() && static_cast<int>(config.own_layers.size()) != config.layers) {
-    throw ModelError(
-        detail::message("own_layers has ", config.own_layers.size(), " rows for ", config.layers, " layers"));
-  }
-  for (const LayerConfig& layer : config.own_layers) {
-    require_range("a layer's window", layer.window, 0, Config::max_size);
-    if (layer.rotary) detail::validate_rotary(*layer.rotary, config.head_size());
-    if (!std::isnormal(layer.score_scale) || layer.score_scale < 0)
-      throw ModelError(
-          detail::message("a layer's score_scale is ", layer.score_scale, ", but must be positive"));
-  }
+  detail::validate_own_layers(config);
   if (!std::isfinite(config.embedding_scale) || !std::isfinite(config.logit_cap) || config.logit_cap < 0)
     throw ModelError("embedding_scale must be finite, and logit_cap finite and 0 or more");
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {
