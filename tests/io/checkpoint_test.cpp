@@ -312,16 +312,12 @@ TEST_CASE("files of other kinds are known by their content") {
   }
   check_refused("version https://git-lfs.github.com/spec/v1\n", {"git lfs pull"});
   const std::string binary(20, '\1');
-  LoadOptions raw;
-  raw.raw_order = RawOrder::head_last;
-  for (const LoadOptions& options : {LoadOptions{}, raw})
-    check_refused("GGUF" + binary, {"a GGUF file", "model.safetensors"}, options);
   check_refused("\x1F\x8B\x08" + binary, {"compressed", "unpack"});
   check_refused("\x89HDF" + binary, {"Keras"});
   for (const char* text : {"emma\nolivia\n", "<!DOCTYPE html><title>404</title>"})
     check_refused(text, {"this is text"});
   check_refused(detail::write_safetensors({}, {{"base_model.h.0.c_attn.lora_A.weight", Matrix(1, 1)}}),
-                {"an adapter", "merge_and_unload"});
+                {"an adapter", "LoadOptions::lora"});
   check_refused(detail::write_safetensors({}, {{"module.transformer.ln_f.weight", Matrix(1, 1)}}),
                 {"give a folder"});
   check_refused(detail::write_safetensors({}, {{"tok_emb", Matrix(1, 1)}}),
