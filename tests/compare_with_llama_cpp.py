@@ -47,13 +47,14 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=4)
     arguments = parser.parse_args()
 
+    program = arguments.program.resolve()
     options = ["--driver", arguments.driver, "--threads", arguments.threads]
     for model in arguments.models:
-        ids = json.loads(run(arguments.program, "tokenize", model, "--prompt-file", arguments.text).stdout)
+        ids = json.loads(run(program, "tokenize", model, "--prompt-file", arguments.text).stdout)
         expected = run("llama-tokenize", "--model", model, "--file", arguments.text, "--ids", "--no-escape")
         if ids != json.loads(expected.stdout):
             sys.exit(f"{model}: the ids differ from llama.cpp's")
-        ours = our_perplexity(arguments.program, model, ids, options)
+        ours = our_perplexity(program, model, ids, options)
         theirs = their_perplexity(model, arguments.text, arguments.threads)
         print(f"{model.name}: {len(ids):,} equal ids; perplexity {ours:.4f}, and llama.cpp's {theirs:.4f}")
         if not abs(ours / theirs - 1) <= TOLERANCE:
