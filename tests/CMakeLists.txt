@@ -19,7 +19,7 @@ endfunction()
 # What the three test programs share.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE .)
-target_link_libraries(test_settings INTERFACE microgpt_cuda microgpt_common Catch2::Catch2)
+target_link_libraries(test_settings INTERFACE microgpt_cuda microgpt_cuda::unicode microgpt_common Catch2::Catch2)
 if(NOT Catch2_VERSION_MAJOR)
   set(Catch2_VERSION_MAJOR 3) # the download
 endif()
@@ -29,7 +29,7 @@ target_compile_definitions(
 
 # The engine's loaders and CPU driver, for the tests that must not wait for its kernels, or have their own.
 add_library(engine_without_gpu STATIC $<TARGET_OBJECTS:microgpt_cuda_host>)
-target_link_libraries(engine_without_gpu INTERFACE microgpt_cuda)
+target_link_libraries(engine_without_gpu INTERFACE microgpt_cuda microgpt_cuda::unicode)
 target_compile_definitions(engine_without_gpu INTERFACE MICROGPT_COMPILED)
 
 add_library(test_support OBJECT support/session.cpp support/fixtures.cpp)
@@ -46,7 +46,8 @@ endif()
 add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
                     drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp
-                    drivers/every_option_test.cpp drivers/every_request_test.cpp drivers/every_gguf_test.cpp)
+                    drivers/every_option_test.cpp drivers/every_request_test.cpp drivers/every_format_test.cpp
+                    drivers/every_gguf_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -56,11 +57,13 @@ add_batched_sources(
   host_tests cpp
   support/host_target.cpp
   core/elements_test.cpp
+  core/groups_test.cpp
   core/philox_test.cpp
   ops/quantize_test.cpp
   model/model_test.cpp
   model/tokenizer_test.cpp
   io/tokenizer_files_test.cpp
+  io/tokenizer_stages_test.cpp
   io/model_file_test.cpp
   io/checkpoint_test.cpp
   io/folder_test.cpp
@@ -70,8 +73,11 @@ add_batched_sources(
   io/gguf_test.cpp
   io/bad_gguf_test.cpp
   io/any_input_test.cpp
+  io/hub_cache_test.cpp
+  io/lora_test.cpp
   drivers/cpu_test.cpp
   backends/cpu_decoder_test.cpp
+  backends/cpu_formats_test.cpp
   backends/cut_test.cpp
   runtime/scheduler_test.cpp
   runtime/threads_test.cpp

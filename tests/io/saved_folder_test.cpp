@@ -45,7 +45,7 @@ TEST_CASE("an adapter beside whole weights is named, and never applied") {
   const std::string name = GENERATE("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin");
   folder.write(name, "{}");
   CHECK(logits_of(folder) == expected);
-  check_assumed(folder, {name, "not applied", "merge_and_unload"});
+  check_assumed(folder, {name, "not applied", "LoadOptions::lora"});
 }
 
 TEST_CASE("a folder's tensors load under the prefixes of training wrappers") {
@@ -140,6 +140,23 @@ TEST_CASE("a damaged file beside tokenizer.json is named, and the folder still l
   const std::string name = GENERATE("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json");
   folder.write(name, "{");
   check_assumed(folder, {name, "truncated"});
+}
+
+TEST_CASE("a tokenizer that cannot be read leaves a model for ids, and whatever needs text gives the cause") {
+  const Folder folder("llama");
+  const auto [content, cause] = GENERATE(std::pair{R"({"model": {"type": "Unigram"}})", "'Unigram'"},
+                                         std::pair{R"({"model": {"ty)", "truncated"});
+  folder.write("tokenizer.json", content);
+  const std::vector<std::string> parts{"tokenizer.json", cause};
+  check_assumed(folder, parts);
+  const Model model = folder.load();
+  CHECK(Prompt(std::vector<int>{1, 20}).ids(model) == std::vector<int>{1, 20});
+  Options options;
+  options.stop = {"a"};
+  test::check_throws<ArgumentError>([&] { detail::validate_for(options, model); }, parts);
+  test::check_throws<ArgumentError>([&] { Prompt("a").ids(model); }, parts);
+  test::check_throws<ArgumentError>([&] { model.tokenizer.decode({20}); }, parts);
+  test::check_throws<ModelError>([&] { load_tokenizer(folder.path()); }, parts);
 }
 
 TEST_CASE("a setting that contradicts tokenizer.json is named") {
