@@ -41,6 +41,22 @@ class ModulePattern {
                              " characters with . * + ? | ( ) [ ] ^ $ \\. \\d and \\w, or name each module"));
   }
 
+  /// What the escape whose letter is at `at` stands for, as it is written between brackets.
+  static const char* escaped_characters(const std::string& python, std::size_t at) {
+    if (python[at] == 'd') return "0-9";
+    if (python[at] == 'w') return "[:alnum:]_";
+    if (python[at] != '.') refuse(python);
+    return ".";
+  }
+
+  /// How many characters after `at` make a repeat lazy or a group capture nothing, which changes no match.
+  static std::size_t needless_after(const std::string& python, std::size_t at) {
+    if (python[at + 1] != '?') return 0;
+    if (python[at] != '(') return python[at] == '*' || python[at] == '+' ? 1 : 0;
+    if (python[at + 2] != ':') refuse(python);
+    return 2;
+  }
+
   static std::string as_posix(const std::string& python) {
     if (python.size() > longest || std::count(python.begin(), python.end(), '+') > most_pluses ||
         python.find_first_of(std::string("{\0", 2)) != std::string::npos)
@@ -48,21 +64,14 @@ class ModulePattern {
     std::string posix;
     bool in_brackets = false;
     for (std::size_t at = 0; at < python.size(); ++at) {
-      const char next = python[at + 1];
       if (python[at] == '\\') {
-        const bool is_class = next == 'd' || next == 'w';
-        if (!is_class && next != '.') refuse(python);
-        const std::string members = next == 'd' ? "0-9" : next == 'w' ? "[:alnum:]_" : ".";
+        const std::string members = escaped_characters(python, ++at);
         posix += in_brackets ? members : "[" + members + "]";
-        ++at;
         continue;
       }
       posix += python[at];
       if (python[at] == '[' || python[at] == ']') in_brackets = python[at] == '[';
-      if (in_brackets || next != '?') continue;
-      if (python[at] == '(' && python[at + 2] != ':') refuse(python);
-      // Neither a group that captures nothing nor a lazy repeat changes which names match.
-      at += python[at] == '(' ? 2 : python[at] == '*' || python[at] == '+' ? 1 : 0;
+      if (!in_brackets) at += needless_after(python, at);
     }
     return posix;
   }
