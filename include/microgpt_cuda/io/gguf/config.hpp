@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "microgpt_cuda/io/folder/layer_types.hpp"
@@ -23,7 +24,7 @@ class ModelKeys {
 
   template <class T>
   T get(const char* key, T unset) const {
-    return metadata_.get(prefix_ + key, unset);
+    return metadata_.get(prefix_ + key, std::move(unset));
   }
 
   /// A number that the file must give.
