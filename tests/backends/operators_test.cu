@@ -153,6 +153,16 @@ TEST_CASE("each coded format matches the CPU in the projection and through cuBLA
   }
 }
 
+TEST_CASE("a weight that overflows f16 on its way to a coded format is an error, with the remedy") {
+  Model model = programs::random_large_model(programs::llama_config(1, 32, 1, 1, 32, 8, 27), 1);
+  test::edit(model.weights.layers[0].mlp_down, [](Matrix& matrix) { matrix.values[3] = 1e6; });
+  model.config.type = ElementType::f16;
+  model.config.format = GENERATE(Format::w8, Format::w4g32, Format::w4);
+  test::check_throws<Error>(
+      [&] { Engine{model, programs::driver_named("graph")}.generate(std::vector<int>{1}, {1, 0, 1, {0}}); },
+      {"f16", "bf16"});
+}
+
 TEST_CASE("a batch of any size after a long prompt has the CPU's log-probabilities in 16 bits") {
   Config config = programs::llama_config(1, test::effort(16, 256), test::effort(2, 4), 1, 8, 600, 40);
   config.type = ElementType::f16;

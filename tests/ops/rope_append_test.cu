@@ -87,17 +87,18 @@ void check_rope_append(const RopeCase& c) {
   const auto columns = [](const test::GuardedArray<T>& all, int first, int count) {
     return MatrixView<T>{all.data() + first, all.view().rows, count, all.view().stride};
   };
-  const ops::RopeAppend<T> op{
-      columns(c.in_place ? input : out, 0, query_width),
-      columns(input, 0, query_width),
-      columns(input, query_width, width),
-      columns(input, query_width + width, width),
-      {columns(cache, 0, page), columns(cache, page, page), table.view(), c.page_size, c.heads, c.head_size,
-       c.layout},
-      {c.pairs == 0 ? nullptr : turns.data(), c.pairs, c.pairing, c.amplitude},
-      positions.data(),
-      c.sequences.empty() ? nullptr : sequences.data(),
-      c.normed ? ops::HeadNorms<T>{query_gains.data(), key_gains.data(), epsilon} : ops::HeadNorms<T>{}};
+  ops::HeadNorms<T> norms;
+  if (c.normed) norms = {query_gains.data(), key_gains.data(), epsilon};
+  const ops::RopeAppend<T> op{columns(c.in_place ? input : out, 0, query_width),
+                              columns(input, 0, query_width),
+                              columns(input, query_width, width),
+                              columns(input, query_width + width, width),
+                              {columns(cache, 0, page), columns(cache, page, page), table.view(), c.page_size,
+                               c.heads, c.head_size, c.layout},
+                              {c.pairs == 0 ? nullptr : turns.data(), c.pairs, c.pairing, c.amplitude},
+                              positions.data(),
+                              c.sequences.empty() ? nullptr : sequences.data(),
+                              norms};
   test::run_both_ways([&](const ops::Context& context) { ops::rope_append(op, context); }, 0, input, out,
                       cache);
 

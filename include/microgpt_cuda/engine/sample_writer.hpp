@@ -97,8 +97,11 @@ class SampleWriter {
     return complete_ || letters_ != nullptr ? sample_.text : ending_.settled_text();
   }
 
+  /// Kept out of `end`, which is then inlined where microGPT's names are read by the million.
+  [[gnu::noinline]] void take_final_text() { sample_.text = ending_.final_text(); }
+
   void end(Finish finish) {
-    if (letters_ == nullptr) sample_.text = ending_.final_text();
+    if (letters_ == nullptr) take_final_text();
     sample_.finish = finish;
     complete_ = true;
   }

@@ -16,10 +16,10 @@ namespace microgpt::detail::grid {
 inline std::string beyond_grid(const Model& model) {
   const Config& config = model.config;
   for (const LayerConfig& layer : config.own_layers) {
-    if (layer.head_norms) return "norms on queries and keys";
-    if (layer.output_norms) return "norms after a block";
-    if (layer.window > 0) return "sliding windows";
-    if (layer.parallel) return "a parallel residual";
+    if (layer.head_norms) return "layers with norms on queries and keys";
+    if (layer.output_norms) return "layers with norms after a block";
+    if (layer.window > 0) return "layers with a sliding window";
+    if (layer.parallel) return "layers with a parallel residual";
   }
   if (!config.own_layers.empty()) return "layers with settings of their own";
   if (config.embedding_scale != 1 || config.logit_cap != 0) return "scaled embeddings or capped logits";

@@ -80,6 +80,10 @@ class Int4Matrix {
     if constexpr (Kind == Format::w4g32) {
       float group[group_size];
       load_group(group, weights, begin, shape_.columns);
+      // A weight that has overflowed `T` must show in the logits, as it does in the other formats.
+      for (const float weight : group) {
+        if (fabsf(weight) == infinity) return Int4Group::of(infinity, 0);
+      }
       return Int4Group::fitting(group, group_size);
     } else {
       float lowest = 0;
