@@ -135,7 +135,7 @@ TEST_CASE("Gemma's layers match the CPU over a prompt of several windows, and in
   }
 }
 
-TEST_CASE("each coded format matches the CPU in the projection and through cuBLASLt, head included") {
+TEST_CASE("each coded format matches the CPU for few tokens and for many, head included") {
   // No size is a whole number of groups or tiles. On a GPU the head is widened in two parts and a rest.
   Config config = programs::gpt2_config(1, test::effort(40, 200), 1, 200, test::effort(37, 21001));
   const auto [type, tolerance] =
@@ -151,6 +151,7 @@ TEST_CASE("each coded format matches the CPU in the projection and through cuBLA
     const std::vector<int> ids = random_ids(length, config.vocabulary);
     test::check_close(engine.logits(ids).values, reference.logits(ids).values, tolerance);
   }
+  if (MICROGPT_REAL_GPU) CHECK(engine.info().notice.empty());  // or cuBLASLt took none of them
 }
 
 TEST_CASE("a weight that overflows f16 on its way to a coded format is an error, with the remedy") {

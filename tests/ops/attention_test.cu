@@ -131,12 +131,12 @@ std::vector<T> check_attention(const Case& c) {
       owners.data(),
       c.as_runs ? ops::Runs{firsts.data(), count, longest} : ops::Runs{},
       c.window};
+  const bool by_flash = c.by_flash && detail::suits_tensor_cores(op);
   const auto run = [&](const ops::Context& queue) {
-    c.by_flash ? detail::launch_flash(op, queue, static_cast<float*>(queue.workspace.data))
-               : ops::attention(op, queue);
+    by_flash ? detail::launch_flash(op, queue, static_cast<float*>(queue.workspace.data))
+             : ops::attention(op, queue);
   };
-  test::run_both_ways(run, c.by_flash ? detail::flash_workspace_bytes(c.head_size) : workspace_bytes(op),
-                      out);
+  test::run_both_ways(run, by_flash ? detail::flash_workspace_bytes(c.head_size) : workspace_bytes(op), out);
   test::check_rounded(out.read(), expected);
   return out.read();
 }
@@ -215,15 +215,27 @@ TEST_CASE("a long run from position 0 attends as in float64") {
 }
 
 TEST_CASE("blocks share a long context for a run of a large head, or for one too short to fill the GPU") {
-  const auto [head_size, tokens] =
-      GENERATE(std::pair{136, 17}, std::pair{test::effort(8, 128), test::effort(128, 150)});
+  const auto [head_size, tokens] = GENERATE(std::pair{136, 17}, std::pair{8, test::effort(128, 150)},
+                                            std::pair{test::effort(16, 128), test::effort(128, 150)});
   const int end = test::effort(520, 3000);
-  Case turn{test::effort(1, 4), 1, head_size, {{end - tokens, end}}, true};
+  Case turn{test::effort(1, 12), 1, head_size, {{end - tokens, end}}, true};
   turn.by_flash = true;
   turn.window = GENERATE(0, test::effort(512, 1100));
   if (MICROGPT_REAL_GPU) turn.stretches.emplace_back(0, 3);  // whose later shares have nothing to do
   check_attention<Half>(turn);
 }
+
+#if !MICROGPT_REAL_GPU  // only the stand-in can have less
+TEST_CASE("long runs attend as in float64 with the shared memory of sm_75, and with that of sm_86") {
+  const auto [kilobytes, head_size] = GENERATE(std::pair{64, 72}, std::pair{64, 136}, std::pair{99, 136});
+  Case prompt{2, 1, head_size, {{head_size <= 128 ? 129 : 240, 257}}, true};
+  prompt.by_flash = true;
+  prompt.window = 20;
+  simt::faults.shared_bytes = kilobytes * 1024;
+  CHECK_NOTHROW(check_attention<Half>(prompt));
+  simt::faults = {};
+}
+#endif
 
 TEST_CASE("a window hides the same positions from single tokens and from short runs") {
   const int window = GENERATE(1, 21, 270);

@@ -26,6 +26,10 @@ constexpr std::size_t max_allocation = std::size_t{1} << 34;
 
 std::mutex the_gpu;  // one launch at a time
 std::map<const void*, std::size_t> allowed_shared_bytes;
+
+std::size_t shared_limit() {
+  return simt::faults.shared_bytes > 0 ? simt::faults.shared_bytes : simt::max_shared_bytes;
+}
 std::map<const void*, std::size_t> allocations;  // and their sizes
 
 bool is_recording(cudaStream_t stream) { return stream != nullptr && stream->recording != nullptr; }
@@ -71,11 +75,11 @@ cudaError_t cudaGetDevice(int* device) { return set(device, 0); }
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  return set(properties, {"the SIMT stand-in", multiprocessors, simt::max_shared_bytes});
+  return set(properties, {"the SIMT stand-in", multiprocessors, shared_limit()});
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  constexpr int values[] = {7, 5, 1, simt::max_shared_bytes, multiprocessors};
+  const int values[] = {7, 5, 1, static_cast<int>(shared_limit()), multiprocessors};
   return set(value, values[attribute]);
 }
 
@@ -179,7 +183,7 @@ namespace simt {
 
 cudaError_t allow_shared_bytes(const void* kernel, std::size_t bytes) {
   const std::lock_guard lock(the_gpu);
-  return bytes > max_shared_bytes ? cudaErrorInvalidValue : set(&allowed_shared_bytes[kernel], bytes);
+  return bytes > shared_limit() ? cudaErrorInvalidValue : set(&allowed_shared_bytes[kernel], bytes);
 }
 
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& call) {
@@ -191,7 +195,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const s
     return cudaErrorCooperativeLaunchTooLarge;
   return enqueue(config.stream, [=] {
     const std::lock_guard lock(the_gpu);
-    if (config.dynamicSmemBytes > std::max(std::size_t{48} * 1024, allowed_shared_bytes[kernel])) {
+    const std::size_t allowed = std::min(allowed_shared_bytes[kernel], shared_limit());
+    if (config.dynamicSmemBytes > std::max(std::size_t{48} * 1024, allowed)) {
       return cudaErrorInvalidValue;
     }
     return run_grid(config, cooperative, call) ? cudaSuccess : cudaErrorLaunchTimeout;

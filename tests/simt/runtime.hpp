@@ -128,6 +128,7 @@ struct Faults {
   bool no_code = false;       ///< as in a program that was built for another GPU
   bool none_free = false;     ///< `cudaMemGetInfo` says so, as on a Jetson whose page cache is full
   long long clock_jump = 0;   ///< in every hundredth round, as where threads wake on other multiprocessors
+  int shared_bytes = 0;       ///< above 0, the most that a block may ask for, as on a smaller GPU
 };
 inline Faults faults;
 

@@ -24,7 +24,7 @@ struct Int4Shape {
 
   int rows = 0;
   int columns = 0;
-  int group_size = 128;  ///< a power of two, from 64 up; a row's last group may be shorter
+  int group_size = 128;  ///< a power of two from 64 up, or 32 for a `Fine` reader; the last may be shorter
 
   MICROGPT_HOST_DEVICE constexpr int groups() const { return pieces(columns, group_size); }
 

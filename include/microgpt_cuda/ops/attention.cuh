@@ -41,7 +41,10 @@ __global__ void __launch_bounds__(attention_threads)
 
 template <class T>
 bool suits_flash(const ops::Attention<T>& op) {
-  return op.runs.starts != nullptr && suits_tensor_cores(op);
+  // With no workspace to share them by, a large head's few tokens are done sooner with a block for each.
+  const long long queries = 1LL * op.queries.rows * (op.queries.columns / op.cache.head_size);
+  return op.runs.starts != nullptr && suits_tensor_cores(op) &&
+         (op.cache.head_size <= 128 || queries > 2 * multiprocessors());
 }
 
 template <class T>

@@ -41,6 +41,7 @@ __global__ void __launch_bounds__(Stage<T, MaxHeadSize>::warps* warp::size, resi
 template <int MaxHeadSize, class T>
 class StagedPlan {
   using Memory = Stage<T, MaxHeadSize>;
+  static_assert(sizeof(Memory) <= 99 * 1024, "the most that sm_86, sm_89 and sm_120 give a block");
 
  public:
   static constexpr int most_spans = 16;

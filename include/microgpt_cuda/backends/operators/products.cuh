@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/backends/operators/blas.cuh"
+#include "microgpt_cuda/backends/operators/gated.cuh"
 #include "microgpt_cuda/backends/operators/kernels.cuh"
 #include "microgpt_cuda/backends/operators/weights.cuh"
 #include "microgpt_cuda/ops/projection.cuh"
@@ -70,6 +71,8 @@ class MICROGPT_LOCAL MatrixProducts {
                           : activation == Activation::gelu_tanh && sizeof(T) == 2 ? Fused::gelu_tanh
                                                                                   : Fused::nothing;
       if (fused != Fused::nothing && multiply_large(hidden, x, product, fused, queue)) return;
+    } else if (x.rows <= ops::max_projection_rows && !product.is_coded() && product.bias == nullptr) {
+      return launch_gated<T>(hidden, {x.data, x.rows, x.stride}, product.weights, activation, queue);
     }
     multiply(up, x, product, queue);
     const int blocks = pieces(hidden.columns, row_threads * pack_size<T>);
