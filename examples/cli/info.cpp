@@ -21,7 +21,7 @@ void add_item(std::string& list, bool present, const std::string& item) {
   if (present) list += (list.empty() ? "" : ", ") + item;
 }
 
-std::string describe_rotary(const microgpt::Rotary& rotary) {
+std::string describe_rotary(const microgpt::Rotary& rotary, const microgpt::Config& config) {
   using microgpt::RopeScaling;
   const char* scaling = rotary.scaling == RopeScaling::llama3   ? "llama3"
                         : rotary.scaling == RopeScaling::linear ? "linear"
@@ -29,7 +29,7 @@ std::string describe_rotary(const microgpt::Rotary& rotary) {
   std::string text = message("RoPE with theta ", rotary.theta);
   if (rotary.own_size) text += message(" on ", *rotary.own_size, " elements of a head");
   add_item(text, rotary.factor != 1, message(scaling, " scaling by ", rotary.factor));
-  add_item(text, !rotary.divisors.empty(), "the file's own scaling");
+  add_item(text, !config.rope_divisors.empty(), "the file's own scaling");
   return text;
 }
 
@@ -41,7 +41,7 @@ std::string describe_options(const microgpt::Config& config) {
   add(config.embedding_norm, "a norm after the embedding");
   add(config.final_norm, "a final norm");
   add(!config.rotary, "learned positions");
-  if (config.rotary) add(config.own_layers.empty(), describe_rotary(*config.rotary));
+  if (config.rotary) add(config.own_layers.empty(), describe_rotary(*config.rotary, config));
   add(config.kv_heads() != config.heads, message(config.kv_heads(), " KV heads"));
   add(config.query_width() != config.width, message("head size ", config.head_size()));
   add(!config.scale_scores, "unscaled attention");
@@ -55,7 +55,7 @@ std::string describe_options(const microgpt::Config& config) {
 
 std::string describe_layer(const microgpt::LayerConfig& layer, const microgpt::Config& config) {
   std::string text = layer.window > 0 ? message("a window of ", layer.window) : "full attention";
-  add_item(text, true, layer.rotary ? describe_rotary(*layer.rotary) : "no RoPE");
+  add_item(text, true, layer.rotary ? describe_rotary(*layer.rotary, config) : "no RoPE");
   add_item(text, layer.score_scale != 1 / std::sqrt(static_cast<float>(config.head_size())),
            message("scores scaled by ", layer.score_scale));
   add_item(text, layer.head_norms, "norms on queries and keys");

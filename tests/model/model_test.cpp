@@ -1,5 +1,7 @@
 #include "microgpt_cuda/model/model.hpp"
 
+#include <type_traits>
+
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 
@@ -34,4 +36,19 @@ TEST_CASE("a model whose parts disagree is refused, with the part named") {
   check_refused([](Model& m) { test::edit(m.weights.own_head, [](Matrix& w) { w.row(2)[5] = -HUGE_VALF; }); },
                 {"infinity", "[2, 5]"});
   check_refused([](Model& m) { m.tokenizer = Tokenizer({"a"}); }, {"1 entries", "27"});
+}
+
+TEST_CASE("a Rotary can be a constant, and the config's divisors slow its pairs") {
+  static_assert(std::is_trivially_copyable_v<Rotary>);
+  constexpr Rotary rotary{16, 1};
+  Config config;
+  config.rotary = rotary;
+  CHECK(config.frequencies(rotary) == std::vector{1.F, 0.25F});
+  config.rope_divisors = {2, 4};
+  CHECK_NOTHROW(validate(config));
+  CHECK(config.frequencies(rotary) == std::vector{0.5F, 0.0625F});
+  config.rope_divisors = {2, 0};
+  test::check_throws<ModelError>([&] { validate(config); }, {"divisor is 0"});
+  config.rope_divisors = {2};
+  test::check_throws<ModelError>([&] { validate(config); }, {"1 divisors for 2 pairs"});
 }

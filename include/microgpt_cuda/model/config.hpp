@@ -76,6 +76,8 @@ struct Config {
   /// unset, each matrix keeps the format that it is stored in. `layer_format` and `vocabulary_format` apply
   /// it.
   std::optional<Format> format = {};
+  /// None, or for each of RoPE's pairs a divisor that slows it further in every layer, as GGUF gives scaling.
+  std::vector<float> rope_divisors = {};
 
   int head_size() const { return own_head_size.value_or(width / heads); }
   int kv_heads() const { return own_kv_heads.value_or(heads); }
@@ -93,6 +95,13 @@ struct Config {
 
   LayerConfig layer(int index) const {
     return own_layers.empty() ? LayerConfig{rotary, score_scale(index)} : own_layers[index];
+  }
+
+  /// Each pair's radians for a position in a layer that has this RoPE, with `rope_divisors` applied.
+  std::vector<float> frequencies(const Rotary& of_layer) const {
+    std::vector<float> result = of_layer.frequencies(head_size());
+    for (std::size_t pair = 0; pair < rope_divisors.size(); ++pair) result.at(pair) /= rope_divisors[pair];
+    return result;
   }
 
   bool is_end(int token) const {
@@ -128,10 +137,10 @@ inline const char* beyond_microgpt(const Config& config) {
                                 int4_layers, norm, norm_gain, norm_bias, final_norm, rotary, own_kv_heads,
                                 own_head_size, scale_scores, scale_scores_by_layer, gated_mlp, qkv_bias,
                                 attention_output_bias, mlp_bias, own_layers, embedding_scale, logit_cap,
-                                format] = config;
+                                format, rope_divisors] = config;
   if (norm != NormKind::rms) return "LayerNorm";
   if (norm_gain || norm_bias || final_norm) return "norms with weights, or a final norm";
-  if (rotary) return "rotary positions";
+  if (rotary || !rope_divisors.empty()) return "rotary positions";
   if (config.kv_heads() != heads) return "grouped-query attention";
   if (config.query_width() != width) return "heads that do not add up to the width";
   if (!scale_scores || scale_scores_by_layer) return "another scale of attention scores";
@@ -162,6 +171,20 @@ inline void validate_own_layers(const Config& config) {
     if (layer.rotary) validate_rotary(*layer.rotary, config.head_size());
     if (!std::isnormal(layer.score_scale) || layer.score_scale < 0)
       throw ModelError(message("a layer's score_scale is ", layer.score_scale, ", but must be positive"));
+  }
+}
+
+inline void validate_rope_divisors(const Config& config) {
+  const auto count = static_cast<int>(config.rope_divisors.size());
+  for (int index = 0; count > 0 && index < config.layers; ++index) {
+    const std::optional<Rotary> rotary = config.layer(index).rotary;
+    if (rotary && rotary->pairs(config.head_size()) != count)
+      throw ModelError(
+          message("RoPE has ", count, " divisors for ", rotary->pairs(config.head_size()), " pairs"));
+  }
+  for (const float divisor : config.rope_divisors) {
+    if (!std::isfinite(divisor) || divisor <= 0)
+      throw ModelError(message("RoPE's divisor is ", divisor, ", but must be above 0"));
   }
 }
 
@@ -233,6 +256,7 @@ inline void validate(const Config& config) {
     throw ModelError(detail::message("the format ", name(*config.format), " needs the type f16 or bf16"));
   if (config.rotary) detail::validate_rotary(*config.rotary, config.head_size());
   detail::validate_own_layers(config);
+  detail::validate_rope_divisors(config);
   if (!std::isfinite(config.embedding_scale) || !std::isfinite(config.logit_cap) || config.logit_cap < 0)
     throw ModelError("embedding_scale must be finite, and logit_cap finite and 0 or more");
   if (!std::isnormal(config.norm_epsilon) || config.norm_epsilon < 0) {

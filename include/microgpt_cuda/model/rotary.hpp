@@ -32,7 +32,6 @@ struct Rotary {
   bool whole_blend = true;           ///< whether YaRN's blend is widened to start and end at whole pairs
   float amplitude = 1;               ///< multiplies the elements that turn: YaRN's attention factor
   std::optional<int> own_size = {};  ///< how many of a head's first elements turn, where not all do
-  std::vector<float> divisors = {};  ///< none, or one that slows each pair further, as GGUF gives scaling
 
   int pairs(int head_size) const { return own_size.value_or(head_size) / 2; }
 
@@ -46,7 +45,6 @@ struct Rotary {
       const float unscaled = unscaled_share(static_cast<float>(pair), size, plain);
       const float blend = (1 - unscaled) * plain / factor + unscaled * plain;
       result[pair] = factor == 1 || unscaled >= 1 ? plain : unscaled <= 0 ? plain / factor : blend;
-      if (!divisors.empty()) result[pair] /= divisors[pair];
     }
     return result;
   }
@@ -54,8 +52,7 @@ struct Rotary {
   bool operator==(const Rotary& other) const {
     const auto members = [](const Rotary& of) {
       return std::tie(of.theta, of.factor, of.low_frequency_factor, of.high_frequency_factor,
-                      of.original_context, of.scaling, of.whole_blend, of.amplitude, of.own_size,
-                      of.divisors);
+                      of.original_context, of.scaling, of.whole_blend, of.amplitude, of.own_size);
     };
     return members(*this) == members(other);
   }
@@ -95,10 +92,6 @@ inline void validate_rotary(const Rotary& rotary, int head_size) {
     throw ModelError(message("RoPE turns ", size, " elements of a head of ", head_size,
                              ", but must turn an even number of them"));
   }
-  if (!rotary.divisors.empty() && static_cast<int>(rotary.divisors.size()) != rotary.pairs(head_size))
-    throw ModelError(
-        message("RoPE has ", rotary.divisors.size(), " divisors for ", rotary.pairs(head_size), " pairs"));
-  for (const float divisor : rotary.divisors) require_above("divisor", divisor, 0);
   require_above("amplitude", rotary.amplitude, 0);
   const bool is_yarn = rotary.scaling == RopeScaling::yarn;
   require_above("theta", rotary.theta, is_yarn ? 1 : 0);  // YaRN divides by its logarithm

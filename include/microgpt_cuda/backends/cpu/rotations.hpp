@@ -40,7 +40,7 @@ class Rotations {
       : heads_(config.heads + config.kv_heads()), head_size_(config.head_size()) {
     for (int layer = 0; layer < config.layers; ++layer) {
       const LayerConfig own = config.layer(layer);
-      table_of_layer_.push_back(own.rotary ? table_for(*own.rotary) : none);
+      table_of_layer_.push_back(own.rotary ? table_for(*own.rotary, config) : none);
     }
   }
 
@@ -74,11 +74,11 @@ class Rotations {
     Matrix turns = {};
   };
 
-  int table_for(const Rotary& rotary) {
+  int table_for(const Rotary& rotary, const Config& config) {
     for (std::size_t index = 0; index < tables_.size(); ++index) {
       if (tables_[index].rotary == rotary) return static_cast<int>(index);
     }
-    tables_.push_back({rotary, rotary.frequencies(head_size_)});
+    tables_.push_back({rotary, config.frequencies(rotary)});
     return static_cast<int>(tables_.size()) - 1;
   }
 

@@ -156,7 +156,7 @@ class MICROGPT_LOCAL DeviceWeights {
     for (std::size_t index = 0; index < layers.size(); ++index) {
       const std::optional<Rotary>& rotary = layers[index].config.rotary;
       if (!rotary) continue;
-      const std::vector<float> frequencies = rotary->frequencies(config_.head_size());
+      const std::vector<float> frequencies = config_.frequencies(*rotary);
       float* place = frequencies_.data() + index * stride;
       copy(place, frequencies.data(), frequencies.size(), stream);
       layers[index].rope = {place, static_cast<int>(frequencies.size()), Pairing::half_split,

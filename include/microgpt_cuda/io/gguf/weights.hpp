@@ -86,13 +86,8 @@ inline Weights take_weights(Tensors& tensors, const Config& config) {
 inline void take_rope_divisors(Tensors& tensors, Config& config) {
   const std::string name = "rope_freqs.weight";
   if (!config.rotary || !tensors.has(name)) return;
-  Rotary scaled = *config.rotary;
-  scaled.divisors = tensors.plain(name, 1, scaled.pairs(config.head_size())).matrix().values;
-  validate_rotary(scaled, config.head_size());
-  for (LayerConfig& layer : config.own_layers) {
-    if (layer.rotary == config.rotary) layer.rotary = scaled;
-  }
-  config.rotary = std::move(scaled);
+  config.rope_divisors = tensors.plain(name, 1, config.rotary->pairs(config.head_size())).matrix().values;
+  validate_rope_divisors(config);
 }
 
 /// `qkv` with each head's query and key rows reordered, from RoPE's pairs as neighbours to pairs across two
