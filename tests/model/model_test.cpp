@@ -52,3 +52,17 @@ TEST_CASE("a Rotary can be a constant, and the config's divisors slow its pairs"
   config.rope_divisors = {2};
   test::check_throws<ModelError>([&] { validate(config); }, {"1 divisors for 2 pairs"});
 }
+
+TEST_CASE("int4_layers goes with no other quantised format") {
+  Config config;
+  config.type = ElementType::f16;
+  config.int4_layers = true;
+  for (const Format format : {Format::w8, Format::w4g32}) {
+    config.format = format;
+    test::check_throws<ModelError>([&] { validate(config); }, {"int4_layers", name(format)});
+  }
+  for (const Format format : {Format::w4, Format::dense}) {
+    config.format = format;
+    CHECK_NOTHROW(validate(config));
+  }
+}

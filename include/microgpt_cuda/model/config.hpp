@@ -160,6 +160,17 @@ inline void require_microgpt(const Config& config, const std::string& kernel) {
   }
 }
 
+inline void validate_format(const Config& config) {
+  const Format format = config.format.value_or(Format::dense);
+  if (config.int4_layers && config.type == ElementType::f32)
+    throw ModelError("4-bit layers need the type f16 or bf16");
+  if (format != Format::dense && config.type == ElementType::f32)
+    throw ModelError(message("the format ", name(format), " needs the type f16 or bf16"));
+  if (config.int4_layers && format != Format::dense && format != Format::w4)
+    throw ModelError(
+        message("int4_layers asks for the format w4, and format for ", name(format), "; set one of them"));
+}
+
 inline void validate_own_layers(const Config& config) {
   if (!config.own_layers.empty() && static_cast<int>(config.own_layers.size()) != config.layers)
     throw ModelError(
@@ -250,10 +261,7 @@ inline void validate(const Config& config) {
   for (const std::string_view known : {name(config.activation), name(config.type)}) {
     if (known == "unknown") throw ModelError("the activation or the type is no value of its enum");
   }
-  if (config.int4_layers && config.type == ElementType::f32)
-    throw ModelError("4-bit layers need the type f16 or bf16");
-  if (config.format.value_or(Format::dense) != Format::dense && config.type == ElementType::f32)
-    throw ModelError(detail::message("the format ", name(*config.format), " needs the type f16 or bf16"));
+  detail::validate_format(config);
   if (config.rotary) detail::validate_rotary(*config.rotary, config.head_size());
   detail::validate_own_layers(config);
   detail::validate_rope_divisors(config);
