@@ -115,6 +115,25 @@ TEST_CASE("a GGUF file's windows follow its period or its flags") {
   CHECK(windows_of(gguf_with("llama3", {{"llama.attention.sliding_window", 5}}).config) == std::vector{5, 5});
 }
 
+TEST_CASE(
+    "Gemma 3's two thetas are read in llama.cpp's spelling or Ollama's, and only its logits are capped") {
+  Gguf file = Gguf::fixture("gemma3").with(
+      {{"gemma3.rope.freq_base", nullptr}, {"gemma3.rope.freq_base_swa", nullptr}});
+  const auto thetas_after = [&](const nlohmann::json& changes) {
+    file = file.with(changes);
+    const Config config = load_from_memory(file.bytes()).config;
+    return std::vector{config.layer(5).rotary.value_or(Rotary{0}).theta,
+                       config.layer(0).rotary.value_or(Rotary{0}).theta};
+  };
+  CHECK(thetas_after(nlohmann::json::object()) == std::vector{1e6F, 1e4F});
+  CHECK(thetas_after({{"gemma3.rope.global.freq_base", 500}, {"gemma3.rope.local.freq_base", 50}}) ==
+        std::vector{500.F, 50.F});
+  CHECK(thetas_after({{"gemma3.rope.freq_base", 700}, {"gemma3.rope.freq_base_swa", 70}}) ==
+        std::vector{700.F, 70.F});
+  CHECK(gguf_with("gemma3", {{"gemma3.final_logit_softcapping", 30}}).config.logit_cap == 30);
+  CHECK(gguf_with("qwen2", {{"qwen2.final_logit_softcapping", 30}}).config.logit_cap == 0);
+}
+
 TEST_CASE("RoPE's scaling is read in each of GGUF's spellings") {
   const auto factor = [](const nlohmann::json& changes) {
     return gguf_with("llama_linear", changes).config.rotary.value_or(Rotary{}).factor;

@@ -78,7 +78,6 @@ inline Config read_shape(const ModelKeys& keys) {
   config.context = keys.size("context_length");
   config.embedding_norm = false;
   config.norm_gain = config.final_norm = true;
-  config.logit_cap = keys.get("final_logit_softcapping", 0.F);
   return config;
 }
 
@@ -94,9 +93,9 @@ inline void read_yarn(const ModelKeys& keys, int context, Rotary& rotary) {
 }
 
 /// Gives `config` its RoPE. Llama 3's scaling is not here: it is a tensor.
-inline void read_rope(const ModelKeys& keys, Config& config) {
+inline void read_rope(const ModelKeys& keys, Config& config, float unset_theta = 1e4F) {
   Rotary rotary;
-  rotary.theta = keys.get("rope.freq_base", 1e4F);
+  rotary.theta = keys.get("rope.freq_base", unset_theta);
   rotary.amplitude = keys.get("rope.scaling.attn_factor", 1.F);
   if (const int size = keys.size("rope.dimension_count", config.head_size()); size != config.head_size())
     rotary.own_size = size;
@@ -139,13 +138,15 @@ inline void as_gpt_neox(const ModelKeys& keys, Config& config) {
   for (LayerConfig& layer : config.own_layers) layer.parallel = keys.get("use_parallel_residual", true);
 }
 
-inline void as_llama(const ModelKeys& keys, Config& config) {
+inline void as_llama_like(const ModelKeys& keys, Config& config, float unset_theta = 1e4F) {
   config.activation = Activation::silu;
   config.gated_mlp = true;
   config.norm_epsilon = keys.number("attention.layer_norm_rms_epsilon");
-  read_rope(keys, config);
+  read_rope(keys, config, unset_theta);
   read_layers(keys, config);
 }
+
+inline void as_llama(const ModelKeys& keys, Config& config) { as_llama_like(keys, config); }
 
 inline void as_qwen3(const ModelKeys& keys, Config& config) {
   as_llama(keys, config);
@@ -159,14 +160,15 @@ inline void as_smollm3(const ModelKeys& keys, Config& config) {
 }
 
 /// A layer with the window has a RoPE of its own, which is never scaled. The file's gains hold the 1 that a
-/// folder's lack.
+/// folder's lack. Ollama writes the two thetas as `rope.global` and `rope.local`.
 inline void as_gemma3(const ModelKeys& keys, Config& config) {
-  as_llama(keys, config);
+  as_llama_like(keys, config, keys.get("rope.global.freq_base", 1e6F));
   read_layers(keys, config, 6);
   config.activation = Activation::gelu_tanh;
   config.embedding_scale = std::sqrt(static_cast<float>(config.width));
+  config.logit_cap = keys.get("final_logit_softcapping", 0.F);
   Rotary local;
-  local.theta = keys.get("rope.freq_base_swa", 1e4F);
+  local.theta = keys.get("rope.freq_base_swa", keys.get("rope.local.freq_base", 1e4F));
   // No key holds query_pre_attn_scalar. It is the head size in all but the 27B model, which has 62 layers.
   const int scalar = config.layers == 62 ? config.width / config.heads : config.head_size();
   for (LayerConfig& layer : config.own_layers) {
