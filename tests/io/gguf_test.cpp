@@ -134,6 +134,15 @@ TEST_CASE(
   CHECK(gguf_with("qwen2", {{"qwen2.final_logit_softcapping", 30}}).config.logit_cap == 0);
 }
 
+TEST_CASE("a window is ignored in the architectures that have none") {
+  for (const auto& [name, architecture] :
+       {std::pair{"qwen2", "qwen2"}, {"qwen3", "qwen3"}, {"smollm3", "smollm3"}, {"gpt_neox", "gptneox"}}) {
+    const Config config =
+        gguf_with(name, {{detail::message(architecture, ".attention.sliding_window"), 5}}).config;
+    CHECK(windows_of(config) == std::vector<int>(config.layers, 0));
+  }
+}
+
 TEST_CASE("RoPE's scaling is read in each of GGUF's spellings") {
   const auto factor = [](const nlohmann::json& changes) {
     return gguf_with("llama_linear", changes).config.rotary.value_or(Rotary{}).factor;

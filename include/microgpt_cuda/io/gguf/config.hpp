@@ -113,9 +113,8 @@ inline void read_rope(const ModelKeys& keys, Config& config, float unset_theta =
   config.context = stretched_context(rotary, config.context);
 }
 
-/// Gives `config` a table of layers, with their windows.
-inline void read_layers(const ModelKeys& keys, Config& config, int usual_period = 0) {
-  tabulate_layers(config);
+/// For the architectures that mean it. Qwen's and SmolLM3's configs name a window that they do not use.
+inline void read_windows(const ModelKeys& keys, Config& config, int usual_period) {
   const int window = keys.get("attention.sliding_window", 0);
   const std::vector<bool> sliding = keys.sliding_layers(config.layers, usual_period);
   for (int index = 0; index < config.layers; ++index)
@@ -134,7 +133,7 @@ inline void as_gpt_neox(const ModelKeys& keys, Config& config) {
   as_gpt2(keys, config);
   config.activation = Activation::gelu;
   read_rope(keys, config);
-  read_layers(keys, config);
+  tabulate_layers(config);
   for (LayerConfig& layer : config.own_layers) layer.parallel = keys.get("use_parallel_residual", true);
 }
 
@@ -143,19 +142,25 @@ inline void as_llama_like(const ModelKeys& keys, Config& config, float unset_the
   config.gated_mlp = true;
   config.norm_epsilon = keys.number("attention.layer_norm_rms_epsilon");
   read_rope(keys, config, unset_theta);
-  read_layers(keys, config);
+  tabulate_layers(config);
 }
 
-inline void as_llama(const ModelKeys& keys, Config& config) { as_llama_like(keys, config); }
+/// Mistral is one too, and may have a window.
+inline void as_llama(const ModelKeys& keys, Config& config) {
+  as_llama_like(keys, config);
+  read_windows(keys, config, 0);
+}
+
+inline void as_qwen2(const ModelKeys& keys, Config& config) { as_llama_like(keys, config); }
 
 inline void as_qwen3(const ModelKeys& keys, Config& config) {
-  as_llama(keys, config);
+  as_llama_like(keys, config);
   for (LayerConfig& layer : config.own_layers) layer.head_norms = true;
 }
 
 /// Every fourth layer has no RoPE.
 inline void as_smollm3(const ModelKeys& keys, Config& config) {
-  as_llama(keys, config);
+  as_llama_like(keys, config);
   for (int index = 3; index < config.layers; index += 4) config.own_layers[index].rotary.reset();
 }
 
@@ -163,7 +168,7 @@ inline void as_smollm3(const ModelKeys& keys, Config& config) {
 /// folder's lack. Ollama writes the two thetas as `rope.global` and `rope.local`.
 inline void as_gemma3(const ModelKeys& keys, Config& config) {
   as_llama_like(keys, config, keys.get("rope.global.freq_base", 1e6F));
-  read_layers(keys, config, 6);
+  read_windows(keys, config, 6);
   config.activation = Activation::gelu_tanh;
   config.embedding_scale = std::sqrt(static_cast<float>(config.width));
   config.logit_cap = keys.get("final_logit_softcapping", 0.F);
@@ -188,7 +193,7 @@ struct Architecture {
 inline constexpr Architecture architectures[] = {
     {"gemma3", as_gemma3, false, nullptr},     {"gpt2", as_gpt2, false, "gpt-2"},
     {"gptneox", as_gpt_neox, false, "olmo"},   {"llama", as_llama, true, nullptr},
-    {"qwen2", as_llama, false, "qwen2"},       {"qwen3", as_qwen3, false, "qwen2"},
+    {"qwen2", as_qwen2, false, "qwen2"},       {"qwen3", as_qwen3, false, "qwen2"},
     {"smollm3", as_smollm3, true, "smaug-bpe"}};
 
 inline const Architecture& find_architecture(const Settings& metadata) {
