@@ -235,6 +235,14 @@ TEST_CASE("a GGUF file gives its start and end tokens, its sampling and its chat
   CHECK(changed.config.more_end_tokens == std::vector{9, 3});
 }
 
+TEST_CASE("Gemma's <eos> ends a sample, though its file names <end_of_turn>") {
+  Gguf file = Gguf::fixture("sentencepiece").with({{"tokenizer.ggml.eos_token_id", 3}});
+  file.metadata["tokenizer.ggml.tokens"][2] = "<eos>";
+  const Config config = load_from_memory(file.bytes()).config;
+  CHECK(config.end_token == 3);
+  CHECK(config.more_end_tokens == std::vector{2});
+}
+
 TEST_CASE("a folder's chat template is its own file's, or else its tokenizer_config.json's") {
   const test::Folder folder("llama");
   CHECK(folder.load().chat_template.empty());

@@ -24,8 +24,8 @@ namespace microgpt::detail::gguf {
 inline constexpr std::size_t max_scored_token_bytes = 256;
 
 /// The tokens that end a text or a turn. A file names one end token, though its model may have several.
-inline constexpr std::string_view end_markers[] = {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>",
-                                                   "<|eot_id|>",    "<|eom_id|>",      "<end_of_turn>"};
+inline constexpr std::string_view end_markers[] = {
+    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<eos>"};
 
 inline bool has_scores(const Settings& metadata) {
   return metadata.get<std::string>("tokenizer.ggml.model", "") == "llama";
