@@ -55,7 +55,7 @@ TEST_CASE("a GGUF header that is damaged or past a limit is refused before anyth
   check_bad_gguf(Gguf::header(0, 1) + Gguf::number(~std::uint64_t{0}), {"truncated"});
   check_bad_gguf(Gguf::header(1, 0) + Gguf::text("t") + Gguf::number<std::uint32_t>(5), {"5 dimensions"});
   check_bad_gguf(gguf_of_value(13, "x"), {"unknown type 13"});
-  check_bad_gguf(gguf_of_value(8, Gguf::text("\xE9")), {"not UTF-8"});
+  check_bad_gguf(Gguf::header(0, 1) + Gguf::text("\xE9"), {"not UTF-8"});
   check_bad_gguf(gguf_of_value(9, list_start(0, huge)), {"8388608 entries"});
   check_bad_gguf(gguf_of_value(9, list_start(9, 1 << 23) + list_start(0, 1)), {"8388608 entries"});
   std::string nested;
@@ -78,6 +78,7 @@ TEST_CASE("metadata that the library cannot follow is refused by its key") {
   };
   check("general.architecture", "phi3", "gemma3, gpt2, gptneox, llama, qwen2, qwen3, smollm3");
   check("general.architecture", nullptr, "has no");
+  check("general.architecture", "llam\xE1", "UTF-8");
   check("general.type", "adapter", "the model's own file");
   check("general.alignment", 0, "1 or more");
   check("llama.block_count", nullptr, "has no");
@@ -144,6 +145,18 @@ TEST_CASE("a GGUF file whose tokenizer cannot be read still takes ids, and refus
   };
   check("sentencepiece", listing("a"), "'a' has two ids");
   check("sentencepiece", listing(std::string(257, 'a')), "256 bytes");
+  check("sentencepiece", listing("\xE9"), "a token must be text in UTF-8");
+  check("byte_level", {{"tokenizer.ggml.merges", {"a \xE9"}}}, "a merge must be text in UTF-8");
+}
+
+TEST_CASE("text that is not UTF-8 costs a GGUF file only what that text is for") {
+  const Gguf file = Gguf::fixture("sentencepiece")
+                        .with({{"general.author", "Ren\xE9"}, {"tokenizer.chat_template", "\xAB"}});
+  const Model model = load_from_memory(file.bytes());
+  CHECK(model.tokenizer.size() == load(test::gguf_path("sentencepiece")).tokenizer.size());
+  CHECK(model.chat_template.empty());
+  REQUIRE(model.assumptions.size() == 1);
+  test::check_message(model.assumptions[0], {"tokenizer.chat_template", "UTF-8"});
 }
 
 TEST_CASE("a GGUF file that is cut or altered loads soundly, or is refused in one line") {

@@ -144,7 +144,7 @@ inline Model read_folder(const std::filesystem::path& folder, const LoadOptions&
   validate(config);
   model.defaults = read_defaults(generation);
   model.assumptions = ignored_settings(generation);
-  read_chat_template(folder, model);
+  take_chat_template(model, [&] { return find_chat_template(folder); });
 
   FolderTensors tensors(folder, family->tensor_prefix);
   if (options.lora) tensors.merge(lora::Adapter::read(*options.lora, family->tensor_prefix, options.type));

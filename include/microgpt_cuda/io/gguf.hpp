@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/io/folder/chat_template.hpp"
 #include "microgpt_cuda/io/gguf/config.hpp"
 #include "microgpt_cuda/io/gguf/container.hpp"
 #include "microgpt_cuda/io/gguf/generation.hpp"
@@ -64,7 +65,7 @@ inline Model read_model(std::string_view bytes, Storage storage) {
   const Settings generation = generation_settings(metadata);
   model.defaults = read_defaults(generation);
   model.assumptions = ignored_settings(generation);
-  model.chat_template = metadata.get<std::string>("tokenizer.chat_template", "");
+  take_chat_template(model, [&] { return metadata.get<std::string>("tokenizer.chat_template", ""); });
   model.tokenizer = tokenizer_files::or_unreadable(
       [&] { return read_tokenizer(metadata, config, architecture.usual_split); });
   for (const std::string& assumption : model.tokenizer.assumptions()) model.assumptions.push_back(assumption);

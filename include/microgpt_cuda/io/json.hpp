@@ -102,7 +102,7 @@ T as(const Json& value, std::string_view what) {
   } else if constexpr (std::is_floating_point_v<T>) {
     if (!value.is_number()) refuse_value(what, "a number");
   } else {
-    if (!value.is_string()) refuse_value(what, "a string");
+    if (!value.is_string()) refuse_value(what, value.is_binary() ? "text in UTF-8" : "a string");
   }
   return value.get<T>();
 }

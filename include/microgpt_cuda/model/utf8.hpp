@@ -48,15 +48,21 @@ inline bool is_one_character(std::string_view text) {
   return !text.empty() && character_at(text, 0).size == text.size();
 }
 
-/// Throws an ArgumentError that gives the byte where `text` stops being UTF-8, if it does.
-inline void require_utf8(std::string_view text) {
-  for (std::size_t at = 0; at < text.size();) {
+/// How many of the first bytes of `text` are UTF-8.
+inline std::size_t utf8_length(std::string_view text) {
+  std::size_t at = 0;
+  while (at < text.size()) {
     const Utf8Character character = character_at(text, at);
-    if (character.form != Utf8Character::whole) {
-      throw ArgumentError(message("the text is not valid UTF-8 at byte ", at + 1, "; convert it to UTF-8"));
-    }
+    if (character.form != Utf8Character::whole) break;
     at += character.size;
   }
+  return at;
+}
+
+/// Throws an ArgumentError that gives the byte where `text` stops being UTF-8, if it does.
+inline void require_utf8(std::string_view text) {
+  if (const std::size_t length = utf8_length(text); length < text.size())
+    throw ArgumentError(message("the text is not valid UTF-8 at byte ", length + 1, "; convert it to UTF-8"));
 }
 
 /// The code points of `text`. Throws as `require_utf8` does.

@@ -36,8 +36,9 @@ inline std::string find_chat_template(const std::filesystem::path& folder) {
 }
 
 /// A model runs without its template, so one that cannot be read is only noted.
-inline void read_chat_template(const std::filesystem::path& folder, Model& model) try {
-  model.chat_template = find_chat_template(folder);
+template <class Read>
+void take_chat_template(Model& model, Read read) try {
+  model.chat_template = read();
 } catch (const ModelError& error) {
   model.assumptions.push_back(message("that no chat template is needed (", error.what(), ")"));
 }

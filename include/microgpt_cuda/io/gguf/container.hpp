@@ -55,14 +55,11 @@ class HeaderReader {
     return value;
   }
 
-  std::string text() {
-    const std::string_view text = take(number<std::uint64_t>());
-    try {
-      require_utf8(text);
-    } catch (const ArgumentError&) {
-      throw ModelError(message("the text that ends at byte ", position_, " is not UTF-8", download_again));
-    }
-    return std::string(text);
+  /// A key, or a tensor's name.
+  std::string name() {
+    const Json name = text();
+    if (name.is_string()) return name.get<std::string>();
+    throw ModelError(message("the name that ends at byte ", position_, " is not UTF-8", download_again));
   }
 
   /// A count of `things`, stored as a `T`.
@@ -85,6 +82,12 @@ class HeaderReader {
     if (position_ + size > max_header_bytes)
       throw ModelError(message("its header is larger than the limit of ", max_header_bytes, " bytes"));
     return bytes_.substr(std::exchange(position_, position_ + size), size);
+  }
+
+  /// One that is not UTF-8 becomes an empty binary value, which is an error only to what reads it.
+  Json text() {
+    const std::string_view text = take(number<std::uint64_t>());
+    return utf8_length(text) == text.size() ? Json(text) : Json::binary({});
   }
 
   /// As in parsed JSON, only a negative number is signed. Writers differ in the type that they give a key.
@@ -184,12 +187,12 @@ inline Container parse(std::string_view bytes) {
 
   Container file;
   while (file.metadata.size() < keys) {
-    const std::string key = header.text();
+    const std::string key = header.name();
     if (!file.metadata.emplace(key, header.typed_value()).second)
       throw ModelError("its metadata has " + quote(key) + " twice" + download_again);
   }
   while (file.tensors.size() < tensors) {
-    const std::string name = header.text();
+    const std::string name = header.name();
     if (!file.tensors.emplace(name, read_tensor_entry(header)).second)
       throw ModelError("tensor " + quote(name) + " is stored twice" + download_again);
   }
