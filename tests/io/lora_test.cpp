@@ -137,12 +137,23 @@ TEST_CASE("a pattern matches a module's name or its end, and one that cannot be 
   const auto matches = [](const char* pattern) {
     return detail::lora::ModulePattern(pattern).matches("model.layers.12.mlp.up_proj");
   };
-  for (const char* pattern : {"up_proj", "^model.*", R"(layers\.\d+\..*)", "x|mlp.up_proj", R"([\w]+_proj$)"})
+  for (const char* pattern : {"up_proj", "^model.*", R"(layers\.\d+\..*)", "x|mlp.up_proj", R"([\w]+_proj$)",
+                              ".*", R"(\d{2}\..*?)", R"((?!down)\w+)"})
     CHECK(matches(pattern));
   for (const char* pattern : {"proj", "^layers.*", "mlp", R"(layers\.\d\..*)", R"(up\.proj)"})
     CHECK_FALSE(matches(pattern));
-  for (const char* pattern : {R"(\bup)", "(?!up).*", "a{2}", "(up", "up\\", "a+++++++++"})
+  for (const char* pattern : {R"(\bup)", "(?<!up).*", "(a*)*", "(^)*", "(up", "up\\", "a+++++++++"})
     test::check_throws<ModelError>([&] { matches(pattern); }, {"the pattern " + detail::quote(pattern)});
+}
+
+TEST_CASE("a pattern that would take for ever is refused") {
+  const auto [part, fault] = GENERATE(std::pair{"(a*)*", "does not read"}, std::pair{"(^)*", "does not read"},
+                                      std::pair{".*", "too many steps"}, std::pair{"(|)", "too many steps"});
+  std::string pattern;
+  for (int count = 0; count < 60; ++count) pattern += part;
+  const Adapter adapter("plain");
+  adapter.set("adapter_config.json", {{"alpha_pattern", {{pattern + "!", 2}}}});
+  adapter.check_refused({"the pattern", fault});
 }
 
 TEST_CASE("an adapter that is damaged, or another model's, is refused with the cause") {
