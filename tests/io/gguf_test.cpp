@@ -81,6 +81,16 @@ TEST_CASE("a GGUF file is known by its content, and loads from memory and from a
   writer.join();
 }
 
+TEST_CASE("a GGUF file in another model's folder is not taken for a part of it") {
+  const test::Folder folder("llama");
+  for (const char* name :
+       {"model-0.6B-Q8_0.gguf", "model-00001-of-00001.gguf", "pytorch_model.gguf", "pytorch_model-q8.bin"}) {
+    CAPTURE(name);
+    const Model model = load(folder.write(name, test::contents(test::gguf_path("Q8_0"))));
+    CHECK(model.weights.token_embedding.format() == Format::w8);
+  }
+}
+
 TEST_CASE("a GGUF file takes the options of any model, and none of a checkpoint's") {
   LoadOptions options;
   options.context = 7;

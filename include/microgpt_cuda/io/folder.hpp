@@ -76,14 +76,23 @@ inline bool has_other_config(const std::filesystem::path& folder) try {
   return false;
 }
 
+/// Whether transformers gives this name to a folder's config or weights. Other models may lie beside them.
+inline bool is_part_of_folder(const std::filesystem::path& file) {
+  const std::string name = file.string();
+  const auto is_shard = [&](const char* start, const char* extension) {
+    return starts_with(name, start) && name.find("-of-") != std::string::npos &&
+           file.extension() == extension;
+  };
+  return name == "config.json" || name == single_file_name || name == shard_index_name ||
+         name == "pytorch_model.bin" || name == "pytorch_model.bin.index.json" ||
+         is_shard("model-0", ".safetensors") || is_shard("pytorch_model-0", ".bin");
+}
+
 /// The folder that `path` stands for: itself, or the one whose config or weights it names.
 inline std::optional<std::filesystem::path> folder_at(const std::filesystem::path& path) {
   std::error_code unknown;
   if (std::filesystem::is_directory(path, unknown)) return path;
-  const std::string name = path.filename().string();
-  const bool is_part = name == "config.json" || name == single_file_name || name == shard_index_name ||
-                       starts_with(name, "model-0") || starts_with(name, "pytorch_model");
-  if (!is_part || !is_present(path)) return std::nullopt;
+  if (!is_part_of_folder(path.filename()) || !is_present(path)) return std::nullopt;
   // A microGPT checkpoint can have such a name too, and a config.json of its own beside it.
   std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (!is_present(folder / "config.json") || has_other_config(folder)) return std::nullopt;
