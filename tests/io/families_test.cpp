@@ -133,6 +133,23 @@ TEST_CASE("YaRN stretches the context, and no other scaling does") {
   CHECK(with_scaling({{"type", "dynamic"}, {"factor", 4}}).context == 20);
 }
 
+TEST_CASE("dynamic scaling is noted, in each spelling") {
+  const auto assumptions = [](const char* fixture, const Json& settings) {
+    const test::Folder folder(fixture);
+    folder.set("config.json", settings);
+    return folder.load().assumptions;
+  };
+  const Json dynamic{{"rope_type", "dynamic"}, {"factor", 4}};
+  for (const auto& notes : {assumptions("llama_dynamic", Json::object()),
+                            assumptions("qwen2", {{"rope_scaling", nullptr}, {"rope_parameters", dynamic}}),
+                            assumptions("gemma3", {{"rope_scaling", nullptr},
+                                                   {"rope_parameters", {{"full_attention", dynamic}}}})}) {
+    REQUIRE(notes.size() == 1);
+    test::check_message(notes[0], {"max_position_embeddings", "'dynamic'", "plain RoPE"});
+  }
+  CHECK(assumptions("llama_linear", Json::object()).empty());
+}
+
 TEST_CASE("a family's setting that is not implemented, or that no model can have, is refused by name") {
   const auto check = [](const char* fixture, const Json& settings, const std::vector<std::string>& parts) {
     test::check_throws<ModelError>([&] { config_with(fixture, settings); }, parts);

@@ -153,6 +153,10 @@ inline Model read_folder(const std::filesystem::path& folder, const LoadOptions&
   validate(config);
   model.defaults = read_defaults(generation);
   model.assumptions = ignored_settings(generation);
+  if (config.rotary && has_dynamic_scaling(settings)) {
+    model.assumptions.push_back(message("that max_position_embeddings, ", config.context,
+                                        ", is context enough: within it, 'dynamic' scaling is plain RoPE"));
+  }
   take_chat_template(model, [&] { return find_chat_template(folder); });
 
   FolderTensors tensors(folder, family->tensor_prefix);

@@ -78,6 +78,19 @@ inline Rotary read_whole_rotary(const Settings& settings, const Settings& rope, 
   return read_rotary(settings, rope, theta, context);
 }
 
+/// Whether the config asks for `dynamic` scaling, for all layers or for one kind.
+inline bool has_dynamic_scaling(const Settings& settings) {
+  const auto is_dynamic = [](const Json& rope) {
+    return field(rope, rope.contains("rope_type") ? "rope_type" : "type") == "dynamic";
+  };
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const Json* rope = settings.find(key);
+    if (rope != nullptr && (is_dynamic(*rope) || std::any_of(rope->begin(), rope->end(), is_dynamic)))
+      return true;
+  }
+  return false;
+}
+
 /// The context that YaRN gives a model. People switch it on and leave max_position_embeddings, `context`, as
 /// it is.
 inline int stretched_context(const Rotary& rotary, int context) {
