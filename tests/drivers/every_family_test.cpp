@@ -109,13 +109,22 @@ TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
 }
 
 TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in bf16") {
+  // The output norms feed the residual stream, which is f32. The norm before attention feeds the values,
+  // which are cached in f16, and the one before the MLP its hidden units, which a GPU keeps in f16.
+  const std::string scaled = GENERATE("outputs", "attention", "mlp");
+  CAPTURE(scaled);
+  const auto enlarge = [](NormWeights& norm) {
+    test::edit(norm.gain, [](Matrix& gain) {
+      for (float& value : gain.values) value *= 30'000;  // each still fits f16, but not its products
+    });
+  };
   test::Fixture fixture = test::folder_fixture("gemma3");
   for (LayerWeights& layer : fixture.model.weights.layers) {
-    for (NormWeights* norm : {&layer.attention_output_norm, &layer.mlp_output_norm}) {
-      test::edit(norm->gain, [](Matrix& gain) {
-        for (float& value : gain.values) value *= 30'000;  // each still fits f16, but not its products
-      });
-    }
+    if (scaled == "attention") enlarge(layer.attention_norm);
+    if (scaled == "mlp") enlarge(layer.mlp_norm);
+    if (scaled != "outputs") continue;
+    enlarge(layer.attention_output_norm);
+    enlarge(layer.mlp_output_norm);
   }
   const std::vector<int> ids = first_tokens(fixture, 10);
   const std::vector<float> expected = Engine{fixture.model, cpu_driver}.logits(ids).values;
