@@ -2,12 +2,11 @@
 #pragma once
 
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "microgpt_cuda/io/folder/rope.hpp"
 #include "microgpt_cuda/io/folder/settings.hpp"
 #include "microgpt_cuda/io/folder/tensors.hpp"
+#include "microgpt_cuda/io/projections.hpp"
 
 namespace microgpt::detail {
 
@@ -57,32 +56,9 @@ inline Config llama_config(const Settings& settings) {
   return config;
 }
 
-/// Products of one input, each with its name and its number of outputs, that become one matrix.
-using Projections = std::vector<std::pair<std::string, int>>;
-
-inline Tensor stacked_matrices(FolderTensors& tensors, const Projections& projections, int in) {
-  std::vector<Tensor> matrices;
-  for (const auto& [name, out] : projections) matrices.push_back(tensors.matrix(name + ".weight", out, in));
-  return Tensor::stack(matrices);
-}
-
-inline Tensor joined_biases(FolderTensors& tensors, const Projections& projections) {
-  Matrix joined(1, 0);
-  for (const auto& [name, out] : projections) {
-    const Matrix bias = tensors.bias(name + ".bias", out).matrix();
-    joined.values.insert(joined.values.end(), bias.values.begin(), bias.values.end());
-    joined.columns += out;
-  }
-  return joined;
-}
-
 /// `mlp_norm` names the norm before each MLP.
 inline Weights llama_like_weights(FolderTensors& tensors, Config& config, const std::string& mlp_norm) {
   const int width = config.width;
-  const auto product = [&](const Projections& parts, int in, Tensor& matrix, bool has_bias, Tensor& bias) {
-    matrix = stacked_matrices(tensors, parts, in);
-    if (has_bias) bias = joined_biases(tensors, parts);
-  };
   Weights weights;
   take_embedding_and_head(tensors, "embed_tokens.weight", config, weights);
   for (int index = 0; index < config.layers; ++index) {
@@ -91,21 +67,21 @@ inline Weights llama_like_weights(FolderTensors& tensors, Config& config, const 
     const std::string mlp = prefix + "mlp.";
     LayerWeights& layer = weights.layers.emplace_back();
     layer.attention_norm.gain = tensors.vector(prefix + "input_layernorm.weight", width);
-    product({{attention + "q_proj", config.query_width()},
-             {attention + "k_proj", config.kv_width()},
-             {attention + "v_proj", config.kv_width()}},
-            width, layer.qkv, config.qkv_bias, layer.qkv_bias);
+    take_product(
+        tensors, attention,
+        {{"q_proj", config.query_width()}, {"k_proj", config.kv_width()}, {"v_proj", config.kv_width()}},
+        width, layer.qkv, config.qkv_bias, layer.qkv_bias);
     if (config.layer(index).head_norms) {
       layer.query_norm_gain = tensors.vector(attention + "q_norm.weight", config.head_size());
       layer.key_norm_gain = tensors.vector(attention + "k_norm.weight", config.head_size());
     }
-    product({{attention + "o_proj", width}}, config.query_width(), layer.attention_output,
-            config.attention_output_bias, layer.attention_output_bias);
+    take_product(tensors, attention, {{"o_proj", width}}, config.query_width(), layer.attention_output,
+                 config.attention_output_bias, layer.attention_output_bias);
     layer.mlp_norm.gain = tensors.vector(prefix + mlp_norm + ".weight", width);
-    product({{mlp + "gate_proj", config.mlp_width}, {mlp + "up_proj", config.mlp_width}}, width, layer.mlp_up,
-            config.mlp_bias, layer.mlp_up_bias);
-    product({{mlp + "down_proj", width}}, config.mlp_width, layer.mlp_down, config.mlp_bias,
-            layer.mlp_down_bias);
+    take_product(tensors, mlp, {{"gate_proj", config.mlp_width}, {"up_proj", config.mlp_width}}, width,
+                 layer.mlp_up, config.mlp_bias, layer.mlp_up_bias);
+    take_product(tensors, mlp, {{"down_proj", width}}, config.mlp_width, layer.mlp_down, config.mlp_bias,
+                 layer.mlp_down_bias);
     tensors.skip(attention + "rotary_emb.inv_freq");  // old files hold RoPE's frequencies
   }
   tensors.skip("rotary_emb.inv_freq");

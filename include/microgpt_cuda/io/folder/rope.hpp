@@ -21,12 +21,17 @@ inline Settings rope_section(const Settings& settings) {
   return *rope;
 }
 
-/// What YaRN multiplies the turning elements by, where the config gives no `attention_factor`.
+/// What YaRN usually multiplies the turning elements by.
+inline double yarn_amplitude(double factor, double slope = 1) {
+  return factor <= 1 ? 1 : 1 + 0.1 * slope * std::log(factor);
+}
+
+/// The same for a config that gives no `attention_factor`.
 inline double yarn_amplitude(const Settings& rope, double factor) {
-  const auto grown = [&](double slope) { return factor <= 1 ? 1 : 1 + 0.1 * slope * std::log(factor); };
   const double above = rope.get("mscale", 0.0);
   const double below = rope.get("mscale_all_dim", 0.0);
-  return above != 0 && below != 0 ? grown(above) / grown(below) : grown(1);
+  if (above == 0 || below == 0) return yarn_amplitude(factor);
+  return yarn_amplitude(factor, above) / yarn_amplitude(factor, below);
 }
 
 inline void read_yarn(const Settings& rope, int context, Rotary& rotary) {

@@ -88,8 +88,8 @@ inline void read_yarn(const ModelKeys& keys, int context, Rotary& rotary) {
   rotary.original_context = keys.size("rope.scaling.original_context_length", context);
   rotary.low_frequency_factor = keys.get("rope.scaling.yarn_beta_slow", 1.F);
   rotary.high_frequency_factor = keys.get("rope.scaling.yarn_beta_fast", 32.F);
-  const float usual_amplitude = rotary.factor > 1 ? 1 + 0.1F * std::log(rotary.factor) : 1;
-  rotary.amplitude *= keys.get("rope.scaling.yarn_attn_factor", usual_amplitude);
+  rotary.amplitude *=
+      keys.get("rope.scaling.yarn_attn_factor", static_cast<float>(yarn_amplitude(rotary.factor)));
 }
 
 /// Gives `config` its RoPE. Llama 3's scaling is not here: it is a tensor.

@@ -5,15 +5,14 @@
 #include <string_view>
 
 #include "microgpt_cuda/io/json.hpp"
+#include "microgpt_cuda/io/tokenizer/byte_level.hpp"
 
 namespace microgpt::detail::gguf {
 
 /// What a value of tokenizer.ggml.pre stands for.
 struct Split {
   const char* name;
-  const char* pattern = nullptr;    ///< that cuts a text into pieces, where GPT-2's does not
-  bool single_digits = false;       ///< whether each digit is cut out before that
-  bool composes = false;            ///< whether a text is brought to NFC first
+  tokenizer_files::ByteLevelRules rules;
   bool keeps_whole_tokens = false;  ///< whether a piece that is a token skips the merges
   bool adds_start = false;          ///< where the file does not say
 };
@@ -21,8 +20,6 @@ struct Split {
 inline constexpr const char* llama3_pattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-inline constexpr const char* qwen2_pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
-                                             R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 inline constexpr const char* tekken_pattern =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
@@ -30,19 +27,19 @@ inline constexpr const char* tekken_pattern =
 
 // clang-format off
 inline constexpr Split splits[] = {
-    // name              pattern         digits NFC    whole  start
-    {"gpt-2",            nullptr,        false, false, false, false},
-    {"olmo",             nullptr,        false, true,  false, false},  // Pythia's
-    {"mpt",              nullptr,        false, true,  false, false},
-    {"smollm",           nullptr,        true,  false, false, false},
-    {"starcoder",        nullptr,        true,  false, false, false},
-    {"qwen2",            qwen2_pattern,  false, true,  false, false},
-    {"deepseek-r1-qwen", qwen2_pattern,  false, true,  false, false},
-    {"llama-bpe",        llama3_pattern, false, false, true,  true},
-    {"llama3",           llama3_pattern, false, false, true,  true},
-    {"llama-v3",         llama3_pattern, false, false, true,  true},
-    {"smaug-bpe",        llama3_pattern, false, false, true,  false},  // SmolLM3's
-    {"tekken",           tekken_pattern, false, false, true,  true}};  // Mistral NeMo's and Ministral's
+    // name               pattern         digits NFC     whole  start
+    {"gpt-2",            {nullptr,        false, false}, false, false},
+    {"olmo",             {nullptr,        false, true},  false, false},  // Pythia's
+    {"mpt",              {nullptr,        false, true},  false, false},
+    {"smollm",           {nullptr,        true,  false}, false, false},
+    {"starcoder",        {nullptr,        true,  false}, false, false},
+    {"qwen2",            tokenizer_files::qwen2_rules,   false, false},
+    {"deepseek-r1-qwen", tokenizer_files::qwen2_rules,   false, false},
+    {"llama-bpe",        {llama3_pattern, false, false}, true,  true},
+    {"llama3",           {llama3_pattern, false, false}, true,  true},
+    {"llama-v3",         {llama3_pattern, false, false}, true,  true},
+    {"smaug-bpe",        {llama3_pattern, false, false}, true,  false},  // SmolLM3's
+    {"tekken",           {tekken_pattern, false, false}, true,  true}};  // Mistral NeMo's and Ministral's
 // clang-format on
 
 inline const Split& find_split(std::string_view name) {
@@ -52,20 +49,6 @@ inline const Split& find_split(std::string_view name) {
     known += message(known.empty() ? "" : ", ", split.name);
   }
   throw ModelError("'tokenizer.ggml.pre' is " + quote(name) + ", and this library has only " + known);
-}
-
-inline Json byte_level_stages(const Split& split) {
-  Json steps = Json::array();
-  if (split.single_digits) steps.push_back({{"type", "Digits"}, {"individual_digits", true}});
-  if (split.pattern != nullptr)
-    steps.push_back({{"type", "Split"}, {"pattern", {{"Regex", split.pattern}}}, {"behavior", "Isolated"}});
-  steps.push_back(
-      {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", split.pattern == nullptr}});
-  Json stages;
-  if (split.composes) stages["normalizer"]["type"] = "NFC";
-  stages["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
-  stages["decoder"]["type"] = "ByteLevel";
-  return stages;
 }
 
 /// With `adds_space`, a text gets a space before it, and again after each special token.

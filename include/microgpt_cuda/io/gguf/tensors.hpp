@@ -93,6 +93,8 @@ class Tensors {
     return tensor;
   }
 
+  Tensor bias(const std::string& name, int size) { return plain(name, 1, size); }
+
   /// The type to run the matrices taken so far in: f16 if any is quantised, or else the narrowest for all.
   ElementType matrix_type() const {
     return has_blocks_ ? ElementType::f16 : matrix_type_.value_or(ElementType::f32);

@@ -148,7 +148,7 @@ inline bool read_byte_level(const Settings& metadata, const char* usual_split,
     parts.assumptions.push_back("that 'tokenizer.ggml.pre', which the file leaves unset, is " + quote(name));
   }
   const Split& split = find_split(name);
-  set_stages(byte_level_stages(split), parts);
+  set_stages(tokenizer_files::byte_level_stages(split.rules), parts);
   parts.bpe.ignore_merges = split.keeps_whole_tokens;
   const std::string key = "tokenizer.ggml.merges";
   const std::string described = metadata.describe(key);

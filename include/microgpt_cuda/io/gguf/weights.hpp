@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "microgpt_cuda/io/gguf/tensors.hpp"
+#include "microgpt_cuda/io/projections.hpp"
 #include "microgpt_cuda/model/weights.hpp"
 
 namespace microgpt::detail::gguf {
@@ -29,21 +30,7 @@ inline NormWeights take_norm(Tensors& tensors, const Config& config, const std::
 }
 
 inline LayerWeights take_layer(Tensors& tensors, const Config& config, int index) {
-  using Projections = std::vector<std::pair<std::string, int>>;  // each one's name and number of outputs
   const std::string prefix = message("blk.", index, ".");
-  const auto product = [&](const Projections& parts, int in, Tensor& matrix, bool has_bias, Tensor& bias) {
-    std::vector<Tensor> matrices;
-    Matrix biases(1, 0);
-    for (const auto& [name, out] : parts) {
-      matrices.push_back(tensors.matrix(prefix + name + ".weight", out, in));
-      if (!has_bias) continue;
-      const Matrix own = tensors.plain(prefix + name + ".bias", 1, out).matrix();
-      biases.values.insert(biases.values.end(), own.values.begin(), own.values.end());
-      biases.columns += out;
-    }
-    matrix = Tensor::stack(matrices);
-    if (has_bias) bias = std::move(biases);
-  };
   Projections qkv{
       {"attn_q", config.query_width()}, {"attn_k", config.kv_width()}, {"attn_v", config.kv_width()}};
   if (tensors.has(prefix + "attn_qkv.weight")) qkv = {{"attn_qkv", config.qkv_width()}};
@@ -52,13 +39,13 @@ inline LayerWeights take_layer(Tensors& tensors, const Config& config, int index
 
   LayerWeights layer;
   layer.attention_norm = take_norm(tensors, config, prefix + "attn_norm");
-  product(qkv, config.width, layer.qkv, config.qkv_bias, layer.qkv_bias);
-  product({{"attn_output", config.width}}, config.query_width(), layer.attention_output,
-          config.attention_output_bias, layer.attention_output_bias);
+  take_product(tensors, prefix, qkv, config.width, layer.qkv, config.qkv_bias, layer.qkv_bias);
+  take_product(tensors, prefix, {{"attn_output", config.width}}, config.query_width(), layer.attention_output,
+               config.attention_output_bias, layer.attention_output_bias);
   layer.mlp_norm = take_norm(tensors, config, prefix + "ffn_norm");
-  product(up, config.width, layer.mlp_up, config.mlp_bias, layer.mlp_up_bias);
-  product({{"ffn_down", config.width}}, config.mlp_width, layer.mlp_down, config.mlp_bias,
-          layer.mlp_down_bias);
+  take_product(tensors, prefix, up, config.width, layer.mlp_up, config.mlp_bias, layer.mlp_up_bias);
+  take_product(tensors, prefix, {{"ffn_down", config.width}}, config.mlp_width, layer.mlp_down,
+               config.mlp_bias, layer.mlp_down_bias);
   if (config.layer(index).head_norms) {
     layer.query_norm_gain = tensors.plain(prefix + "attn_q_norm.weight", 1, config.head_size());
     layer.key_norm_gain = tensors.plain(prefix + "attn_k_norm.weight", 1, config.head_size());

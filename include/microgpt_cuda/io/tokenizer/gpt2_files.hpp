@@ -9,6 +9,7 @@
 
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
+#include "microgpt_cuda/io/tokenizer/byte_level.hpp"
 #include "microgpt_cuda/io/tokenizer/fields.hpp"
 #include "microgpt_cuda/io/tokenizer/parts.hpp"
 #include "microgpt_cuda/io/tokenizer/side_files.hpp"
@@ -46,14 +47,7 @@ inline Json stages_of_class(const std::string& name, bool add_prefix_space) {
   const bool is_qwen2 = name == "Qwen2Tokenizer" || name == "Qwen2TokenizerFast";
   if (!is_qwen2 && name != "GPT2Tokenizer" && name != "GPT2TokenizerFast")
     throw ModelError("the tokenizer_class " + quote(name) + " needs a tokenizer.json; " + how_to_convert);
-  const Json bytes{{"type", "ByteLevel"}, {"add_prefix_space", add_prefix_space}, {"use_regex", !is_qwen2}};
-  if (!is_qwen2) return {{"pre_tokenizer", bytes}, {"decoder", bytes}};
-  constexpr const char* pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-                                  R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  const Json split{{"type", "Split"}, {"pattern", {{"Regex", pattern}}}};
-  return {{"normalizer", {{"type", "NFC"}}},
-          {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", {split, bytes}}}},
-          {"decoder", bytes}};
+  return byte_level_stages(is_qwen2 ? qwen2_rules : ByteLevelRules{}, add_prefix_space);
 }
 
 /// These files hold no stages, so only a class whose stages are known will do.
