@@ -64,13 +64,13 @@ TEST_CASE("the cache is where huggingface_hub's variables put it") {
 
 TEST_CASE("a path that is not there gets the command that downloads it, if it could be a hub's name") {
   const test::HubCache cache;
-  for (const std::string name : {"openai-community/gpt2", "meta-llama/Llama-3.2-1B"}) {
+  for (const std::string name : {"gpt2", "openai-community/gpt2", "meta-llama/Llama-3.2-1B"}) {
     test::check_throws<ModelError>(
         [&] { load(name); },
         {"No such file", "hf download " + name + " '*.json' '*.jinja' merges.txt 'model*.safetensors'"});
   }
-  for (const char* name : {"", "absent", "./absent", "../absent", "/absent", "a/b/c", "a/", "out/names.json",
-                           "my models/gpt2", "a/$(b)c", "-a/b"})
+  for (const char* name : {"", "names.jsn", "weights.f32", "my_gguf", "./absent", "../absent", "/absent",
+                           "a/b/c", "a/", "out/names.json", "my models/gpt2", "a/$(b)c", "-a/b"})
     CHECK_THROWS_WITH(load(name),
                       detail::message("cannot open '", name, "': No such file or directory; check the path"));
 }
@@ -86,4 +86,24 @@ TEST_CASE("a cached model gets that command too if it lacks a file, but not for 
   REQUIRE(std::filesystem::remove(
       snapshot / GENERATE_COPY(as<std::string>{}, "config.json", "model.safetensors.index.json", shard)));
   test::check_throws<ModelError>([] { load("owner/tiny"); }, {"hf download owner/tiny '*.json'"});
+}
+
+TEST_CASE("a repository of GGUF files is told to name one, and gets no command that cannot help") {
+  const test::HubCache cache;
+  const auto check = [](const std::string& name) {
+    test::check_throws<ModelError>([&] { load(name); }, {name + "/FILE.gguf"});
+    CHECK_THROWS_WITH(load(name), Catch::Matchers::EndsWith("/FILE.gguf"));
+  };
+  check("owner/Tiny-0.6B-GGUF");
+  const test::Scratch files;
+  files.write("config.json", test::contents(test::folder_path("llama/config.json")));
+  cache.add("models--owner--Tiny-0.6B-GGUF", files.path());
+  check("owner/Tiny-0.6B-GGUF");
+
+  const std::filesystem::path snapshot = cache.add("models--owner--tiny", files.path());
+  test::check_throws<ModelError>([] { load("owner/tiny"); },
+                                 {"owner/tiny/FILE.gguf", "hf download owner/tiny '"});
+  for (const char* name : {"a.gguf", "b.gguf"})
+    std::filesystem::copy(files.path("config.json"), snapshot / name);
+  check("owner/tiny");
 }

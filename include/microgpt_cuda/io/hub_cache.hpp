@@ -54,19 +54,29 @@ class HubName {
     return name;
   }
 
-  /// Its folder or its file in the cache, at the revision that `main` had when it was last fetched.
+  /// Its folder or its file in the cache. A repository of GGUF files stands for one of them if no other model
+  /// was fetched from it.
   std::optional<std::filesystem::path> cached() const {
-    const std::filesystem::path cache = hub_cache_folder();
-    if (cache.empty()) return std::nullopt;
-    const std::filesystem::path all = cache / ("models--" + replace_all(repository_, "/", "--"));
-    std::string revision;
-    std::ifstream(all / "refs" / "main") >> revision;
-    if (!is_plain(revision)) return std::nullopt;
-    const std::filesystem::path snapshot = all / "snapshots" / revision;
-    const std::filesystem::path found =
-        file_.empty() ? lone_gguf(snapshot).value_or(snapshot) : snapshot / file_;
+    const std::optional<std::filesystem::path> folder = snapshot();
+    if (!folder) return std::nullopt;
+    const std::vector<std::filesystem::path> ggufs = cached_files(".gguf");
+    const bool is_lone = ggufs.size() == 1 && !has_safetensors();
+    const std::filesystem::path found = !file_.empty() ? *folder / file_ : is_lone ? ggufs[0] : *folder;
     return is_present(found) ? std::optional(found) : std::nullopt;
   }
+
+  bool has_safetensors() const { return !cached_files(".safetensors").empty(); }
+
+  /// Whether it is a repository of GGUF files, by its name or by what is cached, and names none of them.
+  bool lacks_gguf_name() const {
+    const bool says_so =
+        repository_.find("GGUF") != std::string::npos || repository_.find("gguf") != std::string::npos;
+    return file_.empty() && !has_safetensors() && (says_so || !cached_files(".gguf").empty());
+  }
+
+  /// Whether it has the form of the hub's oldest names, such as gpt2, which have no owner. One with a dot is
+  /// more likely a file's.
+  bool is_bare() const { return repository_.find_first_of("/.") == std::string::npos; }
 
   /// Whether it is more likely a hub's name than a mistyped path. A version, as in Llama-3.2-1B, looks like
   /// an extension but has digits.
@@ -82,16 +92,24 @@ class HubName {
   }
 
  private:
-  /// A repository of GGUF files stands for one of them if no other model was fetched from it.
-  static std::optional<std::filesystem::path> lone_gguf(const std::filesystem::path& snapshot) {
-    std::vector<std::filesystem::path> models;
+  /// The folder of the revision that `main` had when it was last fetched.
+  std::optional<std::filesystem::path> snapshot() const {
+    const std::filesystem::path cache = hub_cache_folder();
+    if (cache.empty()) return std::nullopt;
+    const std::filesystem::path all = cache / ("models--" + replace_all(repository_, "/", "--"));
+    std::string revision;
+    std::ifstream(all / "refs" / "main") >> revision;
+    return is_plain(revision) ? std::optional(all / "snapshots" / revision) : std::nullopt;
+  }
+
+  std::vector<std::filesystem::path> cached_files(const char* extension) const {
+    std::vector<std::filesystem::path> files;
     std::error_code unknown;
-    for (std::filesystem::directory_iterator entry(snapshot, unknown), end; entry != end;
+    for (std::filesystem::directory_iterator entry(snapshot().value_or(""), unknown), end; entry != end;
          entry.increment(unknown)) {
-      if (entry->path().extension() == ".safetensors") return std::nullopt;
-      if (entry->path().extension() == ".gguf") models.push_back(entry->path());
+      if (entry->path().extension() == extension) files.push_back(entry->path());
     }
-    return models.size() == 1 ? std::optional(models[0]) : std::nullopt;
+    return files;
   }
 
   /// Whether `part` is one name of the characters that the hub allows, none of which a shell acts on.
@@ -127,6 +145,25 @@ inline std::string fetch_remedy(const std::filesystem::path& path, const char* p
   if (name->cached()) return ". To fetch what the cache lacks of it: " + name->fetch_command(patterns);
   return name->is_likely() ? ", or if it is on Hugging Face, get it with: " + name->fetch_command(patterns)
                            : "";
+}
+
+/// The same for a model, which may be one of a repository's GGUF files, or have no owner.
+inline std::string model_remedy(const std::filesystem::path& path) {
+  const std::optional<HubName> name = HubName::of(path);
+  if (!name) return "";
+  const bool is_cached = name->cached().has_value();
+  const std::string name_a_file = "name one of its GGUF files, as " + path.string() + "/FILE.gguf";
+  if (name->lacks_gguf_name()) {
+    if (is_cached) return ". To use this repository, " + name_a_file;
+    return name->is_likely() ? ", or if it is on Hugging Face, " + name_a_file : "";
+  }
+  if (!is_cached && name->is_bare()) {
+    return ", or if it is on Hugging Face, give it as OWNER/" + path.string() +
+           ", or if it has no owner there, get it with: " + name->fetch_command(model_patterns);
+  }
+  const bool may_be_gguf = is_cached && name->is_likely() && !name->has_safetensors();
+  return (may_be_gguf ? ". If it has no safetensors, " + name_a_file : "") +
+         fetch_remedy(path, model_patterns);
 }
 
 }  // namespace microgpt::detail

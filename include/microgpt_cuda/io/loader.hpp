@@ -70,7 +70,7 @@ inline Model load_folder(const std::filesystem::path& given, const std::filesyst
     return load_named(folder.string(), options, [&] { return read_folder(folder, options); });
   } catch (const ModelError& error) {
     if (!HubName::of(given) || has_whole_model(folder)) throw;
-    throw ModelError(error.what() + fetch_remedy(given, model_patterns));
+    throw ModelError(error.what() + model_remedy(given));
   }
 }
 
@@ -79,7 +79,7 @@ inline InputFile open_model(const std::filesystem::path& path) try {
   file.start();  // which tells its kind
   return file;
 } catch (const Error& error) {
-  throw ModelError(error.what() + fetch_remedy(path, model_patterns));
+  throw ModelError(error.what() + model_remedy(path));
 }
 
 /// For a model that is one file, which begins with `start`.
