@@ -21,10 +21,12 @@ TEST_CASE("a folder runs in the type of its matrices, whatever its config says")
   CHECK(folder.load().config.type == ElementType::f32);
 }
 
-TEST_CASE("every folder loads to a sound model with nothing assumed") {
-  const Model model = load(test::folder_path(GENERATE(from_range(test::folder_fixture_names()))));
+TEST_CASE("every folder loads to a sound model with nothing assumed but the end of dynamic RoPE") {
+  const std::string name = GENERATE(from_range(test::folder_fixture_names()));
+  CAPTURE(name);
+  const Model model = load(test::folder_path(name));
   CHECK_NOTHROW(validate(model));
-  CHECK(model.assumptions.empty());
+  CHECK(model.assumptions.size() == (name == "llama_dynamic" ? 1 : 0));
 }
 
 TEST_CASE("weights stay in their file's mapping, which outlives the file and a release") {
