@@ -113,18 +113,22 @@ TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in 
   // which are cached in f16, and the one before the MLP its hidden units, which a GPU keeps in f16.
   const std::string scaled = GENERATE("outputs", "attention", "mlp");
   CAPTURE(scaled);
-  const auto enlarge = [](NormWeights& norm) {
-    test::edit(norm.gain, [](Matrix& gain) {
-      for (float& value : gain.values) value *= 30'000;  // each still fits f16, but not its products
+  const auto enlarge = [](Tensor& tensor, float factor = 30'000) {  // it still fits f16, but not its products
+    test::edit(tensor, [&](Matrix& matrix) {
+      for (float& value : matrix.values) value *= factor;
     });
   };
   test::Fixture fixture = test::folder_fixture("gemma3");
   for (LayerWeights& layer : fixture.model.weights.layers) {
-    if (scaled == "attention") enlarge(layer.attention_norm);
-    if (scaled == "mlp") enlarge(layer.mlp_norm);
-    if (scaled != "outputs") continue;
-    enlarge(layer.attention_output_norm);
-    enlarge(layer.mlp_output_norm);
+    if (scaled == "outputs") {
+      enlarge(layer.attention_output_norm.gain);
+      enlarge(layer.mlp_output_norm.gain);
+    } else if (scaled == "attention") {
+      enlarge(layer.attention_norm.gain);
+      enlarge(layer.qkv, 16);
+    } else {
+      enlarge(layer.mlp_norm.gain);
+    }
   }
   const std::vector<int> ids = first_tokens(fixture, 10);
   const std::vector<float> expected = Engine{fixture.model, cpu_driver}.logits(ids).values;
