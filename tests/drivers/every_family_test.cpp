@@ -109,8 +109,8 @@ TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
 }
 
 TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in bf16") {
-  // The output norms feed the residual stream, which is f32. The norm before attention feeds the values,
-  // which are cached in f16, and the one before the MLP its hidden units, which a GPU keeps in f16.
+  // The outputs go to the residual stream, which is f32. A GPU keeps attention's values and the MLP's hidden
+  // units in f16.
   const std::string scaled = GENERATE("outputs", "attention", "mlp");
   CAPTURE(scaled);
   const auto enlarge = [](Tensor& tensor, float factor = 30'000) {  // it still fits f16, but not its products
