@@ -109,12 +109,25 @@ TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
 }
 
 TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in bf16") {
+  // The outputs go to the residual stream, which is f32. A GPU keeps attention's values and the MLP's hidden
+  // units in f16.
+  const std::string scaled = GENERATE("outputs", "attention", "mlp");
+  CAPTURE(scaled);
+  const auto enlarge = [](Tensor& tensor, float factor = 30'000) {  // it still fits f16, but not its products
+    test::edit(tensor, [&](Matrix& matrix) {
+      for (float& value : matrix.values) value *= factor;
+    });
+  };
   test::Fixture fixture = test::folder_fixture("gemma3");
   for (LayerWeights& layer : fixture.model.weights.layers) {
-    for (NormWeights* norm : {&layer.attention_output_norm, &layer.mlp_output_norm}) {
-      test::edit(norm->gain, [](Matrix& gain) {
-        for (float& value : gain.values) value *= 30'000;  // each still fits f16, but not its products
-      });
+    if (scaled == "outputs") {
+      enlarge(layer.attention_output_norm.gain);
+      enlarge(layer.mlp_output_norm.gain);
+    } else if (scaled == "attention") {
+      enlarge(layer.attention_norm.gain);
+      enlarge(layer.qkv, 16);
+    } else {
+      enlarge(layer.mlp_norm.gain);
     }
   }
   const std::vector<int> ids = first_tokens(fixture, 10);

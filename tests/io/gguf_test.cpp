@@ -81,6 +81,16 @@ TEST_CASE("a GGUF file is known by its content, and loads from memory and from a
   writer.join();
 }
 
+TEST_CASE("a GGUF file in another model's folder is not taken for a part of it") {
+  const test::Folder folder("llama");
+  for (const char* name :
+       {"model-0.6B-Q8_0.gguf", "model-00001-of-00001.gguf", "pytorch_model.gguf", "pytorch_model-q8.bin"}) {
+    CAPTURE(name);
+    const Model model = load(folder.write(name, test::contents(test::gguf_path("Q8_0"))));
+    CHECK(model.weights.token_embedding.format() == Format::w8);
+  }
+}
+
 TEST_CASE("a GGUF file takes the options of any model, and none of a checkpoint's") {
   LoadOptions options;
   options.context = 7;
@@ -113,6 +123,34 @@ TEST_CASE("a GGUF file's windows follow its period or its flags") {
   CHECK(flagged.layer(0).rotary.value_or(Rotary{}).factor == 8);
   CHECK(flagged.layer(1).rotary == Rotary{});
   CHECK(windows_of(gguf_with("llama3", {{"llama.attention.sliding_window", 5}}).config) == std::vector{5, 5});
+}
+
+TEST_CASE(
+    "Gemma 3's two thetas are read in llama.cpp's spelling or Ollama's, and only its logits are capped") {
+  Gguf file = Gguf::fixture("gemma3").with(
+      {{"gemma3.rope.freq_base", nullptr}, {"gemma3.rope.freq_base_swa", nullptr}});
+  const auto thetas_after = [&](const nlohmann::json& changes) {
+    file = file.with(changes);
+    const Config config = load_from_memory(file.bytes()).config;
+    return std::vector{config.layer(5).rotary.value_or(Rotary{0}).theta,
+                       config.layer(0).rotary.value_or(Rotary{0}).theta};
+  };
+  CHECK(thetas_after(nlohmann::json::object()) == std::vector{1e6F, 1e4F});
+  CHECK(thetas_after({{"gemma3.rope.global.freq_base", 500}, {"gemma3.rope.local.freq_base", 50}}) ==
+        std::vector{500.F, 50.F});
+  CHECK(thetas_after({{"gemma3.rope.freq_base", 700}, {"gemma3.rope.freq_base_swa", 70}}) ==
+        std::vector{700.F, 70.F});
+  CHECK(gguf_with("gemma3", {{"gemma3.final_logit_softcapping", 30}}).config.logit_cap == 30);
+  CHECK(gguf_with("qwen2", {{"qwen2.final_logit_softcapping", 30}}).config.logit_cap == 0);
+}
+
+TEST_CASE("a window is ignored in the architectures that have none") {
+  for (const auto& [name, architecture] :
+       {std::pair{"qwen2", "qwen2"}, {"qwen3", "qwen3"}, {"smollm3", "smollm3"}, {"gpt_neox", "gptneox"}}) {
+    const Config config =
+        gguf_with(name, {{detail::message(architecture, ".attention.sliding_window"), 5}}).config;
+    CHECK(windows_of(config) == std::vector<int>(config.layers, 0));
+  }
 }
 
 TEST_CASE("RoPE's scaling is read in each of GGUF's spellings") {
@@ -205,6 +243,14 @@ TEST_CASE("a GGUF file gives its start and end tokens, its sampling and its chat
   CHECK(changed.tokenizer.with_special_tokens({7}) == std::vector{7, 2});
   CHECK(changed.config.start_token == -1);
   CHECK(changed.config.more_end_tokens == std::vector{9, 3});
+}
+
+TEST_CASE("Gemma's <eos> ends a sample, though its file names <end_of_turn>") {
+  Gguf file = Gguf::fixture("sentencepiece").with({{"tokenizer.ggml.eos_token_id", 3}});
+  file.metadata["tokenizer.ggml.tokens"][2] = "<eos>";
+  const Config config = load_from_memory(file.bytes()).config;
+  CHECK(config.end_token == 3);
+  CHECK(config.more_end_tokens == std::vector{2});
 }
 
 TEST_CASE("a folder's chat template is its own file's, or else its tokenizer_config.json's") {

@@ -21,12 +21,17 @@ inline Settings rope_section(const Settings& settings) {
   return *rope;
 }
 
-/// What YaRN multiplies the turning elements by, where the config gives no `attention_factor`.
+/// What YaRN usually multiplies the turning elements by.
+inline double yarn_amplitude(double factor, double slope = 1) {
+  return factor <= 1 ? 1 : 1 + 0.1 * slope * std::log(factor);
+}
+
+/// The same for a config that gives no `attention_factor`.
 inline double yarn_amplitude(const Settings& rope, double factor) {
-  const auto grown = [&](double slope) { return factor <= 1 ? 1 : 1 + 0.1 * slope * std::log(factor); };
   const double above = rope.get("mscale", 0.0);
   const double below = rope.get("mscale_all_dim", 0.0);
-  return above != 0 && below != 0 ? grown(above) / grown(below) : grown(1);
+  if (above == 0 || below == 0) return yarn_amplitude(factor);
+  return yarn_amplitude(factor, above) / yarn_amplitude(factor, below);
 }
 
 inline void read_yarn(const Settings& rope, int context, Rotary& rotary) {
@@ -76,6 +81,19 @@ inline Rotary read_whole_rotary(const Settings& settings, const Settings& rope, 
   for (const Settings* source : {&settings, &rope})
     source->refuse("partial_rotary_factor", 1, "RoPE on a part of each head in this family");
   return read_rotary(settings, rope, theta, context);
+}
+
+/// Whether the config asks for `dynamic` scaling, for all layers or for one kind.
+inline bool has_dynamic_scaling(const Settings& settings) {
+  const auto is_dynamic = [](const Json& rope) {
+    return field(rope, rope.contains("rope_type") ? "rope_type" : "type") == "dynamic";
+  };
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const Json* rope = settings.find(key);
+    if (rope != nullptr && (is_dynamic(*rope) || std::any_of(rope->begin(), rope->end(), is_dynamic)))
+      return true;
+  }
+  return false;
 }
 
 /// The context that YaRN gives a model. People switch it on and leave max_position_embeddings, `context`, as

@@ -78,7 +78,6 @@ inline Config read_shape(const ModelKeys& keys) {
   config.context = keys.size("context_length");
   config.embedding_norm = false;
   config.norm_gain = config.final_norm = true;
-  config.logit_cap = keys.get("final_logit_softcapping", 0.F);
   return config;
 }
 
@@ -89,14 +88,14 @@ inline void read_yarn(const ModelKeys& keys, int context, Rotary& rotary) {
   rotary.original_context = keys.size("rope.scaling.original_context_length", context);
   rotary.low_frequency_factor = keys.get("rope.scaling.yarn_beta_slow", 1.F);
   rotary.high_frequency_factor = keys.get("rope.scaling.yarn_beta_fast", 32.F);
-  const float usual_amplitude = rotary.factor > 1 ? 1 + 0.1F * std::log(rotary.factor) : 1;
-  rotary.amplitude *= keys.get("rope.scaling.yarn_attn_factor", usual_amplitude);
+  rotary.amplitude *=
+      keys.get("rope.scaling.yarn_attn_factor", static_cast<float>(yarn_amplitude(rotary.factor)));
 }
 
 /// Gives `config` its RoPE. Llama 3's scaling is not here: it is a tensor.
-inline void read_rope(const ModelKeys& keys, Config& config) {
+inline void read_rope(const ModelKeys& keys, Config& config, float unset_theta = 1e4F) {
   Rotary rotary;
-  rotary.theta = keys.get("rope.freq_base", 1e4F);
+  rotary.theta = keys.get("rope.freq_base", unset_theta);
   rotary.amplitude = keys.get("rope.scaling.attn_factor", 1.F);
   if (const int size = keys.size("rope.dimension_count", config.head_size()); size != config.head_size())
     rotary.own_size = size;
@@ -114,9 +113,8 @@ inline void read_rope(const ModelKeys& keys, Config& config) {
   config.context = stretched_context(rotary, config.context);
 }
 
-/// Gives `config` a table of layers, with their windows.
-inline void read_layers(const ModelKeys& keys, Config& config, int usual_period = 0) {
-  tabulate_layers(config);
+/// For the architectures that mean it. Qwen's and SmolLM3's configs name a window that they do not use.
+inline void read_windows(const ModelKeys& keys, Config& config, int usual_period) {
   const int window = keys.get("attention.sliding_window", 0);
   const std::vector<bool> sliding = keys.sliding_layers(config.layers, usual_period);
   for (int index = 0; index < config.layers; ++index)
@@ -135,38 +133,47 @@ inline void as_gpt_neox(const ModelKeys& keys, Config& config) {
   as_gpt2(keys, config);
   config.activation = Activation::gelu;
   read_rope(keys, config);
-  read_layers(keys, config);
+  tabulate_layers(config);
   for (LayerConfig& layer : config.own_layers) layer.parallel = keys.get("use_parallel_residual", true);
 }
 
-inline void as_llama(const ModelKeys& keys, Config& config) {
+inline void as_llama_like(const ModelKeys& keys, Config& config, float unset_theta = 1e4F) {
   config.activation = Activation::silu;
   config.gated_mlp = true;
   config.norm_epsilon = keys.number("attention.layer_norm_rms_epsilon");
-  read_rope(keys, config);
-  read_layers(keys, config);
+  read_rope(keys, config, unset_theta);
+  tabulate_layers(config);
 }
 
+/// Mistral is one too, and may have a window.
+inline void as_llama(const ModelKeys& keys, Config& config) {
+  as_llama_like(keys, config);
+  read_windows(keys, config, 0);
+}
+
+inline void as_qwen2(const ModelKeys& keys, Config& config) { as_llama_like(keys, config); }
+
 inline void as_qwen3(const ModelKeys& keys, Config& config) {
-  as_llama(keys, config);
+  as_llama_like(keys, config);
   for (LayerConfig& layer : config.own_layers) layer.head_norms = true;
 }
 
 /// Every fourth layer has no RoPE.
 inline void as_smollm3(const ModelKeys& keys, Config& config) {
-  as_llama(keys, config);
+  as_llama_like(keys, config);
   for (int index = 3; index < config.layers; index += 4) config.own_layers[index].rotary.reset();
 }
 
 /// A layer with the window has a RoPE of its own, which is never scaled. The file's gains hold the 1 that a
-/// folder's lack.
+/// folder's lack. Ollama writes the two thetas as `rope.global` and `rope.local`.
 inline void as_gemma3(const ModelKeys& keys, Config& config) {
-  as_llama(keys, config);
-  read_layers(keys, config, 6);
+  as_llama_like(keys, config, keys.get("rope.global.freq_base", 1e6F));
+  read_windows(keys, config, 6);
   config.activation = Activation::gelu_tanh;
   config.embedding_scale = std::sqrt(static_cast<float>(config.width));
+  config.logit_cap = keys.get("final_logit_softcapping", 0.F);
   Rotary local;
-  local.theta = keys.get("rope.freq_base_swa", 1e4F);
+  local.theta = keys.get("rope.freq_base_swa", keys.get("rope.local.freq_base", 1e4F));
   // No key holds query_pre_attn_scalar. It is the head size in all but the 27B model, which has 62 layers.
   const int scalar = config.layers == 62 ? config.width / config.heads : config.head_size();
   for (LayerConfig& layer : config.own_layers) {
@@ -186,7 +193,7 @@ struct Architecture {
 inline constexpr Architecture architectures[] = {
     {"gemma3", as_gemma3, false, nullptr},     {"gpt2", as_gpt2, false, "gpt-2"},
     {"gptneox", as_gpt_neox, false, "olmo"},   {"llama", as_llama, true, nullptr},
-    {"qwen2", as_llama, false, "qwen2"},       {"qwen3", as_qwen3, false, "qwen2"},
+    {"qwen2", as_qwen2, false, "qwen2"},       {"qwen3", as_qwen3, false, "qwen2"},
     {"smollm3", as_smollm3, true, "smaug-bpe"}};
 
 inline const Architecture& find_architecture(const Settings& metadata) {
