@@ -113,6 +113,8 @@ Measurement measure_prefill(const ModelWorkload& workload) {
   }
   const auto renew = [&] { ids = run.random_ids(workload.prompt_length); };
   const auto generate = [&] { run.engine.generate(ids, {1, 0, 1, workload.sampling}); };
+  renew();
+  generate();  // a shape's graph is captured when it comes a second time, which is then the warm-up
   return in_microseconds(time_runs(1, renew, generate), workload,
                          detail::message("The first token after a prompt of ", workload.prompt_length));
 }

@@ -161,8 +161,6 @@ __device__ StagedRows<T, MaxHeadSize> staged_attention(MatrixView<const T> queri
   const int head_size = queries.columns;
   const int last = sight.from_row(queries.rows - 1).position;
   const int first_token = warp::index() * Memory::warp_tokens;
-  const int tokens = ::min(queries.rows - first_token, Memory::warp_tokens);
-  const Sight mine = sight.from_row(first_token);
 
   // Each warp brings one tile of a step, which lies in one page. One past the last position repeats that.
   const auto start_of_tile = [&](int first) { return ::min(first + warp::index() * warp::flash_tile, last); };
@@ -180,25 +178,22 @@ __device__ StagedRows<T, MaxHeadSize> staged_attention(MatrixView<const T> queri
   }
   fill(stage.keys, slot.key, first);
 
+  // A warp that sees nothing of a step takes it all the same, since a branch would cost more than it saved.
   StagedRows<T, MaxHeadSize> rows;
   while (first <= last) {
     const int next = first + share.count * Memory::step;
-    const bool sees_any =
-        tokens > 0 && first < mine.position + tokens && first + Memory::step > mine.earliest();
     await_copies();
     __syncthreads();  // the keys are here, and every warp is done with the values
     fill(stage.values, slot.value, first);
     slot = head.at(start_of_tile(next));
     typename StagedRows<T, MaxHeadSize>::Scores scores = {};
-    if (sees_any) rows.score(scores, stage);
+    rows.score(scores, stage);
 
     await_copies();
     __syncthreads();  // and the other way round
     if (next <= last) fill(stage.keys, slot.key, next);
-    if (sees_any) {
-      rows.weigh(scores, mine, first, scale * log2_e);
-      rows.add(scores, stage);
-    }
+    rows.weigh(scores, sight.from_row(first_token), first, scale * log2_e);
+    rows.add(scores, stage);
     first = next;
   }
   await_copies();  // a share may have had no step

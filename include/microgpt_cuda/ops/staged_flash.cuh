@@ -12,14 +12,17 @@ namespace microgpt::detail {
 
 inline constexpr int resident_staged_blocks = 2;
 
-/// Blocks go by span, then head, then run, then place in the run. Later ones have more work, so they go
-/// first.
+/// Blocks go by span, then head, then run, then place in the run. Later ones have more work, so they start
+/// first, but those from `turn` on start the other way round: a long block then shares its multiprocessor
+/// with a short one.
 template <int MaxHeadSize, class T>
 __global__ void __launch_bounds__(Stage<T, MaxHeadSize>::warps* warp::size, resident_staged_blocks)
-    staged_flash_kernel(const __grid_constant__ ops::Attention<T> op, int heads, int spans, float* parts) {
+    staged_flash_kernel(const __grid_constant__ ops::Attention<T> op, int heads, int spans, int turn,
+                        float* parts) {
   using Memory = Stage<T, MaxHeadSize>;
   const int size = op.cache.head_size;
-  const int index = static_cast<int>(gridDim.x - 1 - blockIdx.x);
+  const auto start = static_cast<int>(blockIdx.x);
+  const int index = start < turn ? static_cast<int>(gridDim.x) - 1 - start : start - turn;
   const int span = index % spans;
   const int head = index / spans % heads;
   const int run = index / spans / heads % op.runs.count;
@@ -80,8 +83,11 @@ class StagedPlan {
 
   MICROGPT_LOCAL void launch(const ops::Context& context) const {
     const int blocks = op_.runs.count * pieces(op_.runs.longest, Memory::tokens) * heads_ * spans_;
+    // Only where all run at once. The drivers' last run is mostly empty, and its blocks leave at once.
+    const int first_wave = multiprocessors() + heads_ * spans_;
+    const int turn = blocks <= first_wave + multiprocessors() ? first_wave : blocks;
     launch_in(context, staged_flash_kernel<MaxHeadSize, T>,
-              {blocks, Memory::warps * warp::size, sizeof(Memory)}, op_, heads_, spans_, parts_);
+              {blocks, Memory::warps * warp::size, sizeof(Memory)}, op_, heads_, spans_, turn, parts_);
     if (spans_ > 1) launch_merge<most_spans>(op_, spans_, Memory::step, parts_, context);
   }
 

@@ -12,8 +12,7 @@ namespace microgpt::detail {
 template <class T>
 __device__ Pack<T> unpack_codes(std::uint32_t codes, std::uint32_t zero) {
   constexpr bool is_half = std::is_same_v<T, Half>;
-  // A pair of 1024s, or of 128s: the number whose last bit is worth 1, so that a code put there adds to it.
-  constexpr std::uint32_t base = is_half ? 0x64006400 : 0x43004300;
+  constexpr std::uint32_t base = unit_pair<T>;
   Pack<T> pack;
   bool done = false;
 #pragma unroll

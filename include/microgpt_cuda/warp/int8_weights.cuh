@@ -44,19 +44,18 @@ struct Int8Tiles {
   }
 };
 
-/// The eight codes in two words, exactly, as a 16-bit type.
+/// The eight codes in two words, exactly, as a 16-bit type. bf16 has room for only seven bits, so the sign's
+/// 128 is made apart and taken off.
 template <class T>
 __device__ Pack<T> unpack_bytes(std::uint32_t low, std::uint32_t high) {
   constexpr bool is_half = std::is_same_v<T, Half>;
-  // As in `unpack_codes`. bf16 has room for only seven bits, so the sign's 128 is made apart and taken off.
-  constexpr std::uint32_t base = is_half ? 0x64006400 : 0x43004300;
   Pack<T> pack;
   bool done = false;
 #pragma unroll
   for (int pair = 0; pair < 4; ++pair) {
     const std::uint32_t codes = (pair < 2 ? low : high) >> Int8Tiles::code_shift(2 * pair);
-    pack.words[pair] = mask_and_set(codes, 0x007f007f, base);
-    done = try_subtract_pairs<is_half>(pack.words[pair], mask_and_set(codes, 0x00800080, base));
+    pack.words[pair] = mask_and_set(codes, 0x007f007f, unit_pair<T>);
+    done = try_subtract_pairs<is_half>(pack.words[pair], mask_and_set(codes, 0x00800080, unit_pair<T>));
   }
   if (done) return pack;
   return Pack<T>::of([&](int i) { return Int8Tiles::code(i < 4 ? low : high, i); });
