@@ -134,14 +134,16 @@ TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in 
   const std::vector<float> expected = Engine{fixture.model, cpu_driver}.logits(ids).values;
   fixture.model.config.type = ElementType::f16;
   on_every_driver(fixture.model, [&](Engine& engine) {
-    for (const bool stepped : {false, true}) {
-      try {
-        test::check_close(stepped ? logits_step_by_step(engine, ids) : engine.logits(ids).values, expected,
-                          0.05);
-      } catch (const NumericError& error) {
-        test::check_message(error.what(), {"bf16"});
-      }
+    try {
+      engine.score(ids);  // which checks the logits, where `logits` gives them as they are
+    } catch (const NumericError& error) {
+      test::check_message(error.what(), {"bf16"});
+      CHECK(scaled != "outputs");
+      test::check_throws<NumericError>([&] { engine.generate(ids, {1, 0, 1, {0}}); }, {"bf16"});
+      return;
     }
+    test::check_close(engine.logits(ids).values, expected, 0.05);
+    test::check_close(logits_step_by_step(engine, ids), expected, 0.05);
   });
 }
 

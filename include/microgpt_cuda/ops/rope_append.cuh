@@ -49,7 +49,9 @@ __global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int c
   const bool is_value = any_head >= query_heads + op.cache.heads;
   const int head = any_head - (is_query ? 0 : query_heads) - (is_value ? op.cache.heads : 0);
   const T* heads = is_query ? op.queries.row(token) : is_value ? op.values.row(token) : op.keys.row(token);
+  const bool is_spare = place >= all_heads * count;
   release_and_await();
+  if (is_spare && !Normed) return;  // the norm's shuffles need every lane
 
   const int position = op.positions[token];
   const int sequence = sequence_of(op, token);
@@ -63,7 +65,7 @@ __global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int c
       squares += __shfl_xor_sync(warp::all_lanes, squares, distance);
     if (!is_value) piece.multiply(rsqrtf(squares / static_cast<float>(head_size) + op.norms.epsilon), gain);
   }
-  if (place >= all_heads * count) return;
+  if (is_spare) return;
   if (!is_value) piece.rotate(op.rope, position);
   if (is_query) {
     piece.store(op.rotated_queries.row(token) + head * head_size);

@@ -106,18 +106,22 @@ __device__ Filter filter(Logits logits, Size vocabulary, const Sampling& samplin
   if (sampling.top_k > 0 && sampling.top_k < vocabulary) {
     kept = detail::narrow(logits, vocabulary, kept, [](float) { return 1; }, sampling.top_k);
   }
-  if (sampling.top_p >= 1 && sampling.min_p == 0) return kept;
-  float highest = -detail::infinity;
-  for_each(vocabulary, [&](int token) { highest = fmaxf(highest, logits[token]); });
-  highest = max(highest);
+  const auto highest_logit = [&] {
+    float highest = -detail::infinity;
+    for_each(vocabulary, [&](int token) { highest = fmaxf(highest, logits[token]); });
+    return max(highest);
+  };
   if (sampling.top_p < 1) {
+    const float highest = highest_logit();
     const auto weight = [&](float logit) {
       return relative_probability(logit, highest, sampling.temperature);
     };
     const float total = detail::kept_weight(logits, vocabulary, kept, weight);
     kept = detail::narrow(logits, vocabulary, kept, weight, sampling.top_p * total);
   }
-  return kept.at_least(min_p_floor(sampling, highest));
+  // Min-p has a branch of its own. Sharing top-p's makes ptxas work out the warp kernel's noise ahead of the
+  // forward pass instead of during its waits, which costs that kernel a tenth of its speed.
+  return sampling.min_p > 0 ? kept.at_least(min_p_floor(sampling, highest_logit())) : kept;
 }
 
 }  // namespace microgpt::warp
