@@ -109,7 +109,7 @@ endfunction()
 function(microgpt_add_engine source_dir include_dir)
   add_library(microgpt_cuda_host OBJECT EXCLUDE_FROM_ALL "${source_dir}/cpu_driver.cpp")
   if(TARGET nlohmann_json::nlohmann_json)
-    target_sources(microgpt_cuda_host PRIVATE "${source_dir}/loaders.cpp")
+    target_sources(microgpt_cuda_host PRIVATE "${source_dir}/loaders.cpp" "${source_dir}/chat_templates.cpp")
   endif()
   target_link_libraries(microgpt_cuda_host PRIVATE microgpt_cuda::microgpt_cuda)
 

@@ -17,6 +17,14 @@ Tokenizer load_tokenizer(const std::filesystem::path& folder) { return microgpt:
 
 void save(const Model& model, const std::filesystem::path& path) { microgpt::save(model, path); }
 
+Model load_text_parts(const std::filesystem::path& folder) {
+  Model model;
+  model.tokenizer = microgpt::load_tokenizer(folder);
+  model.assumptions = model.tokenizer.assumptions();
+  take_chat_templates(locate(folder), model);
+  return model;
+}
+
 bool is_model_file(const std::filesystem::path& path) try {
   const MappedFile file = map_file(path);
   return parse_safetensors(file.bytes).metadata.count(version_key) != 0;

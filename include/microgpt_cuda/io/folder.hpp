@@ -157,7 +157,7 @@ inline Model read_folder(const std::filesystem::path& folder, const LoadOptions&
     model.assumptions.push_back(message("that max_position_embeddings, ", config.context,
                                         ", is context enough: within it, 'dynamic' scaling is plain RoPE"));
   }
-  take_chat_template(model, [&] { return find_chat_template(folder); });
+  take_chat_templates(folder, model);
 
   FolderTensors tensors(folder, family->tensor_prefix);
   if (options.lora) tensors.merge(lora::Adapter::read(*options.lora, family->tensor_prefix, options.type));

@@ -46,6 +46,22 @@ inline Config read_config(const Settings& metadata, const Architecture& architec
   return config;
 }
 
+inline void read_chat_templates(const Settings& metadata, Model& model) {
+  model.chat_template = metadata.get<std::string>("tokenizer.chat_template", "");
+  if (const Json* names = metadata.find("tokenizer.chat_templates")) {
+    for (const Json& each : *names) {
+      const auto name = as<std::string>(each, metadata.describe("tokenizer.chat_templates"));
+      model.named_chat_templates[name] = metadata.get<std::string>("tokenizer.chat_template." + name);
+    }
+  }
+  const Json* tokens = metadata.find("tokenizer.ggml.tokens");
+  for (const auto& [name, kind] : {std::pair{"unk_token", "unknown"}, std::pair{"pad_token", "padding"}}) {
+    const Json* id = metadata.find(message("tokenizer.ggml.", kind, "_token_id"));
+    if (id != nullptr && id->is_number_unsigned() && tokens != nullptr && tokens->is_array() && id->get<std::size_t>() < tokens->size())
+      model.special_tokens[name] = as<std::string>(tokens->at(id->get<std::size_t>()), name);
+  }
+}
+
 /// The weights stay in `bytes`, which `storage` owns.
 inline Model read_model(std::string_view bytes, Storage storage) {
   Container file = parse(bytes);
@@ -65,7 +81,7 @@ inline Model read_model(std::string_view bytes, Storage storage) {
   const Settings generation = generation_settings(metadata);
   model.defaults = read_defaults(generation);
   model.assumptions = ignored_settings(generation);
-  take_chat_template(model, [&] { return metadata.get<std::string>("tokenizer.chat_template", ""); });
+  noting_unread_template(model, [&] { read_chat_templates(metadata, model); });
   model.tokenizer = tokenizer_files::or_unreadable(
       [&] { return read_tokenizer(metadata, config, architecture.usual_split); });
   for (const std::string& assumption : model.tokenizer.assumptions()) model.assumptions.push_back(assumption);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,10 @@ struct Model {
   std::vector<std::string> assumptions;  ///< what its file left unsaid and the loader had to guess
   int full_context = 0;                  ///< what `LoadOptions::context` shortened, or 0
   std::string chat_template = {};        ///< in Jinja, as its makers wrote it; empty if it has none
+  std::map<std::string, std::string> named_chat_templates = {};  ///< any others, such as `tool_use`
+  /// What a template's variables such as `pad_token` hold; one that is empty is undefined. Where `bos_token`
+  /// and `eos_token` are left out, they are the config's start and end tokens.
+  std::map<std::string, std::string> special_tokens = {};
 };
 
 namespace detail {

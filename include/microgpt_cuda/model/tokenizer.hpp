@@ -96,14 +96,25 @@ class Tokenizer {
     return found->second;
   }
 
+  /// How the special token `id` is written, if it is one.
+  std::optional<std::string> special_text(int id) const {
+    for (const auto& [text, special] : spelling_.special_ids) {
+      if (special == id) return text;
+    }
+    return std::nullopt;
+  }
+
   /// The ids of `text`, with no special token added. Throws an ArgumentError if it is not UTF-8, or for a
   /// character that microGPT's kind lacks, or if there is no tokenizer.
-  std::vector<int> encode(std::string_view text) const {
+  std::vector<int> encode(std::string_view text) const { return encode(text, {}); }
+
+  /// For chat templates: the same, but what would be a special token is text where it overlaps `plain`.
+  std::vector<int> encode(std::string_view text, const std::vector<detail::ByteRange>& plain) const {
     require_readable();
     if (!encoder_) {
       throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");
     }
-    return encoder_->encode(text);
+    return encoder_->encode(text, plain);
   }
 
   /// `ids` between the special tokens that the tokenizer's post-processor puts round a text.

@@ -1,0 +1,136 @@
+// A conversation with a model that was tuned for chat. docs/chat.md has the rules. Plain C++.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "microgpt_cuda/engine.hpp"
+#include "microgpt_cuda/io/chat_template.hpp"
+#include "microgpt_cuda/model/strings.hpp"
+
+namespace microgpt {
+
+struct ChatOptions {
+  std::optional<std::string> system = {};  ///< the system prompt; with none, a template may write its own
+  TemplateOptions chat_template = {};
+  int context = 0;  ///< the most tokens in the conversation; 0 is the model's context
+};
+
+/// The messages so far, and a session that keeps their KV cache. Each answer renders them all again, and feeds
+/// only from the first token that differs. Move-only, for one thread at a time, and it may outlive its engine.
+class Chat {
+ public:
+  /// Gets each piece of an answer in `token.text`. Returning false ends the answer, and the chat goes on.
+  using OnToken = std::function<bool(const Token&)>;
+
+  /// How answers are drawn. It starts as the model's own options, with no limit on tokens but the context.
+  Options options;
+
+  /// Throws as `read_chat_template` does. That is an argument so that one program can have files both with and
+  /// without the compiled library; leave it out.
+  explicit Chat(Engine& engine, const ChatOptions& setup = {}, decltype(&read_chat_template) read = read_chat_template)
+      : options(default_options(engine.model())),
+        model_(&engine.model()),
+        context_(setup.context == 0 ? model_->config.context : setup.context),
+        session_(engine.session(context_)),
+        template_(read(*model_, setup.chat_template)),
+        end_of_turn_(template_.end_of_turn()) {
+    options.samples = 1;
+    options.max_tokens = context_;
+    if (setup.system) messages_.push_back({"system", *setup.system});
+  }
+
+  /// Adds a user's message, and draws and adds the answer. The sample's text is the answer alone.
+  /// If this throws, the messages stay as they were.
+  Sample say(std::string text, const OnToken& on_token = {}) { return answer({{"user", std::move(text)}}, on_token); }
+
+  /// The same for any messages, such as the results of tools, or for none.
+  Sample answer(const std::vector<Message>& added, const OnToken& on_token = {}) {
+    detail::validate_for(options, *model_);
+    for (const Message& each : added) detail::require_short(each.content, *model_, "shorten it");
+    std::vector<Message> messages = messages_;
+    messages.insert(messages.end(), added.begin(), added.end());
+    const std::size_t offered = messages.size();
+    session_.assign(fitting_ids(messages));
+    Sample sample = draw(on_token);
+    forgotten_ += offered - messages.size();
+    messages.push_back({"assistant", sample.text});
+    messages_ = std::move(messages);
+    return sample;
+  }
+
+  /// Those that the next answer starts from. They may be changed, as to restore a chat or to take a turn back.
+  std::vector<Message>& messages() { return messages_; }
+  const std::vector<Message>& messages() const { return messages_; }
+
+  /// How many messages have been dropped to make room.
+  std::size_t forgotten() const { return forgotten_; }
+
+  /// The last prompt, and all that was drawn after it.
+  const std::vector<int>& tokens() const { return session_.tokens(); }
+
+ private:
+  /// Drops the first of a user's messages with all that answers it, unless it is the only one.
+  static bool drop_oldest_turn(std::vector<Message>& messages) {
+    const auto is_users = [](const Message& each) { return each.role == "user"; };
+    const auto first = std::find_if(messages.begin(), messages.end(), is_users);
+    const auto second = first == messages.end() ? first : std::find_if(first + 1, messages.end(), is_users);
+    if (second == messages.end()) return false;
+    messages.erase(first, second);
+    return true;
+  }
+
+  /// The prompt, once `messages` leave room for an answer. Dropping a turn costs the KV cache of all that
+  /// follows it, so enough go at once that it is seldom needed.
+  std::vector<int> fitting_ids(std::vector<Message>& messages) const {
+    const std::size_t context = context_;
+    const std::size_t room = std::clamp(context_ / 4, 1, detail::token_limit(options, *model_));
+    std::vector<int> ids = template_.ids(messages);
+    if (ids.size() + room <= context) return ids;
+    while (ids.size() > context / 2 && drop_oldest_turn(messages)) ids = template_.ids(messages);
+    if (ids.size() < context) return ids;
+    throw ArgumentError(detail::message("the last turn and any system prompt are ", ids.size(),
+                                        " tokens, which leave no room for an answer in the context of ", context, "; shorten them"));
+  }
+
+  Sample draw(const OnToken& on_token) {
+    Options stopping = options;
+    const int end_id = end_of_turn_ ? model_->tokenizer.special_id(*end_of_turn_).value_or(no_token) : no_token;
+    if (end_of_turn_) stopping.stop.push_back(*end_of_turn_);
+    std::string text;
+    std::vector<int> first_ids;  // up to the first that shows any text
+    Sample sample = session_.stream(stopping, [&](Token token) {
+      if (text.empty()) {
+        // SentencePiece starts a text with a space, which is no part of the answer.
+        first_ids.push_back(token.id);
+        if (detail::starts_with(token.reply, " ") && !detail::starts_with(model_->tokenizer.decode(first_ids), token.reply))
+          token.reply.remove_prefix(1);
+      }
+      text += token.text = token.reply;
+      return !on_token || on_token(token);
+    });
+    sample.text = std::move(text);
+    sample.reply_start = 0;
+    if (sample.finish == Finish::stop && sample.tokens.back() == end_id) {  // as if the configs had named it
+      sample.finish = Finish::end;
+      sample.tokens.pop_back();
+      if (!sample.logprobs.empty()) sample.logprobs.pop_back();
+    }
+    return sample;
+  }
+
+  const Model* model_;  // which the session keeps alive
+  int context_;
+  Session session_;
+  ChatTemplate template_;
+  std::optional<std::string> end_of_turn_;
+  std::vector<Message> messages_;
+  std::size_t forgotten_ = 0;
+};
+
+}  // namespace microgpt
