@@ -75,6 +75,7 @@ add_batched_sources(
   io/any_input_test.cpp
   io/hub_cache_test.cpp
   io/lora_test.cpp
+  io/chat_template_test.cpp
   drivers/cpu_test.cpp
   backends/cpu_decoder_test.cpp
   backends/cpu_formats_test.cpp
@@ -84,12 +85,14 @@ add_batched_sources(
   engine_test.cpp
   engine_misuse_test.cpp
   engine_reply_test.cpp
+  chat_test.cpp
+  cli/chat_test.cpp
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp
   cli/options_test.cpp)
 target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
-add_dependencies(host_tests microgpt microgpt_bench)
+add_dependencies(host_tests microgpt microgpt_bench microgpt_chat)
 catch_discover_tests(host_tests TEST_PREFIX host.)
 
 if(MICROGPT_SANITIZE) # ThreadSanitizer cannot share a program with ASan

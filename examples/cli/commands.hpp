@@ -11,6 +11,7 @@
 
 #include "microgpt_cuda/engine.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
+#include "microgpt_cuda/model/chat_template.hpp"
 
 namespace cli {
 
@@ -24,6 +25,11 @@ struct Arguments {
   std::optional<std::vector<int>> prompt_ids;
   std::optional<std::string> lines;  ///< a file with a prompt, or a text to score, on each line
   bool whole = false;                ///< whether that file is one text instead
+
+  std::optional<std::string> messages;       ///< a file
+  std::optional<std::string> chat_template;  ///< a file
+  std::string template_arguments;
+  std::optional<std::string> system;
 
   // What is left out here is the model's own choice.
   std::optional<std::uint64_t> samples;
@@ -63,6 +69,12 @@ microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
 
 enum class Length { within_context, any };
 
+/// A file's text exactly as it is, but in UTF-8.
+std::string read_text(const std::string& path);
+
+/// A file as a message names it.
+std::string name_of(const std::string& path);
+
 /// The prompt's ids. What the model refuses is a wrong call if it was typed, and a failure if a file held it.
 std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& model,
                              Length length = Length::within_context);
@@ -73,6 +85,29 @@ std::vector<microgpt::Prompt> read_windows(const std::string& path, const microg
 /// Calls `use` for each line that is not empty. An ArgumentError from it gets the line's number.
 void read_lines(const std::string& path, const microgpt::Model& model,
                 const std::function<void(const std::string&)>& use);
+
+// messages.cpp
+
+microgpt::TemplateOptions template_options(const Arguments& arguments);
+
+struct ChatPrompt {
+  std::vector<int> ids;
+  std::optional<std::string> end_of_turn;
+};
+
+/// The file of `--messages`, put through the template with the opening of the answer.
+ChatPrompt read_messages(const Arguments& arguments, const microgpt::Model& model, Length length);
+
+// generate.cpp
+
+/// The model's own options, but for those that the command line gives.
+microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model);
+
+/// A sample as one line.
+std::string to_json(const microgpt::Sample& sample, const microgpt::Options& options);
+
+/// Why a sample stopped, in words.
+const char* explain(microgpt::Finish finish);
 
 // notices.cpp
 
@@ -91,9 +126,13 @@ void report_notices(const Arguments& arguments, const microgpt::Model& model);
 /// Returns a text's `ids`. The first time that they start with the tokenizer's start token twice, it says so.
 std::vector<int> noting_doubled_start(std::vector<int> ids, const microgpt::Model& model);
 
+/// Says how to chat, if the model is for that and is given a text with none of its markers.
+void report_plain_prompt(const Arguments& arguments, const microgpt::Model& model, const std::vector<int>& ids);
+
 // The commands.
 
 void generate(const Arguments& arguments);
+void chat(const Arguments& arguments);
 void score(const Arguments& arguments);
 void logits(const Arguments& arguments);
 void tokenize(const Arguments& arguments);

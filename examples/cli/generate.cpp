@@ -67,6 +67,86 @@ Json to_json(const std::vector<microgpt::TokenLogprobs>& list) {
   return entries;
 }
 
+/// Makes a sample stop at the template's end of turn, which a model's configs may have forgotten.
+void stop_at(const std::string& end_of_turn, microgpt::Model& model, microgpt::Options& options) {
+  const std::optional<int> id = model.tokenizer.special_id(end_of_turn);
+  if (!id) {
+    options.stop.push_back(end_of_turn);
+  } else if (model.config.end_token < 0) {
+    model.config.end_token = *id;
+  } else if (!model.config.is_end(*id)) {
+    model.config.more_end_tokens.push_back(*id);
+  }
+}
+
+/// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
+microgpt::Prompts read_prompts(const Arguments& arguments, microgpt::Model& model, microgpt::Options& options) {
+  if (arguments.messages) {
+    const ChatPrompt prompt = read_messages(arguments, model, Length::within_context);
+    if (prompt.end_of_turn) stop_at(*prompt.end_of_turn, model, options);
+    return prompt.ids;
+  }
+  if (!arguments.lines) return read_prompt(arguments, model);
+  std::vector<microgpt::Prompt> each;
+  read_lines(*arguments.lines, model, [&](const std::string& line) {
+    each.emplace_back(noting_doubled_start(microgpt::Prompt(line).ids(model), model));
+  });
+  return each;
+}
+
+/// What standard error gets at the end.
+struct Report {
+  programs::Stopwatch stopwatch;
+  std::uint64_t tokens = 0;
+  std::string of_one_sample;
+  bool broke_a_line = false;
+};
+
+bool has_line_end(const std::string& text) {
+  return std::any_of(text.begin(), text.end(), [](char byte) { return byte == '\n' || byte == '\r'; });
+}
+
+/// Writes the text of one sample as it is made.
+void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
+               const Arguments& arguments, Report& report) {
+  const bool json = arguments.json;
+  double first_token = 0;
+  const auto samples = engine.stream(prompts, options, [&](const microgpt::Token& token) {
+    if (report.tokens++ == 0) first_token = report.stopwatch.seconds();
+    if (!json) print(arguments.messages ? token.reply : token.text);
+    flush();
+    return !interrupted();
+  });
+  print(json ? to_json(samples.at(0), options) + "\n" : "\n");
+  report.broke_a_line = !json && !output_is_terminal() && has_line_end(arguments.messages ? samples.at(0).reply() : samples.at(0).text);
+  report.of_one_sample =
+      microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
+                                " ms, ", explain(samples.at(0).finish));
+}
+
+void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
+                const Arguments& arguments, Report& report) {
+  const bool json = arguments.json;
+  Progress progress(options.samples);
+  const bool samples_are_slow = !engine.model().tokenizer.is_characters();
+  std::string line;
+  engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
+    report.tokens += sample.drawn();
+    if (json || arguments.messages) {
+      line = json ? to_json(sample, options) : sample.reply();
+    } else {
+      line = sample.text;  // into the memory of the last one
+    }
+    report.broke_a_line = report.broke_a_line || (!json && has_line_end(line));
+    print(line += '\n');
+    if (samples_are_slow) flush();
+    progress.count_one();
+    return !interrupted();
+  });
+}
+
+}  // namespace
+
 std::string to_json(const microgpt::Sample& sample, const microgpt::Options& options) {
   Json line{{"text", sample.text},
             {"tokens", sample.tokens},
@@ -77,7 +157,6 @@ std::string to_json(const microgpt::Sample& sample, const microgpt::Options& opt
   return line.dump();
 }
 
-/// The model's own options, but for those that the command line gives.
 microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model) {
   microgpt::Options options = default_options(model);
   microgpt::Sampling& sampling = options.sampling;
@@ -106,28 +185,6 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
   return options;
 }
 
-/// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
-microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model& model) {
-  if (!arguments.lines) return read_prompt(arguments, model);
-  std::vector<microgpt::Prompt> each;
-  read_lines(*arguments.lines, model, [&](const std::string& line) {
-    each.emplace_back(noting_doubled_start(microgpt::Prompt(line).ids(model), model));
-  });
-  return each;
-}
-
-/// What standard error gets at the end.
-struct Report {
-  programs::Stopwatch stopwatch;
-  std::uint64_t tokens = 0;
-  std::string of_one_sample;
-  bool broke_a_line = false;
-};
-
-bool has_line_end(const std::string& text) {
-  return std::any_of(text.begin(), text.end(), [](char byte) { return byte == '\n' || byte == '\r'; });
-}
-
 const char* explain(microgpt::Finish finish) {
   switch (finish) {
     case microgpt::Finish::end:
@@ -144,55 +201,21 @@ const char* explain(microgpt::Finish finish) {
   return "cancelled";
 }
 
-/// Writes the text of one sample as it is made.
-void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
-               bool json, Report& report) {
-  double first_token = 0;
-  const auto samples = engine.stream(prompts, options, [&](const microgpt::Token& token) {
-    if (report.tokens++ == 0) first_token = report.stopwatch.seconds();
-    if (!json) print(token.text);
-    flush();
-    return !interrupted();
-  });
-  print(json ? to_json(samples.at(0), options) + "\n" : "\n");
-  report.broke_a_line = !json && !output_is_terminal() && has_line_end(samples.at(0).text);
-  report.of_one_sample =
-      microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
-                                " ms, ", explain(samples.at(0).finish));
-}
-
-void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
-                bool json, Report& report) {
-  Progress progress(options.samples);
-  const bool samples_are_slow = !engine.model().tokenizer.is_characters();
-  std::string line;
-  engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
-    report.tokens += sample.drawn();
-    json ? line = to_json(sample, options) : line = sample.text;
-    report.broke_a_line = report.broke_a_line || (!json && has_line_end(line));
-    print(line += '\n');
-    if (samples_are_slow) flush();
-    progress.count_one();
-    return !interrupted();
-  });
-}
-
-}  // namespace
-
 void generate(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
   microgpt::Options options = options_for(arguments, model);
-  const microgpt::Prompts prompts = read_prompts(arguments, model);
+  const microgpt::Prompts prompts = read_prompts(arguments, model, options);
   if (prompts.one_each) options.samples = prompts.list.size();
   microgpt::Engine engine = make_engine(arguments, std::move(model));
   report_notices(arguments, engine.model());
+  report_plain_prompt(arguments, engine.model(), prompts.list.at(0).bare_ids(engine.model()));
   if (engine.model().tokenizer.size() == 0 && !arguments.json)
     std::cerr << "the model has no tokenizer, so its samples have no text; --json gives their ids\n";
 
   set_last_words(microgpt::detail::message("seed ", options.sampling.seed, ", interrupted\n"));
   Report report;
   try {
-    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json, report);
+    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments, report);
     flush();
   } catch (const OutputClosed&) {
     std::clearerr(stdout);  // the reader has had enough, and may still want the seed

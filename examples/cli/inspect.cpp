@@ -33,14 +33,15 @@ std::string json_array(const Number* numbers, std::size_t count) {
 std::optional<microgpt::Model> tokenizer_alone(const Arguments& arguments) {
   if (!arguments.model || arguments.prompt_ids) return std::nullopt;
   std::error_code unknown;
-  if (!std::filesystem::is_directory(microgpt::detail::locate(*arguments.model), unknown))
-    return std::nullopt;
-  microgpt::Model model;
-  model.tokenizer = microgpt::load_tokenizer(*arguments.model);
+  const std::filesystem::path folder = microgpt::detail::locate(*arguments.model);
+  if (!std::filesystem::is_directory(folder, unknown)) return std::nullopt;
+  microgpt::Model model = microgpt::detail::compiled::load_text_parts(*arguments.model);
   if (model.tokenizer.size() == 0) return std::nullopt;
-  model.assumptions = model.tokenizer.assumptions();
   model.config.vocabulary = model.tokenizer.size();
-  model.config.start_token = -1;  // which only config.json knows, and only an empty prompt needs
+  // Only config.json knows these. An empty prompt needs one, and so may a template whose files lack them.
+  model.config.start_token = model.config.end_token = -1;
+  const bool knows_tokens = model.special_tokens.count("bos_token") + model.special_tokens.count("eos_token") == 2;
+  if (arguments.messages && !knows_tokens && std::filesystem::exists(folder / "config.json", unknown)) return std::nullopt;
   return model;
 }
 

@@ -169,6 +169,11 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
   add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0 [0]");
 }
 
+void add_template_options(CLI::App& command, cli::Arguments& arguments) {
+  command.add_option("--template-args", arguments.template_arguments, "More variables for the chat template, such as tools or enable_thinking")->type_name("JSON");
+  add_text(command, "--chat-template", arguments.chat_template, "Another chat template than the model's")->type_name("FILE");
+}
+
 void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
   auto* text = add_text(command, "--prompt", arguments.prompt, "Text to start from");
   auto* file = add_file(command, "--prompt-file", arguments.prompt_file, "The same from a file");
@@ -176,13 +181,13 @@ void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
       add(command, "--prompt-ids", arguments.prompt_ids, "Ids such as 26,0,13, fed as given", &parse_ids);
   text->excludes(file)->excludes(ids);
   file->excludes(ids);
+  add_file(command, "--messages", arguments.messages, "A JSON array of roles and contents, for the chat template")->excludes(text, file, ids);
+  add_template_options(command, arguments);
 }
 
 void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
-  add_number<std::uint64_t>(command, "-n,--samples", arguments.samples, "How many samples [20; a folder: 1]");
-  add_number<std::uint64_t>(command, "--first-sample", arguments.first_sample, "The first one's number [0]");
   add_number<int>(command, "--max-tokens", arguments.max_tokens,
-                  "The most new tokens in a sample [the context; a folder: 128]");
+                  "The most new tokens in a sample [the context; a folder, outside a chat: 128]");
   add_number<float>(command, "--temperature", arguments.temperature, "0 is greedy [0.5; a folder: its own]");
   add_number<int>(command, "--top-k", arguments.top_k, "Keep this many tokens [0, off; a folder: its own]");
   add_number<float>(command, "--top-p", arguments.top_p,
@@ -265,9 +270,16 @@ int main(int argc, char** argv) try {
 
   CLI::App& generate = add_command("generate", "Write samples, one a line", cli::generate);
   add_prompt_options(generate, arguments);
+  add_number<std::uint64_t>(generate, "-n,--samples", arguments.samples, "How many samples [20; a folder: 1]");
+  add_number<std::uint64_t>(generate, "--first-sample", arguments.first_sample, "The first one's number [0]");
   add_sampling_options(generate, arguments);
   add_file(generate, "--prompts-file", arguments.lines, "One sample for each line")
-      ->excludes("--prompt", "--prompt-file", "--prompt-ids", "--samples");
+      ->excludes("--prompt", "--prompt-file", "--prompt-ids", "--messages", "--samples");
+  CLI::App& chat = add_command("chat", "Answer each line of standard input, as one conversation", cli::chat);
+  chat.get_option("MODEL")->required()->description("A Hugging Face folder or cached name, or a GGUF file");
+  add_text(chat, "--system", arguments.system, "The system prompt [the template's own, if it has one]");
+  add_template_options(chat, arguments);
+  add_sampling_options(chat, arguments);
   CLI::App& score =
       add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
   add_file(score, "--file", arguments.lines, "The texts, one a line")->required();

@@ -15,6 +15,7 @@ namespace {
 constexpr std::chrono::milliseconds grace{300};
 
 std::atomic<int> caught = 0;
+std::atomic<bool> absorbs_one = false;  // Ctrl-C
 std::atomic<const std::string*> last_words = nullptr;  // never freed, since the watcher may outlive `main`
 
 sigset_t signals;  // that are watched
@@ -24,7 +25,9 @@ void stop_watching() { pthread_sigmask(SIG_UNBLOCK, &signals, nullptr); }
 
 void watch() {
   int signal = 0;
-  sigwait(&signals, &signal);
+  do {
+    sigwait(&signals, &signal);
+  } while (signal == SIGINT && absorbs_one.exchange(false));
   caught = signal;
   std::this_thread::sleep_for(grace);
   // `timeout` sends its signal twice, which is not a user's second Ctrl-C.
@@ -53,6 +56,12 @@ void watch_signals() {
 }
 
 bool interrupted() { return caught != 0; }
+
+Interruptible::Interruptible() { absorbs_one = true; }
+
+Interruptible::~Interruptible() { absorbs_one = false; }
+
+bool Interruptible::asked_to_stop() const { return !absorbs_one || interrupted(); }
 
 void set_last_words(const std::string& words) { last_words = new std::string(words); }
 

@@ -11,6 +11,17 @@ void watch_signals();
 /// Whether one has come. The command then has a moment to end in its own way.
 bool interrupted();
 
+/// While one lives, the first Ctrl-C ends nothing, and only sets its `asked_to_stop`.
+class Interruptible {
+ public:
+  Interruptible();
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+  ~Interruptible();
+
+  bool asked_to_stop() const;
+};
+
 /// What standard error gets if the command does not. Call it once.
 void set_last_words(const std::string& words);
 

@@ -20,18 +20,8 @@ namespace detail = microgpt::detail;
 
 constexpr std::size_t max_text_file_bytes = std::size_t{1} << 28;
 
-std::string name_of(const std::string& path) { return path == "-" ? "standard input" : detail::quote(path); }
-
 microgpt::Error holds_no_text(const std::string& path, const char* remedy) {
   return microgpt::Error{name_of(path) + " holds no text; " + remedy};
-}
-
-/// Exactly as it is, but in UTF-8.
-std::string read_text(const std::string& path) {
-  detail::InputFile file = path == "-" ? detail::InputFile(stdin, name_of(path)) : detail::InputFile(path);
-  std::string bytes = std::move(file).read(max_text_file_bytes);
-  return detail::naming("cannot read " + name_of(path),
-                        [&] { return detail::decode_text(std::move(bytes)); });
 }
 
 std::string with_newlines(const std::string& text) {
@@ -115,10 +105,20 @@ std::string as_line(std::string_view line, const microgpt::Model& model) {
 
 }  // namespace
 
+std::string name_of(const std::string& path) { return path == "-" ? "standard input" : detail::quote(path); }
+
+std::string read_text(const std::string& path) {
+  detail::InputFile file = path == "-" ? detail::InputFile(stdin, name_of(path)) : detail::InputFile(path);
+  std::string bytes = std::move(file).read(max_text_file_bytes);
+  return detail::naming("cannot read " + name_of(path),
+                        [&] { return detail::decode_text(std::move(bytes)); });
+}
+
 std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& model, Length length) {
   const auto ids_of = [&](const microgpt::Prompt& prompt) {
     return length == Length::any ? prompt.opening_ids(model) : prompt.ids(model);
   };
+  if (arguments.messages) return read_messages(arguments, model, length).ids;
   if (arguments.prompt_ids) return ids_of(*arguments.prompt_ids);
   if (!arguments.prompt_file)
     return noting_doubled_start(ids_of(spelled_for(model, arguments.prompt.value_or(""))), model);

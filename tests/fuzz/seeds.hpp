@@ -111,6 +111,19 @@ inline Seeds gguf_seeds() {
   return seeds;
 }
 
+inline Seeds template_seeds() {
+  const std::string data = separator + std::string(R"([{"role": "user", "content": " a^b é "},
+      {"role": "assistant", "content": "<think>^</think>c", "tool_calls": [{"function": {"name": "^", "arguments": {"^": 1.5}}}]}])") + separator +
+      R"({"tools": [{"function": {"name": "f", "description": "^", "parameters": {"type": "object"}}}]})";
+  const Json cases = Json::parse(contents(fixtures / "chat/cases.json"));
+  Seeds seeds;
+  for (const Json& each : cases.at("snippets")) {
+    if (each.at(1).is_string()) seeds.push_back(each.at(0).get<std::string>() + data);
+  }
+  seeds.push_back(contents(fixtures / "chat/tools.jinja") + data);
+  return seeds;
+}
+
 struct Target {
   const char* name;
   bool (*run)(std::string_view input);
@@ -121,6 +134,7 @@ inline constexpr Target targets[] = {{"safetensors", safetensors, safetensors_se
                                      {"checkpoint", checkpoint, checkpoint_seeds},
                                      {"config", config, config_seeds},
                                      {"tokenizer", tokenizer, tokenizer_seeds},
-                                     {"gguf", gguf, gguf_seeds}};
+                                     {"gguf", gguf, gguf_seeds},
+{"template", chat_template, template_seeds}};
 
 }  // namespace test::fuzz

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "microgpt_cuda/io/chat_template.hpp"
 #include "microgpt_cuda/io/load.hpp"
 #include "microgpt_cuda/io/save.hpp"
 #include "support/files.hpp"
@@ -190,6 +191,25 @@ inline bool gguf(std::string_view input) {
   require(is_finite || !is_valid, "a weight that is not finite is refused");
   if (model.tokenizer.why_unreadable().empty())
     use_tokenizer(model.tokenizer, " the aaa<s> I'M 12345 é\n\n\t<|endoftext|>x²'ll 영😀.\r\n ");
+  return true;
+}
+
+/// The files are a template, messages and arguments. Whatever it renders is UTF-8, and a byte that only the
+/// messages hold is never taken for the template's own.
+inline bool chat_template(std::string_view input) {
+  constexpr std::size_t work = 1 << 20;
+  const std::string source = take_file(input);
+  const std::string messages = take_file(input);
+  const microgpt::TemplateOptions options{take_file(input), source, 0};
+  microgpt::detail::Rendered rendered;
+  const auto render = [&] {
+    rendered = microgpt::detail::chat::renderer({}, options, work)(microgpt::parse_messages(messages), true);
+  };
+  if (!succeeds<microgpt::Error>(render)) return false;
+  require(microgpt::detail::utf8_length(rendered.text) == rendered.text.size(), "a prompt is UTF-8");
+  for (const auto& [start, end] : rendered.from_messages) rendered.text.replace(start, end - start, end - start, ' ');
+  const bool could_write_it = source.find_first_of("^\\") != std::string::npos || options.arguments.find("_token") != std::string::npos;
+  require(could_write_it || rendered.text.find('^') == std::string::npos, "a message's text stays its own");
   return true;
 }
 

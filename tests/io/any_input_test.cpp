@@ -75,7 +75,7 @@ TEST_CASE("any text comes back from a list of its characters") {
 }
 
 TEST_CASE("a file of any format that is cut or altered loads soundly, or is refused in one line") {
-  const test::fuzz::Target& target = test::fuzz::targets[GENERATE(0, 1, 2, 3)];
+  const test::fuzz::Target& target = test::fuzz::targets[GENERATE(0, 1, 2, 3, 5)];
   CAPTURE(target.name);
   std::mt19937 random(4);
   int loaded = 0;

@@ -157,6 +157,12 @@ class Evaluator {
     for (const Node& child : node.children) {
       if (child.form == Form::named) {
         all.named.emplace_back(child.name, evaluate(child[0], scope));
+      } else if (child.form == Form::unpacked && child.name == "*") {
+        const Value items = paid(list(items_of(evaluate(child[0], scope))));
+        all.positional.insert(all.positional.end(), items.as<List>().begin(), items.as<List>().end());
+      } else if (child.form == Form::unpacked) {
+        for (const Value& pair : pairs_of(paid(evaluate(child[0], scope))))
+          all.named.emplace_back(paid(pair.as<List>()[0]).text().bytes(), pair.as<List>()[1]);
       } else {
         all.positional.push_back(evaluate(child, scope));
       }

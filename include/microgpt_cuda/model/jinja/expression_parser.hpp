@@ -209,7 +209,10 @@ class ExpressionParser {
 
   void read_arguments(Node& call) {
     read_items(")", [&] {
-      if (sees({"*", "**"})) refuse("unpacking arguments with '*'");
+      if (sees({"*", "**"})) {
+        const std::string stars = next().text;
+        return call.add(node(Form::unpacked, stars, expression()));
+      }
       if (!sees({"="}, 1)) return call.add(expression());
       const std::string name = expect_name();
       next();
