@@ -19,16 +19,18 @@ namespace detail = microgpt::detail;
 
 constexpr std::size_t max_line_bytes = std::size_t{1} << 24;
 
-/// The next line of standard input, without its LF, CRLF or CR; or nothing at the end. It reads no further, so
-/// the LF of a CRLF is an empty line of its own.
+/// The next line of standard input, without its LF, CRLF or CR; or nothing at the end. It reads no further,
+/// so the LF of a CRLF is an empty line of its own.
 std::optional<std::string> read_line() {
   std::string line;
   int byte = std::getchar();
   for (; byte != EOF && byte != '\n' && byte != '\r'; byte = std::getchar()) {
     line += static_cast<char>(byte);
-    if (line.size() > max_line_bytes) detail::require_at_most(line.size(), max_line_bytes, "a line of standard input");
+    if (line.size() > max_line_bytes)
+      detail::require_at_most(line.size(), max_line_bytes, "a line of standard input");
   }
-  if (std::ferror(stdin) != 0) throw microgpt::Error("cannot read standard input: " + detail::system_reason());
+  if (std::ferror(stdin) != 0)
+    throw microgpt::Error("cannot read standard input: " + detail::system_reason());
   if (byte == EOF && line.empty()) return std::nullopt;
   if (detail::has_utf16_mark(line)) throw microgpt::Error("standard input is UTF-16; send a chat UTF-8");
   return detail::decode_text(std::move(line));
@@ -45,7 +47,8 @@ void write_answer(microgpt::Chat& chat, const std::string& question, bool json) 
   print(json ? to_json(answer, chat.options) + "\n" : "\n");
   flush();
   if (chat.forgotten() > forgotten)
-    std::cerr << "the context was full, so the oldest " << chat.forgotten() - forgotten << " messages were dropped\n";
+    std::cerr << "the context was full, so the oldest " << chat.forgotten() - forgotten
+              << " messages were dropped\n";
   if (answer.finish != microgpt::Finish::end && answer.finish != microgpt::Finish::stop)
     std::cerr << explain(answer.finish) << '\n';
 }
@@ -58,7 +61,8 @@ void chat(const Arguments& arguments) {
   options.samples = 1;
   options.max_tokens = arguments.max_tokens.value_or(model.config.context);
   const microgpt::ChatOptions setup{arguments.system, template_options(arguments)};
-  microgpt::read_chat_template(model, setup.chat_template);  // so that a refusal comes before the weights are copied
+  microgpt::read_chat_template(model,
+                               setup.chat_template);  // so that a refusal comes before the weights are copied
   microgpt::Engine engine = make_engine(arguments, std::move(model));
   microgpt::Chat chat(engine, setup);
   chat.options = options;
@@ -74,7 +78,8 @@ void chat(const Arguments& arguments) {
     try {
       if (!line->empty()) write_answer(chat, *line, arguments.json);
     } catch (const microgpt::ArgumentError& error) {
-      if (!is_typed) throw microgpt::Error(detail::message("cannot answer a line of standard input: ", error.what()));
+      if (!is_typed)
+        throw microgpt::Error(detail::message("cannot answer a line of standard input: ", error.what()));
       std::cerr << with_flags(error.what()) << '\n';  // a person can try again
     }
   }

@@ -127,7 +127,8 @@ void report_notices(const Arguments& arguments, const microgpt::Model& model);
 std::vector<int> noting_doubled_start(std::vector<int> ids, const microgpt::Model& model);
 
 /// Says how to chat, if the model is for that and is given a text with none of its markers.
-void report_plain_prompt(const Arguments& arguments, const microgpt::Model& model, const std::vector<int>& ids);
+void report_plain_prompt(const Arguments& arguments, const microgpt::Model& model,
+                         const std::vector<int>& ids);
 
 // The commands.
 

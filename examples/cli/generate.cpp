@@ -80,7 +80,8 @@ void stop_at(const std::string& end_of_turn, microgpt::Model& model, microgpt::O
 }
 
 /// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
-microgpt::Prompts read_prompts(const Arguments& arguments, microgpt::Model& model, microgpt::Options& options) {
+microgpt::Prompts read_prompts(const Arguments& arguments, microgpt::Model& model,
+                               microgpt::Options& options) {
   if (arguments.messages) {
     const ChatPrompt prompt = read_messages(arguments, model, Length::within_context);
     if (prompt.end_of_turn) stop_at(*prompt.end_of_turn, model, options);
@@ -118,7 +119,8 @@ void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const
     return !interrupted();
   });
   print(json ? to_json(samples.at(0), options) + "\n" : "\n");
-  report.broke_a_line = !json && !output_is_terminal() && has_line_end(arguments.messages ? samples.at(0).reply() : samples.at(0).text);
+  report.broke_a_line = !json && !output_is_terminal() &&
+                        has_line_end(arguments.messages ? samples.at(0).reply() : samples.at(0).text);
   report.of_one_sample =
       microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
                                 " ms, ", explain(samples.at(0).finish));

@@ -40,8 +40,10 @@ std::optional<microgpt::Model> tokenizer_alone(const Arguments& arguments) {
   model.config.vocabulary = model.tokenizer.size();
   // Only config.json knows these. An empty prompt needs one, and so may a template whose files lack them.
   model.config.start_token = model.config.end_token = -1;
-  const bool knows_tokens = model.special_tokens.count("bos_token") + model.special_tokens.count("eos_token") == 2;
-  if (arguments.messages && !knows_tokens && std::filesystem::exists(folder / "config.json", unknown)) return std::nullopt;
+  const bool knows_tokens =
+      model.special_tokens.count("bos_token") + model.special_tokens.count("eos_token") == 2;
+  if (arguments.messages && !knows_tokens && std::filesystem::exists(folder / "config.json", unknown))
+    return std::nullopt;
   return model;
 }
 

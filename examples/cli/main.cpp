@@ -170,8 +170,12 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
 }
 
 void add_template_options(CLI::App& command, cli::Arguments& arguments) {
-  command.add_option("--template-args", arguments.template_arguments, "More variables for the chat template, such as tools or enable_thinking")->type_name("JSON");
-  add_text(command, "--chat-template", arguments.chat_template, "Another chat template than the model's")->type_name("FILE");
+  command
+      .add_option("--template-args", arguments.template_arguments,
+                  "More variables for the chat template, such as tools or enable_thinking")
+      ->type_name("JSON");
+  add_text(command, "--chat-template", arguments.chat_template, "Another chat template than the model's")
+      ->type_name("FILE");
 }
 
 void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
@@ -181,7 +185,9 @@ void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
       add(command, "--prompt-ids", arguments.prompt_ids, "Ids such as 26,0,13, fed as given", &parse_ids);
   text->excludes(file)->excludes(ids);
   file->excludes(ids);
-  add_file(command, "--messages", arguments.messages, "A JSON array of roles and contents, for the chat template")->excludes(text, file, ids);
+  add_file(command, "--messages", arguments.messages,
+           "A JSON array of roles and contents, for the chat template")
+      ->excludes(text, file, ids);
   add_template_options(command, arguments);
 }
 
@@ -270,7 +276,8 @@ int main(int argc, char** argv) try {
 
   CLI::App& generate = add_command("generate", "Write samples, one a line", cli::generate);
   add_prompt_options(generate, arguments);
-  add_number<std::uint64_t>(generate, "-n,--samples", arguments.samples, "How many samples [20; a folder: 1]");
+  add_number<std::uint64_t>(generate, "-n,--samples", arguments.samples,
+                            "How many samples [20; a folder: 1]");
   add_number<std::uint64_t>(generate, "--first-sample", arguments.first_sample, "The first one's number [0]");
   add_sampling_options(generate, arguments);
   add_file(generate, "--prompts-file", arguments.lines, "One sample for each line")

@@ -14,7 +14,8 @@ microgpt::TemplateOptions template_options(const Arguments& arguments) {
 }
 
 ChatPrompt read_messages(const Arguments& arguments, const microgpt::Model& model, Length length) {
-  const microgpt::ChatTemplate chat_template = microgpt::read_chat_template(model, template_options(arguments));
+  const microgpt::ChatTemplate chat_template =
+      microgpt::read_chat_template(model, template_options(arguments));
   const std::string path = arguments.messages.value_or("-");
   const std::string json = read_text(path);
   return microgpt::detail::naming("cannot use " + name_of(path) + " as messages", [&] {

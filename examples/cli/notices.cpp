@@ -67,7 +67,8 @@ void report_unused(const Arguments& arguments) {
        "this command is about one sample");
   note(arguments.driver == "cpu", {"--device"}, "the cpu driver uses no GPU");
   note(left.count("--threads") != 0 && !runs_on_cpu(arguments), {"--threads"}, "it is for the cpu driver");
-  note(!arguments.messages && arguments.command != "chat", {"--template-args", "--chat-template"}, "it goes with --messages");
+  note(!arguments.messages && arguments.command != "chat", {"--template-args", "--chat-template"},
+       "it goes with --messages");
   note(!arguments.json, {"--logprobs", "--prompt-logprobs"}, "it goes with --json");
   note(arguments.temperature == 0.F, {"--top-k", "--top-p", "--min-p"},
        "--temperature 0 always takes the best token");
@@ -78,12 +79,16 @@ void report_notices(const Arguments& arguments, const microgpt::Model& model) {
   if (!model.assumptions.empty()) std::cerr << "assumed " << assumptions(model) << '\n';
 }
 
-void report_plain_prompt(const Arguments& arguments, const microgpt::Model& model, const std::vector<int>& ids) {
+void report_plain_prompt(const Arguments& arguments, const microgpt::Model& model,
+                         const std::vector<int>& ids) {
   if (model.chat_template.empty() || !(arguments.prompt || arguments.prompt_file)) return;
-  const auto is_marker = [&](int id) { return id < model.tokenizer.size() && model.tokenizer.tokens()[id].empty(); };
+  const auto is_marker = [&](int id) {
+    return id < model.tokenizer.size() && model.tokenizer.tokens()[id].empty();
+  };
   const std::size_t added = model.tokenizer.with_special_tokens({}).size();
   if (static_cast<std::size_t>(std::count_if(ids.begin(), ids.end(), is_marker)) > added) return;
-  std::cerr << "this model has a chat template, which a plain prompt goes without; for an answer, use microgpt chat or --messages\n";
+  std::cerr << "this model has a chat template, which a plain prompt goes without; for an answer, use "
+               "microgpt chat or --messages\n";
 }
 
 std::vector<int> noting_doubled_start(std::vector<int> ids, const microgpt::Model& model) {

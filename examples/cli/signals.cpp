@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::milliseconds grace{300};
 
 std::atomic<int> caught = 0;
-std::atomic<bool> absorbs_one = false;  // Ctrl-C
+std::atomic<bool> absorbs_one = false;                 // Ctrl-C
 std::atomic<const std::string*> last_words = nullptr;  // never freed, since the watcher may outlive `main`
 
 sigset_t signals;  // that are watched

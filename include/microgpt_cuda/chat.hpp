@@ -21,8 +21,9 @@ struct ChatOptions {
   int context = 0;  ///< the most tokens in the conversation; 0 is the model's context
 };
 
-/// The messages so far, and a session that keeps their KV cache. Each answer renders them all again, and feeds
-/// only from the first token that differs. Move-only, for one thread at a time, and it may outlive its engine.
+/// The messages so far, and a session that keeps their KV cache. Each answer renders them all again, and
+/// feeds only from the first token that differs. Move-only, for one thread at a time, and it may outlive its
+/// engine.
 class Chat {
  public:
   /// Gets each piece of an answer in `token.text`. Returning false ends the answer, and the chat goes on.
@@ -31,9 +32,10 @@ class Chat {
   /// How answers are drawn. It starts as the model's own options, with no limit on tokens but the context.
   Options options;
 
-  /// Throws as `read_chat_template` does. That is an argument so that one program can have files both with and
-  /// without the compiled library; leave it out.
-  explicit Chat(Engine& engine, const ChatOptions& setup = {}, decltype(&read_chat_template) read = read_chat_template)
+  /// Throws as `read_chat_template` does. That is an argument so that one program can have files both with
+  /// and without the compiled library; leave it out.
+  explicit Chat(Engine& engine, const ChatOptions& setup = {},
+                decltype(&read_chat_template) read = read_chat_template)
       : options(default_options(engine.model())),
         model_(&engine.model()),
         context_(setup.context == 0 ? model_->config.context : setup.context),
@@ -47,7 +49,9 @@ class Chat {
 
   /// Adds a user's message, and draws and adds the answer. The sample's text is the answer alone.
   /// If this throws, the messages stay as they were.
-  Sample say(std::string text, const OnToken& on_token = {}) { return answer({{"user", std::move(text)}}, on_token); }
+  Sample say(std::string text, const OnToken& on_token = {}) {
+    return answer({{"user", std::move(text)}}, on_token);
+  }
 
   /// The same for any messages, such as the results of tools, or for none.
   Sample answer(const std::vector<Message>& added, const OnToken& on_token = {}) {
@@ -64,7 +68,8 @@ class Chat {
     return sample;
   }
 
-  /// Those that the next answer starts from. They may be changed, as to restore a chat or to take a turn back.
+  /// Those that the next answer starts from. They may be changed, as to restore a chat or to take a turn
+  /// back.
   std::vector<Message>& messages() { return messages_; }
   const std::vector<Message>& messages() const { return messages_; }
 
@@ -95,12 +100,14 @@ class Chat {
     while (ids.size() > context / 2 && drop_oldest_turn(messages)) ids = template_.ids(messages);
     if (ids.size() < context) return ids;
     throw ArgumentError(detail::message("the last turn and any system prompt are ", ids.size(),
-                                        " tokens, which leave no room for an answer in the context of ", context, "; shorten them"));
+                                        " tokens, which leave no room for an answer in the context of ",
+                                        context, "; shorten them"));
   }
 
   Sample draw(const OnToken& on_token) {
     Options stopping = options;
-    const int end_id = end_of_turn_ ? model_->tokenizer.special_id(*end_of_turn_).value_or(no_token) : no_token;
+    const int end_id =
+        end_of_turn_ ? model_->tokenizer.special_id(*end_of_turn_).value_or(no_token) : no_token;
     if (end_of_turn_) stopping.stop.push_back(*end_of_turn_);
     std::string text;
     std::vector<int> first_ids;  // up to the first that shows any text
@@ -108,7 +115,8 @@ class Chat {
       if (text.empty()) {
         // SentencePiece starts a text with a space, which is no part of the answer.
         first_ids.push_back(token.id);
-        if (detail::starts_with(token.reply, " ") && !detail::starts_with(model_->tokenizer.decode(first_ids), token.reply))
+        if (detail::starts_with(token.reply, " ") &&
+            !detail::starts_with(model_->tokenizer.decode(first_ids), token.reply))
           token.reply.remove_prefix(1);
       }
       text += token.text = token.reply;

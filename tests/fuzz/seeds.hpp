@@ -112,8 +112,10 @@ inline Seeds gguf_seeds() {
 }
 
 inline Seeds template_seeds() {
-  const std::string data = separator + std::string(R"([{"role": "user", "content": " a^b é "},
-      {"role": "assistant", "content": "<think>^</think>c", "tool_calls": [{"function": {"name": "^", "arguments": {"^": 1.5}}}]}])") + separator +
+  const std::string data =
+      separator + std::string(R"([{"role": "user", "content": " a^b é "},
+      {"role": "assistant", "content": "<think>^</think>c", "tool_calls": [{"function": {"name": "^", "arguments": {"^": 1.5}}}]}])") +
+      separator +
       R"({"tools": [{"function": {"name": "f", "description": "^", "parameters": {"type": "object"}}}]})";
   const Json cases = Json::parse(contents(fixtures / "chat/cases.json"));
   Seeds seeds;
@@ -135,6 +137,6 @@ inline constexpr Target targets[] = {{"safetensors", safetensors, safetensors_se
                                      {"config", config, config_seeds},
                                      {"tokenizer", tokenizer, tokenizer_seeds},
                                      {"gguf", gguf, gguf_seeds},
-{"template", chat_template, template_seeds}};
+                                     {"template", chat_template, template_seeds}};
 
 }  // namespace test::fuzz

@@ -207,8 +207,10 @@ inline bool chat_template(std::string_view input) {
   };
   if (!succeeds<microgpt::Error>(render)) return false;
   require(microgpt::detail::utf8_length(rendered.text) == rendered.text.size(), "a prompt is UTF-8");
-  for (const auto& [start, end] : rendered.from_messages) rendered.text.replace(start, end - start, end - start, ' ');
-  const bool could_write_it = source.find_first_of("^\\") != std::string::npos || options.arguments.find("_token") != std::string::npos;
+  for (const auto& [start, end] : rendered.from_messages)
+    rendered.text.replace(start, end - start, end - start, ' ');
+  const bool could_write_it = source.find_first_of("^\\") != std::string::npos ||
+                              options.arguments.find("_token") != std::string::npos;
   require(could_write_it || rendered.text.find('^') == std::string::npos, "a message's text stays its own");
   return true;
 }

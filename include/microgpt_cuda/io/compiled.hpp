@@ -1,5 +1,6 @@
-// Loading, saving and chat templates in the library microgpt_cuda::engine. That target defines MICROGPT_COMPILED, and
-// load.hpp, save.hpp and chat_template.hpp then give these declarations, which need no JSON parser.
+// Loading, saving and chat templates in the library microgpt_cuda::engine. That target defines
+// MICROGPT_COMPILED, and load.hpp, save.hpp and chat_template.hpp then give these declarations, which need no
+// JSON parser.
 #pragma once
 
 #include <filesystem>

@@ -57,7 +57,8 @@ inline void read_chat_templates(const Settings& metadata, Model& model) {
   const Json* tokens = metadata.find("tokenizer.ggml.tokens");
   for (const auto& [name, kind] : {std::pair{"unk_token", "unknown"}, std::pair{"pad_token", "padding"}}) {
     const Json* id = metadata.find(message("tokenizer.ggml.", kind, "_token_id"));
-    if (id != nullptr && id->is_number_unsigned() && tokens != nullptr && tokens->is_array() && id->get<std::size_t>() < tokens->size())
+    if (id != nullptr && id->is_number_unsigned() && tokens != nullptr && tokens->is_array() &&
+        id->get<std::size_t>() < tokens->size())
       model.special_tokens[name] = as<std::string>(tokens->at(id->get<std::size_t>()), name);
   }
 }

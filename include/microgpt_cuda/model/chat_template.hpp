@@ -41,19 +41,20 @@ using Render = std::function<Rendered(const std::vector<Message>& messages, bool
 }  // namespace detail
 
 /// `read_chat_template` makes one. It needs its model no longer, and can serve several threads at once.
-/// Messages that the template itself refuses are an ArgumentError. A fault in the template, a feature of Jinja
-/// that is not implemented and a passed limit are each a ModelError that names the line.
+/// Messages that the template itself refuses are an ArgumentError. A fault in the template, a feature of
+/// Jinja that is not implemented and a passed limit are each a ModelError that names the line.
 class ChatTemplate {
  public:
-  ChatTemplate(detail::Render render, Tokenizer tokenizer) : render_(std::move(render)), tokenizer_(std::move(tokenizer)) {}
+  ChatTemplate(detail::Render render, Tokenizer tokenizer)
+      : render_(std::move(render)), tokenizer_(std::move(tokenizer)) {}
 
   /// What transformers' `apply_chat_template` gives, where `opens_answer` is `add_generation_prompt`.
   std::string text(const std::vector<Message>& messages, bool opens_answer = true) const {
     return render_(messages, opens_answer).text;
   }
 
-  /// The ids of that text, with no token added. Only the template's own markers become special tokens: one that
-  /// is written in a message or a tool stays text.
+  /// The ids of that text, with no token added. Only the template's own markers become special tokens: one
+  /// that is written in a message or a tool stays text.
   std::vector<int> ids(const std::vector<Message>& messages, bool opens_answer = true) const {
     const detail::Rendered rendered = render_(messages, opens_answer);
     return tokenizer_.encode(rendered.text, rendered.from_messages);

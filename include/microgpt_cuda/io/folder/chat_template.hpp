@@ -32,7 +32,8 @@ inline void read_token_texts(const Json& settings, std::map<std::string, std::st
 }
 
 /// By name. As in transformers, files of their own take the place of all in tokenizer_config.json.
-inline std::map<std::string, std::string> find_chat_templates(const std::filesystem::path& folder, const Json& settings) {
+inline std::map<std::string, std::string> find_chat_templates(const std::filesystem::path& folder,
+                                                              const Json& settings) {
   std::map<std::string, std::string> templates;
   const auto read_file = [&](const std::string& name, const std::filesystem::path& path) {
     const std::string& text = templates[name] = read_folder_text(path);
@@ -48,7 +49,8 @@ inline std::map<std::string, std::string> find_chat_templates(const std::filesys
   const std::string where = "'chat_template' in tokenizer_config.json";
   if (!said.is_array()) return {{"default", as<std::string>(said, where)}};
   for (const Json& named : said)
-    templates[as<std::string>(field(named, "name"), where)] = as<std::string>(field(named, "template"), where);
+    templates[as<std::string>(field(named, "name"), where)] =
+        as<std::string>(field(named, "template"), where);
   return templates;
 }
 
@@ -68,7 +70,8 @@ inline void take_chat_templates(const std::filesystem::path& folder, Model& mode
     read_token_texts(tokenizer_settings(folder / "special_tokens_map.json"), model.special_tokens);
   noting_unread_template(model, [&] {
     model.named_chat_templates = find_chat_templates(folder, settings);
-    if (auto usual = model.named_chat_templates.extract("default")) model.chat_template = std::move(usual.mapped());
+    if (auto usual = model.named_chat_templates.extract("default"))
+      model.chat_template = std::move(usual.mapped());
   });
 }
 

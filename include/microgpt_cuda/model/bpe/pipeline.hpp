@@ -53,8 +53,10 @@ class BpeEncoder : public Encoder {
   }
 
  private:
-  static std::vector<ByteRange>::const_iterator first_past(const std::vector<ByteRange>& ranges, std::size_t at) {
-    return std::partition_point(ranges.begin(), ranges.end(), [&](ByteRange range) { return range.end <= at; });
+  static std::vector<ByteRange>::const_iterator first_past(const std::vector<ByteRange>& ranges,
+                                                           std::size_t at) {
+    return std::partition_point(ranges.begin(), ranges.end(),
+                                [&](ByteRange range) { return range.end <= at; });
   }
 
   static bool overlaps(const std::vector<ByteRange>& ranges, std::size_t start, std::size_t end) {
@@ -63,12 +65,15 @@ class BpeEncoder : public Encoder {
   }
 
   /// Where `ranges` of `text` lie in its `part` once that is normalized.
-  std::vector<ByteRange> normalized_ranges(std::string_view text, ByteRange part, const std::vector<ByteRange>& ranges) const {
+  std::vector<ByteRange> normalized_ranges(std::string_view text, ByteRange part,
+                                           const std::vector<ByteRange>& ranges) const {
     const auto moved = [&](std::size_t at) {
-      return normalizer_(text.substr(part.start, std::clamp(at, part.start, part.end) - part.start)).text.size();
+      return normalizer_(text.substr(part.start, std::clamp(at, part.start, part.end) - part.start))
+          .text.size();
     };
     std::vector<ByteRange> result;
-    for (auto range = first_past(ranges, part.start); range != ranges.end() && range->start < part.end; ++range)
+    for (auto range = first_past(ranges, part.start); range != ranges.end() && range->start < part.end;
+         ++range)
       result.push_back({moved(range->start), moved(range->end)});
     return result;
   }

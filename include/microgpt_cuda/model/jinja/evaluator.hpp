@@ -217,7 +217,8 @@ class Evaluator {
 
   static Value look_up(const std::string& name, const Scope* scope) {
     for (; scope != nullptr; scope = scope->outer.get()) {
-      if (const auto found = scope->variables.find(name); found != scope->variables.end()) return found->second;
+      if (const auto found = scope->variables.find(name); found != scope->variables.end())
+        return found->second;
     }
     if (name == "varargs" || name == "kwargs" || name == "self") refuse("the variable ", quote(name));
     return undefined(name);
@@ -229,7 +230,8 @@ class Evaluator {
     if (callee.is(Kind::method)) {
       const Value& self = callee.as<List>()[0];
       const std::string_view name = callee.as<List>()[1].text().bytes();
-      return name == "get" ? call_method(self, name, arguments) : paid(call_method(paid(self), name, arguments));
+      return name == "get" ? call_method(self, name, arguments)
+                           : paid(call_method(paid(self), name, arguments));
     }
     if (!callee.is(Kind::function)) callee.reject("something to call");
     const std::string_view name = callee.as<Text>().bytes();

@@ -23,7 +23,9 @@ class ExpressionParser {
  protected:
   using Words = std::initializer_list<std::string_view>;
 
-  const Lexeme& peek(std::size_t ahead = 0) const { return lexemes_[std::min(at_ + ahead, lexemes_.size() - 1)]; }
+  const Lexeme& peek(std::size_t ahead = 0) const {
+    return lexemes_[std::min(at_ + ahead, lexemes_.size() - 1)];
+  }
 
   const Lexeme& next() {
     const Lexeme& lexeme = peek();
@@ -97,7 +99,8 @@ class ExpressionParser {
     Node value = disjunction();
     while (take("if")) {
       Node condition = disjunction();
-      Node otherwise = take("else") ? expression() : constant(undefined("the value of an 'if' with no 'else'"));
+      Node otherwise =
+          take("else") ? expression() : constant(undefined("the value of an 'if' with no 'else'"));
       value = node(Form::conditional, "", std::move(condition), std::move(value), std::move(otherwise));
     }
     return value;
@@ -156,7 +159,8 @@ class ExpressionParser {
   Node test(Node input) {
     const bool is_negated = take("not");
     Node tested = node(Form::test, expect_name(), std::move(input));
-    const bool has_bare_argument = peek().type == Lexeme::sign ? sees({"[", "{"}) : !sees({"else", "or", "and"});
+    const bool has_bare_argument =
+        peek().type == Lexeme::sign ? sees({"[", "{"}) : !sees({"else", "or", "and"});
     if (take("(")) {
       read_arguments(tested);
     } else if (has_bare_argument) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "microgpt_cuda/model/jinja/members.hpp"
 #include "microgpt_cuda/model/jinja/tests.hpp"
@@ -47,7 +48,8 @@ inline Value sort_key(const Value& item, const Value& path, const Value& case_se
   return key.is(Kind::string) && !is_true(case_sensitive) ? string(lower(key.text())) : key;
 }
 
-inline Value sorted(const List& items, const Value& path, const Value& case_sensitive, bool reverse, Budget& budget) {
+inline Value sorted(const List& items, const Value& path, const Value& case_sensitive, bool reverse,
+                    Budget& budget) {
   std::vector<std::pair<Value, Value>> keyed;
   for (const Value& item : items) keyed.emplace_back(sort_key(item, path, case_sensitive, budget), item);
   std::stable_sort(keyed.begin(), keyed.end(), [&](const auto& a, const auto& b) {
@@ -63,6 +65,13 @@ inline Value sort(const Filtering& call) {
   const List given = call.arguments.bind({{"reverse", {}}, {"case_sensitive", {}}, {"attribute", {}}});
   if (given[2].is(Kind::string) && contains(given[2], own(","))) refuse("sorting by several attributes");
   return sorted(items_of(call.value), given[2], given[1], is_true(given[0]), call.budget);
+}
+
+/// `min` and `max`.
+template <bool Greatest>
+Value extreme(const Filtering& call) {
+  const List given = call.arguments.bind({{"case_sensitive", {}}, {"attribute", {}}});
+  return subscript(sorted(items_of(call.value), given[1], given[0], Greatest, call.budget), integer(0));
 }
 
 inline Value dictsort(const Filtering& call) {
@@ -101,7 +110,8 @@ Value choose(const Filtering& call) {
   for (const Value& item : items_if_true(call.value)) {
     call.budget.spend(work_of(of_test));
     const Value tested = follow(item, ByAttribute ? given[0] : Value{}, call.budget);
-    const bool passes = given.size() > test ? passes_test(given[test].text().bytes(), tested, of_test) : is_true(tested);
+    const bool passes =
+        given.size() > test ? passes_test(given[test].text().bytes(), tested, of_test) : is_true(tested);
     if (passes == Keeps) result.push_back(item);
   }
   return list(std::move(result), Kind::generator);
@@ -161,7 +171,8 @@ inline Value length(const Value& value) {
 
 inline Value with_default(const Filtering& call) {
   const List given = call.arguments.bind({{"default_value", own("")}, {"boolean", {}}});
-  return call.value.is(Kind::undefined) || (is_true(given[1]) && !is_true(call.value)) ? given[0] : call.value;
+  return call.value.is(Kind::undefined) || (is_true(given[1]) && !is_true(call.value)) ? given[0]
+                                                                                       : call.value;
 }
 
 /// An indent, which is a string or a number of spaces.
@@ -173,10 +184,12 @@ inline Value indent(const Filtering& call) {
   const List given = call.arguments.bind({{"width", integer(4)}, {"first", {}}, {"blank", {}}});
   const Text margin = indent_of(given[0]);
   call.budget.spend(margin.size());
-  const Text text = replace(call.value.text(), own("\r\n"), own("\n").text(), -1).respelled([](char32_t point, std::string& out) {
-    out = "\n";
-    return std::u32string_view(U"\r\v\f\x1C\x1D\x1E\x85\u2028\u2029").find(point) != std::string::npos;
-  });
+  const Text text = replace(call.value.text(), own("\r\n"), own("\n").text(), -1)
+                        .respelled([](char32_t point, std::string& out) {
+                          out = "\n";
+                          return std::u32string_view(U"\r\v\f\x1C\x1D\x1E\x85\u2028\u2029").find(point) !=
+                                 std::string::npos;
+                        });
   const List lines = split(text, own("\n"), -1);
   Text result;
   for (std::size_t i = 0; i < lines.size(); ++i) {
@@ -188,7 +201,8 @@ inline Value indent(const Filtering& call) {
 }
 
 inline Value tojson(const Filtering& call) {
-  const List given = call.arguments.bind({{"ensure_ascii", {}}, {"indent", {}}, {"separators", {}}, {"sort_keys", {}}});
+  const List given =
+      call.arguments.bind({{"ensure_ascii", {}}, {"indent", {}}, {"separators", {}}, {"sort_keys", {}}});
   JsonWriter writer{is_true(given[0]), is_true(given[3])};
   if (!given[1].is(Kind::none)) {
     writer.indent = indent_of(given[1]);
@@ -234,7 +248,8 @@ inline Value replace(const Filtering& call) {
 }
 
 inline Value trim(const Filtering& call) {
-  return string_like(call.value, strip(to_string(call.value).text(), call.arguments.bind({{"chars", {}}})[0], Sides::both));
+  return string_like(
+      call.value, strip(to_string(call.value).text(), call.arguments.bind({{"chars", {}}})[0], Sides::both));
 }
 
 inline Text title(const Text& text) {
@@ -255,7 +270,8 @@ inline Value safe(const Filtering& call) {
 }
 
 inline Value escape(const Filtering& call) {
-  return safe({call.value.is_markup ? call.value : change_text<escape_html>(call), call.arguments, call.budget});
+  return safe(
+      {call.value.is_markup ? call.value : change_text<escape_html>(call), call.arguments, call.budget});
 }
 
 inline Value items(const Filtering& call) {
@@ -270,14 +286,38 @@ struct Named {
   Value (*apply)(const Filtering&);
 };
 
-inline constexpr Named all[] = {
-    {"capitalize", change_text<capitalize>}, {"d", with_default}, {"default", with_default}, {"dictsort", dictsort},
-    {"e", escape}, {"escape", escape}, {"first", first}, {"float", to_number<false>}, {"indent", indent},
-    {"int", to_number<true>}, {"items", items}, {"join", join}, {"last", last}, {"list", as_list},
-    {"lower", change_text<lower>}, {"map", map}, {"reject", choose<false, false>}, {"rejectattr", choose<false, true>},
-    {"replace", replace}, {"reverse", reverse}, {"safe", safe}, {"select", choose<true, false>},
-    {"selectattr", choose<true, true>}, {"sort", sort}, {"string", as_string}, {"title", change_text<title>},
-    {"tojson", tojson}, {"trim", trim}, {"unique", unique}, {"upper", change_text<upper>}};
+inline constexpr Named all[] = {{"capitalize", change_text<capitalize>},
+                                {"d", with_default},
+                                {"default", with_default},
+                                {"dictsort", dictsort},
+                                {"e", escape},
+                                {"escape", escape},
+                                {"first", first},
+                                {"float", to_number<false>},
+                                {"indent", indent},
+                                {"int", to_number<true>},
+                                {"items", items},
+                                {"join", join},
+                                {"last", last},
+                                {"list", as_list},
+                                {"lower", change_text<lower>},
+                                {"map", map},
+                                {"max", extreme<true>},
+                                {"min", extreme<false>},
+                                {"reject", choose<false, false>},
+                                {"rejectattr", choose<false, true>},
+                                {"replace", replace},
+                                {"reverse", reverse},
+                                {"safe", safe},
+                                {"select", choose<true, false>},
+                                {"selectattr", choose<true, true>},
+                                {"sort", sort},
+                                {"string", as_string},
+                                {"title", change_text<title>},
+                                {"tojson", tojson},
+                                {"trim", trim},
+                                {"unique", unique},
+                                {"upper", change_text<upper>}};
 
 }  // namespace filters
 

@@ -69,7 +69,8 @@ inline Value call_function(std::string_view name, const Arguments& arguments, st
   if (name == "range") return range(arguments);
   if (name == "strftime_now") return format_time(arguments.single().text(), now);
   if (name != "raise_exception") refuse("the function ", quote(name));
-  throw ArgumentError("the chat template refuses these messages: " + printable(to_string(arguments.single()).text().bytes()));
+  throw ArgumentError("the chat template refuses these messages: " +
+                      printable(to_string(arguments.single()).text().bytes()));
 }
 
 }  // namespace microgpt::detail::jinja

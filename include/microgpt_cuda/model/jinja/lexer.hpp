@@ -36,7 +36,8 @@ class Lexer {
   std::vector<Lexeme> read_all() && {
     while (at_ < source_.size()) {
       std::size_t tag = source_.find('{', at_);
-      while (tag != npos && std::string_view("{%#").find(source_[tag + 1]) == npos) tag = source_.find('{', tag + 1);
+      while (tag != npos && std::string_view("{%#").find(source_[tag + 1]) == npos)
+        tag = source_.find('{', tag + 1);
       read_data(std::min(tag, source_.size()));
       if (tag != npos) source_[tag + 1] == '#' ? skip_comment() : read_tag();
     }
@@ -182,7 +183,9 @@ class Lexer {
     if (!is_octal) ++at_;
     const std::string_view digits = rest().substr(0, count);
     std::uint32_t point = 0;
-    const auto used = std::from_chars(digits.data(), digits.data() + digits.size(), point, is_octal ? 8 : 16).ptr - digits.data();
+    const auto used =
+        std::from_chars(digits.data(), digits.data() + digits.size(), point, is_octal ? 8 : 16).ptr -
+        digits.data();
     if ((!is_octal && used < count) || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000))
       fail("an escape in a string is no character");
     append_utf8(text, point);

@@ -37,19 +37,23 @@ struct Loop {
   }
 };
 
-/// Whether Python has such a method, implemented here or not: `schema.items` is one, whatever keys a dict has.
-/// Those that would change their object are left out, as in transformers' sandbox.
+/// Whether Python has such a method, implemented here or not: `schema.items` is one, whatever keys a dict
+/// has. Those that would change their object are left out, as in transformers' sandbox.
 inline bool has_method(const Value& value, std::string_view name) {
   constexpr std::string_view of_string =
-      " capitalize casefold center count encode endswith expandtabs find format format_map index isalnum isalpha"
-      " isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper join ljust"
-      " lower lstrip maketrans partition removeprefix removesuffix replace rfind rindex rjust rpartition rsplit"
+      " capitalize casefold center count encode endswith expandtabs find format format_map index isalnum "
+      "isalpha"
+      " isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper join "
+      "ljust"
+      " lower lstrip maketrans partition removeprefix removesuffix replace rfind rindex rjust rpartition "
+      "rsplit"
       " rstrip split splitlines startswith strip swapcase title translate upper zfill ";
   const std::string_view names = value.is(Kind::string) ? of_string
                                  : value.is(Kind::dict) ? " copy fromkeys get items keys values "
                                  : value.is_indexed()   ? " copy count index "
                                                         : "";
-  return name.find(' ') == std::string::npos && names.find(" " + std::string(name) + " ") != std::string::npos;
+  return name.find(' ') == std::string::npos &&
+         names.find(" " + std::string(name) + " ") != std::string::npos;
 }
 
 /// `value[key]`, which falls back on a method of that name.
@@ -130,7 +134,8 @@ inline Value call_search_method(const Text& text, std::string_view name, const V
 
 inline Value call_string_method(const Value& self, std::string_view name, const Arguments& arguments) {
   const Text& text = self.text();
-  for (const std::string_view search : {"startswith", "endswith", "count", "find", "removeprefix", "removesuffix"}) {
+  for (const std::string_view search :
+       {"startswith", "endswith", "count", "find", "removeprefix", "removesuffix"}) {
     if (name == search) return call_search_method(text, name, arguments.single());
   }
   if (name == "strip" || name == "lstrip" || name == "rstrip") {
@@ -152,7 +157,8 @@ inline Value call_string_method(const Value& self, std::string_view name, const 
   if (name == "upper") return string(upper(text));
   if (name == "capitalize") return string(capitalize(text));
   if (name != "title") refuse("the method ", quote(name));
-  return string(with_capitals(text, [](char32_t point) { return !in_category(point, "Ll") && !in_category(point, "Lu"); }));
+  return string(with_capitals(
+      text, [](char32_t point) { return !in_category(point, "Ll") && !in_category(point, "Lu"); }));
 }
 
 inline Value call_method(const Value& self, std::string_view name, const Arguments& arguments) {

@@ -20,7 +20,9 @@ inline bool equal(const Value& a, const Value& b) {
   if (a.kind != b.kind) return false;
   if (a.is(Kind::string)) return a.text().bytes() == b.text().bytes();
   if (a.is(Kind::view)) refuse("comparing the views of dicts");
-  if (a.is_indexed()) return std::equal(a.as<List>().begin(), a.as<List>().end(), b.as<List>().begin(), b.as<List>().end(), equal);
+  if (a.is_indexed())
+    return std::equal(a.as<List>().begin(), a.as<List>().end(), b.as<List>().begin(), b.as<List>().end(),
+                      equal);
   if (!a.is(Kind::dict)) return a.is(Kind::undefined) || a.object == b.object;
   const std::vector<Dict::Entry>& entries = a.as<Dict>().entries();
   return entries.size() == b.as<Dict>().entries().size() &&
@@ -90,7 +92,9 @@ inline Value whole_arithmetic(std::string_view sign, std::int64_t a, std::int64_
 }
 
 inline Value arithmetic(std::string_view sign, const Value& a, const Value& b) {
-  const auto is_sequence = [](const Value& value) { return value.kind >= Kind::string && value.kind <= Kind::tuple; };
+  const auto is_sequence = [](const Value& value) {
+    return value.kind >= Kind::string && value.kind <= Kind::tuple;
+  };
   if (sign == "~") return string(Text(to_string(a).text()).append(to_string(b).text()));
   if (sign == "+" && is_sequence(a)) return concatenate(a, b);
   if (sign == "*" && is_sequence(a)) return repeat(a, b.whole());
@@ -107,7 +111,8 @@ inline Value arithmetic(std::string_view sign, const Value& a, const Value& b) {
 }
 
 /// The places that `[start:stop:step]` takes of `length`.
-inline std::vector<std::size_t> slice_places(std::int64_t length, const Value& start, const Value& stop, const Value& step) {
+inline std::vector<std::size_t> slice_places(std::int64_t length, const Value& start, const Value& stop,
+                                             const Value& step) {
   const std::int64_t stride = step.is(Kind::none) ? 1 : std::clamp(step.whole(), -length - 1, length + 1);
   if (stride == 0) fail("a slice has a step of zero");
   const std::int64_t lowest = stride > 0 ? 0 : -1;
@@ -118,7 +123,8 @@ inline std::vector<std::size_t> slice_places(std::int64_t length, const Value& s
   };
   const std::int64_t end = bound(stop, stride > 0 ? highest : lowest);
   std::vector<std::size_t> places;
-  for (std::int64_t at = bound(start, stride > 0 ? lowest : highest); stride > 0 ? at < end : at > end; at += stride)
+  for (std::int64_t at = bound(start, stride > 0 ? lowest : highest); stride > 0 ? at < end : at > end;
+       at += stride)
     places.push_back(at);
   return places;
 }

@@ -62,10 +62,12 @@ class Parser : public ExpressionParser {
     if (tag == "set") return assignment();
     if (tag == "macro") return macro();
     if (tag == "filter") return node(Form::output, "", captured("endfilter", /*starts_with_filter=*/true));
-    if (tag == "generation") return node(Form::output, "", captured("endgeneration", false));  // it is for training
+    if (tag == "generation")
+      return node(Form::output, "", captured("endgeneration", false));  // it is for training
     const bool is_jump = tag == "break" || tag == "continue";
     if (is_jump && in_loop_) return node(tag == "break" ? Form::leave_loop : Form::next_item, "");
-    if (is_jump || starts_with(tag, "end") || tag == "else" || tag == "elif") fail(quote(tag), " is out of place");
+    if (is_jump || starts_with(tag, "end") || tag == "else" || tag == "elif")
+      fail(quote(tag), " is out of place");
     refuse("the tag ", quote(tag));
   }
 

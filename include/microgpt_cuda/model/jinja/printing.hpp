@@ -34,7 +34,8 @@ inline std::string hex_escape(char letter, int digits, char32_t point) {
 }
 
 /// Writes a backslash and the letter for `point`, if it is one of `points`.
-inline bool short_escape(char32_t point, std::u32string_view points, std::string_view letters, std::string& out) {
+inline bool short_escape(char32_t point, std::u32string_view points, std::string_view letters,
+                         std::string& out) {
   const std::size_t place = points.find(point);
   if (place != std::string::npos) out = {'\\', letters[place]};
   return place != std::string::npos;
@@ -73,7 +74,8 @@ inline void write_repr(const Value& value, Text& out) {
     }
     return write("}");
   }
-  if (!value.is(Kind::list) && !value.is(Kind::tuple)) refuse("writing ", value.is_markup ? "markup in a list" : value.type());
+  if (!value.is(Kind::list) && !value.is(Kind::tuple))
+    refuse("writing ", value.is_markup ? "markup in a list" : value.type());
   write(value.is(Kind::list) ? "[" : "(");
   for (const Value& item : value.as<List>()) {
     write(std::exchange(separator, ", "));
@@ -100,7 +102,8 @@ struct JsonWriter {
 
   void write(const Value& value, Text& out, int level = 0) const {
     if (value.is(Kind::string)) return write_string(value.text(), out);
-    if (value.is(Kind::dict) || value.is(Kind::list) || value.is(Kind::tuple)) return write_all(value, out, level);
+    if (value.is(Kind::dict) || value.is(Kind::list) || value.is(Kind::tuple))
+      return write_all(value, out, level);
     if (value.is(Kind::integer) || value.is(Kind::real)) return write_repr(value, out);
     if (!value.is(Kind::none) && !value.is(Kind::boolean)) value.reject("something that JSON can hold");
     out.append(value.is(Kind::none) ? "null" : is_true(value) ? "true" : "false", Author::own);

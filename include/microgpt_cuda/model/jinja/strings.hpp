@@ -24,7 +24,8 @@ inline Text strip(const Text& text, const Value& characters, Sides sides) {
   std::u32string points = characters.is(Kind::none) ? U"" : decode_utf8(characters.text().bytes());
   std::sort(points.begin(), points.end());
   const auto goes = [&](char32_t point) {
-    return characters.is(Kind::none) ? is_space(point) : std::binary_search(points.begin(), points.end(), point);
+    return characters.is(Kind::none) ? is_space(point)
+                                     : std::binary_search(points.begin(), points.end(), point);
   };
   const std::size_t start = sides == Sides::right ? 0 : skip_while(text.bytes(), 0, goes);
   const std::size_t end = sides == Sides::left ? text.size() : skip_back_while(text.bytes(), goes);
@@ -35,7 +36,8 @@ inline List split_at_spaces(const Text& text, std::int64_t cuts) {
   List parts;
   for (std::size_t at = skip_while(text.bytes(), 0, is_space); at < text.size(); --cuts) {
     const std::size_t end =
-        cuts == 0 ? text.size() : skip_while(text.bytes(), at, [](char32_t point) { return !is_space(point); });
+        cuts == 0 ? text.size()
+                  : skip_while(text.bytes(), at, [](char32_t point) { return !is_space(point); });
     push(parts, string(text.part(at, end)));
     at = skip_while(text.bytes(), end, is_space);
   }

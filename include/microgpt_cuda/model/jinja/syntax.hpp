@@ -24,7 +24,7 @@ enum class Form {
   filter,       ///< its input, the arguments; it has a `name`
   test,         ///< the same
   named,        ///< the value of the argument, or the default of the parameter, of that `name`
-  unpacked,  ///< a list or a dict of arguments; its `name` is * or **
+  unpacked,     ///< a list or a dict of arguments; its `name` is * or **
   negation,     ///< the operand of `not`
   both,         ///< the operands of `and`
   either,       ///< the operands of `or`

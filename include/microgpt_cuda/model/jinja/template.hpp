@@ -16,7 +16,8 @@ namespace microgpt::detail::jinja {
 class Template {
  public:
   explicit Template(std::string_view source) {
-    if (source.size() > max_source_bytes) fail("the chat template passes the limit of ", max_source_bytes, " bytes");
+    if (source.size() > max_source_bytes)
+      fail("the chat template passes the limit of ", max_source_bytes, " bytes");
     if (utf8_length(source) < source.size()) fail("the chat template is not UTF-8; save it as UTF-8");
     int line = 1;
     try {

@@ -20,8 +20,9 @@ inline bool is_same(const Value& value, const Value& other) {
 
 inline bool passes_test(std::string_view name, const Value& value, const Arguments& arguments) {
   constexpr std::pair<std::string_view, Kind> kinds[] = {
-      {"undefined", Kind::undefined}, {"none", Kind::none},     {"boolean", Kind::boolean}, {"integer", Kind::integer},
-      {"float", Kind::real},          {"string", Kind::string}, {"mapping", Kind::dict}};
+      {"undefined", Kind::undefined}, {"none", Kind::none},  {"boolean", Kind::boolean},
+      {"integer", Kind::integer},     {"float", Kind::real}, {"string", Kind::string},
+      {"mapping", Kind::dict}};
   constexpr std::pair<std::string_view, std::string_view> comparisons[] = {
       {"eq", "=="}, {"equalto", "=="}, {"ne", "!="},         {"lt", "<"},  {"lessthan", "<"},
       {"le", "<="}, {"gt", ">"},       {"greaterthan", ">"}, {"ge", ">="}, {"in", "in"}};

@@ -98,7 +98,8 @@ class Text {
 inline bool is_space(char32_t point) {
   if (point < 0x80) return (point >= 0x09 && point <= 0x0D) || (point >= 0x1C && point <= 0x20);
   return (point >= 0x2000 && point <= 0x200A) ||
-         std::u32string_view(U"\x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000").find(point) != std::string::npos;
+         std::u32string_view(U"\x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000").find(point) !=
+             std::string::npos;
 }
 
 /// Where the characters from `text[at]` on for which `holds` is true end.

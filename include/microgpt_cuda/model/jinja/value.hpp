@@ -58,9 +58,10 @@ struct Value {
 
   const char* type() const {
     constexpr const char* names[] = {
-        "an undefined value", "none",   "a boolean",   "an integer", "a float",     "a string", "a list",
-        "a tuple", "a range", "a dict's view", "a generator", "a dict", "a namespace", "a loop", "a macro",
-        "a function", "a method"};
+        "an undefined value", "none",    "a boolean",   "an integer", "a float",
+        "a string",           "a list",  "a tuple",     "a range",    "a dict's view",
+        "a generator",        "a dict",  "a namespace", "a loop",     "a macro",
+        "a function",         "a method"};
     return names[static_cast<int>(kind)];
   }
 
@@ -97,7 +98,9 @@ inline Value string(Text text, Kind kind = Kind::string) {
 }
 
 /// A string of the template's own.
-inline Value own(std::string_view bytes, Kind kind = Kind::string) { return string({bytes, Author::own}, kind); }
+inline Value own(std::string_view bytes, Kind kind = Kind::string) {
+  return string({bytes, Author::own}, kind);
+}
 
 inline Value undefined(std::string_view name) { return own(name, Kind::undefined); }
 
@@ -180,7 +183,8 @@ inline List items_of(const Value& value) {
     for (const Dict::Entry& entry : value.as<Dict>().entries()) items.push_back(entry.first);
   } else if (value.is(Kind::string)) {
     const std::vector<std::size_t> starts = value.text().character_starts();
-    for (std::size_t i = 1; i < starts.size(); ++i) push(items, string(value.text().part(starts[i - 1], starts[i])));
+    for (std::size_t i = 1; i < starts.size(); ++i)
+      push(items, string(value.text().part(starts[i - 1], starts[i])));
   } else if (!value.is(Kind::undefined)) {
     value.reject("something to loop over");
   }
