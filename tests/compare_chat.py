@@ -51,7 +51,11 @@ def same_ids(name, tokenizer, template):
         except Exception:  # Jinja lets Python's own errors through
             expected = None
             refused += 1
-        options = ["--template-args", json.dumps(arguments), *(["--chat-template", template] if template else [])]
+        options = [
+            "--template-args",
+            json.dumps(arguments),
+            *(["--chat-template", template] if template else []),
+        ]
         ours = microgpt(["tokenize", name, "--messages", "-", *options], json.dumps(messages))
         same += (json.loads(ours.stdout) if ours.returncode == 0 else None) == expected
     print(f"{template or name}: {same} of {len(CONVERSATIONS)} agree; transformers refuses {refused}")

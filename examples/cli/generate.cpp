@@ -56,7 +56,7 @@ Json shortest(float value) {
   return widened;
 }
 
-Json to_json(const std::vector<microgpt::TokenLogprobs>& list) {
+Json logprobs_json(const std::vector<microgpt::TokenLogprobs>& list) {
   Json entries = Json::array();
   for (const auto& [token, logprob, top] : list) {
     Json best = Json::array();
@@ -154,8 +154,8 @@ std::string to_json(const microgpt::Sample& sample, const microgpt::Options& opt
             {"tokens", sample.tokens},
             {"finish", name(sample.finish)},
             {"reply", sample.reply()}};
-  if (options.logprobs) line["logprobs"] = to_json(sample.logprobs);
-  if (options.prompt_logprobs) line["prompt_logprobs"] = to_json(sample.prompt_logprobs);
+  if (options.logprobs) line["logprobs"] = logprobs_json(sample.logprobs);
+  if (options.prompt_logprobs) line["prompt_logprobs"] = logprobs_json(sample.prompt_logprobs);
   return line.dump();
 }
 

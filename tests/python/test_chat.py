@@ -1,4 +1,4 @@
-"""Ctrl-C ends a chat's answer and not the chat. An answer here would take hours, so only the signal ends it."""
+"""Ctrl-C ends an answer and not the chat. An answer here would take hours, so only the signal ends it."""
 
 import json
 import shutil
