@@ -181,7 +181,7 @@ TEST_CASE("info describes each kind of layer once") {
   check_info({"llama_yarn"}, {"YaRN scaling by "});
 }
 
-TEST_CASE("--lora merges an adapter, and a hub's name stands for its cached folder") {
+TEST_CASE("the option --lora merges an adapter, and a hub's name stands for its cached folder") {
   const std::string adapter = MICROGPT_SOURCE_DIR "/tests/fixtures/adapters/stable";
   const Json expected = Json::parse(test::contents(adapter + "/expected.json"));
   const test::HubCache cache;
