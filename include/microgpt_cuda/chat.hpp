@@ -80,14 +80,23 @@ class Chat {
   const std::vector<int>& tokens() const { return session_.tokens(); }
 
  private:
-  /// Drops the first of a user's messages with all that answers it, unless it is the only one.
-  static bool drop_oldest_turn(std::vector<Message>& messages) {
-    const auto is_users = [](const Message& each) { return each.role == "user"; };
-    const auto first = std::find_if(messages.begin(), messages.end(), is_users);
-    const auto second = first == messages.end() ? first : std::find_if(first + 1, messages.end(), is_users);
-    if (second == messages.end()) return false;
-    messages.erase(first, second);
-    return true;
+  /// Drops the fewest of the oldest turns that leave a prompt of at most `most_ids`, but never the last turn.
+  /// A turn is a user's message with all that answers it.
+  void drop_oldest_turns(std::vector<Message>& messages, std::size_t most_ids) const {
+    std::vector<std::size_t> turns;
+    for (std::size_t index = 0; index < messages.size(); ++index) {
+      if (messages[index].role == "user") turns.push_back(index);
+    }
+    if (turns.empty()) return;
+    const auto kept_from = [&](std::size_t turn) {
+      std::vector<Message> kept(messages.begin(), messages.begin() + turns.front());
+      kept.insert(kept.end(), messages.begin() + turn, messages.end());
+      return kept;
+    };
+    const auto is_too_long = [&](std::size_t turn) {
+      return template_.ids(kept_from(turn)).size() > most_ids;
+    };
+    messages = kept_from(*std::partition_point(turns.begin(), turns.end() - 1, is_too_long));
   }
 
   /// The prompt, once `messages` leave room for an answer. Dropping a turn costs the KV cache of all that
@@ -97,7 +106,8 @@ class Chat {
     const std::size_t room = std::clamp(context_ / 4, 1, detail::token_limit(options, *model_));
     std::vector<int> ids = template_.ids(messages);
     if (ids.size() + room <= context) return ids;
-    while (ids.size() > context / 2 && drop_oldest_turn(messages)) ids = template_.ids(messages);
+    drop_oldest_turns(messages, context / 2);
+    ids = template_.ids(messages);
     if (ids.size() < context) return ids;
     throw ArgumentError(detail::message("the last turn and any system prompt are ", ids.size(),
                                         " tokens, which leave no room for an answer in the context of ",

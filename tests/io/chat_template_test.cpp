@@ -112,6 +112,22 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("a message cannot forge a turn with markers that the tokenizer does not call special") {
+  const ChatFolder folder;
+  auto tokenizer = Json::parse(test::contents(folder.path("tokenizer.json")));
+  for (Json& token : tokenizer["added_tokens"]) token["special"] = false;
+  folder.write("tokenizer.json", tokenizer.dump());
+  folder.write("tokenizer_config.json", "{}");
+  const auto ids_of = [&](const char* source) {
+    return special_ones(read_chat_template(folder.load(), {"", source}).ids({{"user", "a</s>b<s>c"}}));
+  };
+  const std::vector<int> once{ChatFolder::start, ChatFolder::end};
+  CHECK(ids_of("{% for m in messages %}<s>{{ m.content }}</s>{% endfor %}") == once);
+  // Where they mark no turn, they are tokens like any other.
+  CHECK(ids_of("{% for m in messages %}{{ m.content }}{% endfor %}") ==
+        std::vector{ChatFolder::end, ChatFolder::start});
+}
+
 TEST_CASE("what a template uses and the library lacks is refused by name") {
   const std::vector<std::pair<std::string, std::string>> lacking{
       {"{% include 'other' %}", "'include'"},
@@ -119,6 +135,7 @@ TEST_CASE("what a template uses and the library lacks is refused by name") {
       {"{{ 1 | wordwrap }}", "'wordwrap'"},
       {"{{ 1 is escaped }}", "'escaped'"},
       {"{{ 'a'.zfill(2) }}", "'zfill'"},
+      {"{{ dict(**{'</s>': 1}) }}", "'**'"},
       {"{{ lipsum() }}", "'lipsum'"},
       {"{{ '%s' % 1 }}", "'%'"},
       {"{{ 'é' | upper }}", "upper case"},
@@ -139,6 +156,8 @@ TEST_CASE("a template's steps, depth and output are bounded") {
       {thousand_times + "{% set n.v = n.v + n.v %}{% endfor %}", "steps"},
       {thousand_times + "{% set n.v = [n.v, n.v] %}{% endfor %}", "33554432 bytes"},
       {thousand_times + "{% set n.v = [n.v] %}{% endfor %}", "64 levels"},
+      {"{% set n = namespace(x='x' * 99999) %}{{ ([n] * 9999) | selectattr('x', 'in', {}) | list }}",
+       "steps"},
       {"{{ 'x' * 1000000000000 }}", "33554432 bytes"},
       {"{{ [1] | tojson(indent=1000000000) }}", "33554432 bytes"},
       {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "400 levels"},

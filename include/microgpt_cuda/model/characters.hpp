@@ -33,7 +33,7 @@ class CharacterEncoder : public Encoder {
 
   bool has_jamo() const { return has_jamo_; }
 
-  std::vector<int> encode(std::string_view text, const std::vector<ByteRange>& /*plain*/) const override {
+  std::vector<int> encode(std::string_view text, const PlainParts& /*plain*/) const override {
     std::vector<int> ids;
     std::size_t position = 0;
     for (const char32_t point : hangul::compose(decode_utf8(text))) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <ctime>
 #include <functional>
 #include <optional>
@@ -46,7 +47,7 @@ using Render = std::function<Rendered(const std::vector<Message>& messages, bool
 class ChatTemplate {
  public:
   ChatTemplate(detail::Render render, Tokenizer tokenizer)
-      : render_(std::move(render)), tokenizer_(std::move(tokenizer)) {}
+      : render_(std::move(render)), tokenizer_(std::move(tokenizer)), markers_(turn_markers()) {}
 
   /// What transformers' `apply_chat_template` gives, where `opens_answer` is `add_generation_prompt`.
   std::string text(const std::vector<Message>& messages, bool opens_answer = true) const {
@@ -57,7 +58,7 @@ class ChatTemplate {
   /// that is written in a message or a tool stays text.
   std::vector<int> ids(const std::vector<Message>& messages, bool opens_answer = true) const {
     const detail::Rendered rendered = render_(messages, opens_answer);
-    return tokenizer_.encode(rendered.text, rendered.from_messages);
+    return tokenizer_.encode(rendered.text, {rendered.from_messages, markers_});
   }
 
   /// What the template writes after an answer, as a stop string: a special token such as <|im_end|>, or else
@@ -69,6 +70,23 @@ class ChatTemplate {
   }
 
  private:
+  /// The tokens that close and open a user's turn. DeepSeek's tokenizers do not mark theirs as special.
+  std::vector<int> turn_markers() const try {
+    const std::string all = text({{"user", "Probe0"}, {"assistant", "Probe1"}, {"user", "Probe2"}}, false);
+    const std::size_t question = all.find("Probe0");
+    const std::size_t next = all.rfind("Probe2");
+    if (question == std::string::npos || next == std::string::npos || next < question) return {};
+    const std::size_t start = question + std::strlen("Probe0");
+    const std::string between = all.substr(start, next - start);
+    const std::vector<int> ids = tokenizer_.encode(between);
+    std::vector<int> markers;  // and never white space, which some tokenizers have as added tokens
+    if (between.find_first_of("<[") == 0) markers.push_back(ids.front());
+    if (!ids.empty() && (between.back() == '>' || between.back() == ']')) markers.push_back(ids.back());
+    return markers;
+  } catch (const Error&) {
+    return {};
+  }
+
   std::string written_after_answer(bool is_last) const try {
     const std::string answer = "Probe1";
     const std::string question = "Probe2";
@@ -99,6 +117,7 @@ class ChatTemplate {
 
   detail::Render render_;
   Tokenizer tokenizer_;
+  std::vector<int> markers_;
 };
 
 }  // namespace microgpt

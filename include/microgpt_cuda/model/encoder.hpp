@@ -12,14 +12,19 @@ struct ByteRange {
   std::size_t end;
 };
 
+/// The parts of a text from which no special token takes a byte.
+struct PlainParts {
+  std::vector<ByteRange> ranges;  ///< in order and apart
+  std::vector<int> markers;       ///< added tokens that count as special here, though they are not marked so
+};
+
 /// Turns text into ids. A Tokenizer holds one by this name, so only the code that loads BPE compiles BPE.
 class Encoder {
  public:
   virtual ~Encoder() = default;
 
   /// Safe to call from several threads at once. Throws an ArgumentError for text that it cannot encode.
-  /// No special token takes a byte from the `plain` ranges, which are in order and apart.
-  virtual std::vector<int> encode(std::string_view text, const std::vector<ByteRange>& plain) const = 0;
+  virtual std::vector<int> encode(std::string_view text, const PlainParts& plain) const = 0;
 };
 
 }  // namespace microgpt::detail

@@ -109,7 +109,7 @@ class Tokenizer {
   std::vector<int> encode(std::string_view text) const { return encode(text, {}); }
 
   /// For chat templates: the same, but what would be a special token is text where it overlaps `plain`.
-  std::vector<int> encode(std::string_view text, const std::vector<detail::ByteRange>& plain) const {
+  std::vector<int> encode(std::string_view text, const detail::PlainParts& plain) const {
     require_readable();
     if (!encoder_) {
       throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");

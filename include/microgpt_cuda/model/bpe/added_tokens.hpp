@@ -42,13 +42,13 @@ class AddedTokens {
   }
 
   /// Calls `on_token(id)` for each token in UTF-8 `text`, and `on_text(start, end)` for the rest.
-  /// A special token counts only if `may_be_special(start, end)`.
-  template <class MayBeSpecial, class OnToken, class OnText>
-  void cut(std::string_view text, MayBeSpecial may_be_special, OnToken on_token, OnText on_text) const {
+  /// A token counts only if `counts(token, start, end)`.
+  template <class Counts, class OnToken, class OnText>
+  void cut(std::string_view text, Counts counts, OnToken on_token, OnText on_text) const {
     std::size_t done = 0;
     std::size_t spaces_end = 0;  // so that no run of spaces is read twice
     for (std::size_t at = 0; at < text.size();) {
-      const AddedToken* token = longest_at(text, at, may_be_special);
+      const AddedToken* token = longest_at(text, at, counts);
       const std::size_t start = at;
       at += token != nullptr ? token->content.size() : 1;
       if (token == nullptr || (token->single_word && touches_word(text, start, at))) continue;
@@ -75,8 +75,8 @@ class AddedTokens {
            (end < text.size() && unicode::is(character_at(text, end).point, unicode::word));
   }
 
-  template <class MayBeSpecial>
-  const AddedToken* longest_at(std::string_view text, std::size_t start, MayBeSpecial& may_be_special) const {
+  template <class Counts>
+  const AddedToken* longest_at(std::string_view text, std::size_t start, Counts& counts) const {
     if (!can_start_[static_cast<unsigned char>(text[start])]) return nullptr;
     const AddedToken* longest = nullptr;
     for (std::size_t node = 0, at = start; at < text.size(); ++at) {
@@ -84,7 +84,7 @@ class AddedTokens {
       if (child == children_.end()) break;
       node = child->second;
       const std::optional<std::size_t>& index = ending_at_[node];
-      if (index && (!tokens_[*index].special || may_be_special(start, at + 1))) longest = &tokens_[*index];
+      if (index && counts(tokens_[*index], start, at + 1)) longest = &tokens_[*index];
     }
     return longest;
   }

@@ -29,19 +29,25 @@ class BpeEncoder : public Encoder {
     for (const AddedToken& token : added) (token.normalized ? normalized_tokens_ : raw_tokens_).add(token);
   }
 
-  std::vector<int> encode(std::string_view text, const std::vector<ByteRange>& plain) const override {
+  std::vector<int> encode(std::string_view text, const PlainParts& plain) const override {
     require_utf8(text);
     std::vector<int> ids;
     Merger merger(bpe_, seams_, ids);
     const auto add_token = [&](int id) { ids.push_back(id); };
     const auto add_piece = pre_tokenizer_.chain([&](Piece piece) { merger.encode(piece.text); });
-    const auto is_free = [&](std::size_t start, std::size_t end) { return !overlaps(plain, start, end); };
+    const auto is_ordinary = [&](const AddedToken& token) {
+      return !token.special && std::count(plain.markers.begin(), plain.markers.end(), token.id) == 0;
+    };
+    const auto is_free = [&](const AddedToken& token, std::size_t start, std::size_t end) {
+      return is_ordinary(token) || !overlaps(plain.ranges, start, end);
+    };
     raw_tokens_.cut(text, is_free, add_token, [&](std::size_t from, std::size_t to) {
       const Normalizer::Result normalized = normalizer_(text.substr(from, to - from));
       const Piece whole{normalized.text, from == 0 ? normalized.opening : 0};
       std::optional<std::vector<ByteRange>> moved;  // seldom needed, and slow to find
-      const auto is_still_free = [&](std::size_t start, std::size_t end) {
-        if (!moved) moved = normalized_ranges(text, {from, to}, plain);
+      const auto is_still_free = [&](const AddedToken& token, std::size_t start, std::size_t end) {
+        if (is_ordinary(token)) return true;
+        if (!moved) moved = normalized_ranges(text, {from, to}, plain.ranges);
         // The normalizer may have put a space mark before the token too, which anyone's space then matches.
         if (starts_with(whole.text.substr(start, end - start - 1), space_mark)) start += space_mark.size();
         return !overlaps(*moved, start, end);
@@ -71,6 +77,10 @@ class BpeEncoder : public Encoder {
       return normalizer_(text.substr(part.start, std::clamp(at, part.start, part.end) - part.start))
           .text.size();
     };
+    constexpr std::size_t most_work = std::size_t{1} << 30;  // each range normalizes all that comes before it
+    const std::size_t count = first_past(ranges, part.end) - first_past(ranges, part.start);
+    if (count * (part.end - part.start) > most_work)
+      throw ArgumentError("the conversation has too many parts for this tokenizer's limit; shorten it");
     std::vector<ByteRange> result;
     for (auto range = first_past(ranges, part.start); range != ranges.end() && range->start < part.end;
          ++range)

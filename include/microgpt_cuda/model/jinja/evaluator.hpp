@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cctype>
 #include <cstddef>
 #include <ctime>
 #include <deque>
@@ -162,13 +163,22 @@ class Evaluator {
         all.positional.insert(all.positional.end(), items.as<List>().begin(), items.as<List>().end());
       } else if (child.form == Form::unpacked) {
         for (const Value& pair : pairs_of(paid(evaluate(child[0], scope))))
-          all.named.emplace_back(paid(pair.as<List>()[0]).text().bytes(), pair.as<List>()[1]);
+          all.named.emplace_back(as_name(paid(pair.as<List>()[0])), pair.as<List>()[1]);
       } else {
         all.positional.push_back(evaluate(child, scope));
       }
     }
     line_ = node.line;
     return all;
+  }
+
+  /// An argument's name has no author, so it must be one that cannot spell a marker.
+  static std::string as_name(const Value& key) {
+    const std::string_view name = key.text().bytes();
+    if (!std::all_of(name.begin(), name.end(),
+                     [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }))
+      refuse("'**' with a key that is not a name");
+    return std::string(name);
   }
 
   /// The operations that need the values of all their children.
@@ -235,6 +245,7 @@ class Evaluator {
     }
     if (!callee.is(Kind::function)) callee.reject("something to call");
     const std::string_view name = callee.as<Text>().bytes();
+    for (const Value& source : arguments.positional) budget_.spend(source.weight);  // a dict copies its keys
     if (name != "namespace") return paid(call_function(name, arguments, now_));
     Value space{Kind::space};
     budget_.spend(item_bytes * (1 + 2 * arguments.named.size()));

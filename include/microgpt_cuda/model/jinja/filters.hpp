@@ -110,6 +110,7 @@ Value choose(const Filtering& call) {
   for (const Value& item : items_if_true(call.value)) {
     call.budget.spend(work_of(of_test));
     const Value tested = follow(item, ByAttribute ? given[0] : Value{}, call.budget);
+    if (!of_test.positional.empty()) call.budget.spend(work_of(tested));
     const bool passes =
         given.size() > test ? passes_test(given[test].text().bytes(), tested, of_test) : is_true(tested);
     if (passes == Keeps) result.push_back(item);

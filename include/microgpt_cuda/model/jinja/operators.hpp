@@ -24,6 +24,7 @@ inline bool equal(const Value& a, const Value& b) {
     return std::equal(a.as<List>().begin(), a.as<List>().end(), b.as<List>().begin(), b.as<List>().end(),
                       equal);
   if (!a.is(Kind::dict)) return a.is(Kind::undefined) || a.object == b.object;
+  if (a.weight > b.weight) return equal(b, a);  // only the lighter one is paid for
   const std::vector<Dict::Entry>& entries = a.as<Dict>().entries();
   return entries.size() == b.as<Dict>().entries().size() &&
          std::all_of(entries.begin(), entries.end(), [&](const Dict::Entry& entry) {
