@@ -31,7 +31,7 @@ add_library(microgpt_common INTERFACE)
 target_include_directories(microgpt_common INTERFACE . "${CMAKE_CURRENT_BINARY_DIR}")
 
 add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/info.cpp cli/convert.cpp
-                        cli/chat.cpp cli/inputs.cpp cli/texts.cpp cli/messages.cpp cli/notices.cpp
+                        cli/chat.cpp cli/choose.cpp cli/inputs.cpp cli/texts.cpp cli/messages.cpp cli/notices.cpp
                         cli/output.cpp cli/signals.cpp)
 target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine microgpt_cuda::unicode CLI11::CLI11)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
@@ -46,8 +46,10 @@ add_executable(microgpt_minimal minimal.cpp)
 target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda::engine)
 target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
 
-add_executable(microgpt_chat chat.cpp)
-target_link_libraries(microgpt_chat PRIVATE microgpt_cuda::engine)
+foreach(recipe chat route complete)
+  add_executable(microgpt_${recipe} ${recipe}.cpp)
+  target_link_libraries(microgpt_${recipe} PRIVATE microgpt_cuda::engine)
+endforeach()
 
 if(MICROGPT_HAS_CUDA)
   add_executable(microgpt_pattern pattern.cu)

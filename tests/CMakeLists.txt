@@ -47,7 +47,7 @@ add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
                     drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp
                     drivers/every_option_test.cpp drivers/every_request_test.cpp drivers/every_format_test.cpp
-                    drivers/every_gguf_test.cpp)
+                    drivers/every_gguf_test.cpp drivers/every_use_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -85,14 +85,16 @@ add_batched_sources(
   engine_test.cpp
   engine_misuse_test.cpp
   engine_reply_test.cpp
+  engine_uses_test.cpp
   chat_test.cpp
   cli/chat_test.cpp
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp
-  cli/options_test.cpp)
+  cli/options_test.cpp
+  cli/uses_test.cpp)
 target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
-add_dependencies(host_tests microgpt microgpt_bench microgpt_chat)
+add_dependencies(host_tests microgpt microgpt_bench microgpt_chat microgpt_route microgpt_complete)
 catch_discover_tests(host_tests TEST_PREFIX host.)
 
 if(MICROGPT_SANITIZE) # ThreadSanitizer cannot share a program with ASan

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "microgpt_cuda/engine.hpp"
@@ -30,6 +31,7 @@ struct Arguments {
   std::optional<std::string> chat_template;  ///< a file
   std::string template_arguments;
   std::optional<std::string> system;
+  std::vector<std::string> choices;
 
   // What is left out here is the model's own choice.
   std::optional<std::uint64_t> samples;
@@ -48,6 +50,7 @@ struct Arguments {
   std::optional<std::uint64_t> seed;
   std::uint64_t first_sample = 0;
   std::vector<std::string> stop;
+  bool heal = false;
   bool json = false;
 
   std::string driver = "auto";
@@ -74,6 +77,10 @@ std::string read_text(const std::string& path);
 
 /// A file as a message names it.
 std::string name_of(const std::string& path);
+
+/// For microGPT: composed, as the trainer has it. A model that was trained elsewhere may have only the
+/// characters of the text as it is, or decomposed.
+std::string spelled_for(const microgpt::Model& model, std::string_view text);
 
 /// The prompt's ids. What the model refuses is a wrong call if it was typed, and a failure if a file held it.
 std::vector<int> read_prompt(const Arguments& arguments, const microgpt::Model& model,
@@ -134,6 +141,7 @@ void report_plain_prompt(const Arguments& arguments, const microgpt::Model& mode
 
 void generate(const Arguments& arguments);
 void chat(const Arguments& arguments);
+void choose(const Arguments& arguments);
 void score(const Arguments& arguments);
 void logits(const Arguments& arguments);
 void tokenize(const Arguments& arguments);

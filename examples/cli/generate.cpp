@@ -154,6 +154,7 @@ std::string to_json(const microgpt::Sample& sample, const microgpt::Options& opt
             {"tokens", sample.tokens},
             {"finish", name(sample.finish)},
             {"reply", sample.reply()}};
+  if (options.heal) line["healed"] = sample.healed;
   if (options.logprobs) line["logprobs"] = logprobs_json(sample.logprobs);
   if (options.prompt_logprobs) line["prompt_logprobs"] = logprobs_json(sample.prompt_logprobs);
   return line.dump();
@@ -177,6 +178,7 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
   options.streams = arguments.streams;
   options.repetition_penalty = arguments.repetition_penalty.value_or(options.repetition_penalty);
   options.stop = arguments.stop;
+  options.heal = arguments.heal;
   options.presence_penalty = arguments.presence_penalty;
   options.frequency_penalty = arguments.frequency_penalty;
   options.logit_bias = arguments.logit_bias;

@@ -280,6 +280,7 @@ int main(int argc, char** argv) try {
                             "How many samples [20; a folder: 1]");
   add_number<std::uint64_t>(generate, "--first-sample", arguments.first_sample, "The first one's number [0]");
   add_sampling_options(generate, arguments);
+  generate.add_flag("--heal", arguments.heal, "Draw the prompt's last token again, as it may stop in a word");
   add_file(generate, "--prompts-file", arguments.lines, "One sample for each line")
       ->excludes("--prompt", "--prompt-file", "--prompt-ids", "--messages", "--samples");
   CLI::App& chat = add_command("chat", "Answer each line of standard input, as one conversation", cli::chat);
@@ -287,6 +288,13 @@ int main(int argc, char** argv) try {
   add_text(chat, "--system", arguments.system, "The system prompt [the template's own, if it has one]");
   add_template_options(chat, arguments);
   add_sampling_options(chat, arguments);
+  CLI::App& choose = add_command("choose", "Write each choice's probability after a prompt", cli::choose);
+  add_prompt_options(choose, arguments);
+  add_repeatable(choose, "--choice", "A text that may follow, with any space before it",
+                 [&arguments](const std::string& text) { arguments.choices.push_back(text); })
+      ->type_name("TEXT")
+      ->required();
+  choose.add_flag("--json", arguments.json, "Write one JSON array");
   CLI::App& score =
       add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
   add_file(score, "--file", arguments.lines, "The texts, one a line")->required();

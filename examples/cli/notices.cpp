@@ -65,6 +65,7 @@ void report_unused(const Arguments& arguments) {
        "it goes with --raw-order");
   note(arguments.command == "logits" || arguments.command == "info", {"--streams"},
        "this command is about one sample");
+  note(arguments.command == "choose", {"--streams"}, "the choices always run together");
   note(arguments.driver == "cpu", {"--device"}, "the cpu driver uses no GPU");
   note(left.count("--threads") != 0 && !runs_on_cpu(arguments), {"--threads"}, "it is for the cpu driver");
   note(!arguments.messages && arguments.command != "chat", {"--template-args", "--chat-template"},
@@ -83,7 +84,7 @@ void report_plain_prompt(const Arguments& arguments, const microgpt::Model& mode
                          const std::vector<int>& ids) {
   if (model.chat_template.empty() || !(arguments.prompt || arguments.prompt_file)) return;
   const auto is_marker = [&](int id) {
-    return id < model.tokenizer.size() && model.tokenizer.tokens()[id].empty();
+    return id < model.tokenizer.size() && !model.tokenizer.has_text(id);
   };
   const std::size_t added = model.tokenizer.with_special_tokens({}).size();
   if (static_cast<std::size_t>(std::count_if(ids.begin(), ids.end(), is_marker)) > added) return;

@@ -68,20 +68,6 @@ std::string normalized(std::string_view text, utf8proc_option_t form) {
   return {result, result + size};
 }
 
-/// For microGPT: composed, as the trainer has it. A model that was trained elsewhere may have only the
-/// characters of the text as it is, or decomposed.
-std::string spelled_for(const microgpt::Model& model, std::string_view text) {
-  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
-  if (!model.tokenizer.is_characters() || std::all_of(text.begin(), text.end(), is_ascii))
-    return std::string(text);
-  detail::require_utf8(text);
-  std::string composed = normalized(text, UTF8PROC_COMPOSE);
-  if (can_spell(model, composed)) return composed;
-  if (can_spell(model, text)) return std::string(text);
-  std::string decomposed = normalized(text, UTF8PROC_DECOMPOSE);
-  return can_spell(model, decomposed) ? decomposed : composed;
-}
-
 /// A file's `text` as one item. microGPT loses the line ends around it, and the space that it has no token
 /// for.
 std::string as_whole(std::string text, const microgpt::Model& model) {
@@ -106,6 +92,18 @@ std::string as_line(std::string_view line, const microgpt::Model& model) {
 }  // namespace
 
 std::string name_of(const std::string& path) { return path == "-" ? "standard input" : detail::quote(path); }
+
+std::string spelled_for(const microgpt::Model& model, std::string_view text) {
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
+  if (!model.tokenizer.is_characters() || std::all_of(text.begin(), text.end(), is_ascii))
+    return std::string(text);
+  detail::require_utf8(text);
+  std::string composed = normalized(text, UTF8PROC_COMPOSE);
+  if (can_spell(model, composed)) return composed;
+  if (can_spell(model, text)) return std::string(text);
+  std::string decomposed = normalized(text, UTF8PROC_DECOMPOSE);
+  return can_spell(model, decomposed) ? decomposed : composed;
+}
 
 std::string read_text(const std::string& path) {
   detail::InputFile file = path == "-" ? detail::InputFile(stdin, name_of(path)) : detail::InputFile(path);

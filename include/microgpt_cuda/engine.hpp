@@ -3,14 +3,15 @@
 
 #include <algorithm>
 #include <climits>
-#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "microgpt_cuda/drivers/driver.hpp"
+#include "microgpt_cuda/engine/choosing.hpp"
 #include "microgpt_cuda/engine/feeding.hpp"
 #include "microgpt_cuda/engine/generation.hpp"
 #include "microgpt_cuda/engine/options.hpp"
@@ -91,6 +92,7 @@ class Engine {
   void generate_into(const Prompts& prompts, const Options& options, int* tokens) {
     if (!options.stop.empty())
       throw ArgumentError("generate_into makes no text to find stop strings in; use generate");
+    if (options.heal) throw ArgumentError("generate_into cannot say which tokens it healed; use generate");
     const detail::Call call(state_);
     const detail::Order order = make_order(prompts, options);
     if (order.samples == 0) return;
@@ -163,11 +165,16 @@ class Engine {
       score_on_kernel(kernel, order, model().config.vocabulary, ids, scores);
     };
     if (!state_->use_small_kernel(order, {}, on_kernel)) score_on_backend(*state_, ids, streams, scores);
-    for (const Score& each : scores) {
-      if (!std::isfinite(each.log_probability))
-        throw NumericError("the logits are not finite; " + detail::overflow_remedy(model().config));
-    }
+    for (const Score& each : scores) detail::require_finite(each.log_probability, model().config);
     return scores;
+  }
+
+  /// How likely each whole label is to follow `prompt`, in their order. A label is tokenized with the
+  /// prompt's end, so a space between them can be part of either. The prompt runs once, and stays in the KV
+  /// cache as with `Options::reuse_prefix`.
+  std::vector<Choice> choose(const Prompt& prompt, const std::vector<std::string>& labels) {
+    const detail::Call call(state_);
+    return detail::choose(call.state(), prompt.ids(model()), labels);
   }
 
   /// A sequence with room for `context` tokens, which goes on from call to call. It keeps the engine's model

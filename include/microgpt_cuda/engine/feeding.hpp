@@ -54,7 +54,7 @@ inline void stream_logits(EngineState& state, const Order& order,
   }
 }
 
-/// Adds to each of `scores` the log-probabilities of its text's ids after the first.
+/// Gives each of `scores` the log-probability of its text's ids after the first.
 inline void score_on_backend(EngineState& state, const std::vector<std::vector<int>>& texts, int streams,
                              std::vector<Score>& scores) {
   Group group;
@@ -70,8 +70,7 @@ inline void score_on_backend(EngineState& state, const std::vector<std::vector<i
     return std::make_unique<Sequence>(same, texts[scored[done]], scores[scored[done]].tokens);
   });
   for (const std::size_t i : scored) {
-    for (const TokenLogprobs& each : batch.finished_front().prompt_logprobs)
-      scores[i].log_probability += each.logprob;
+    scores[i].log_probability = batch.finished_front().scored_sum();
     batch.pop();
   }
 }

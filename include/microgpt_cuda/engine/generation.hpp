@@ -59,7 +59,7 @@ class ScheduledSamples {
     if (!whole_) fetch();
     const Sequence& front = batch_.front();
     if (whole_) take_next(front);
-    if (writer_.complete()) writer_.begin(front.number, prompt_.data(), front.prompt_length);
+    if (writer_.complete()) begin(front);
     token_ ? writer_.add(*token_, logprobs_ ? &*logprobs_ : nullptr) : writer_.cancel();
     if (writer_.complete()) pop();
     return true;
@@ -68,6 +68,14 @@ class ScheduledSamples {
  private:
   /// How many of the front's tokens the writer has.
   int read() const { return writer_.complete() ? 0 : writer_.length(); }
+
+  void begin(const Sequence& front) {
+    const auto length = static_cast<int>(prompt_.size());
+    const int kept = token_ ? front.prompt_length : length;  // with no token, the prompt's text stays whole
+    writer_.begin(front.number, prompt_.data(), length);
+    if (kept < length) writer_.take_back(prompt_.data(), kept);
+    writer_.sample().healed = length - kept;
+  }
 
   void fetch() {
     if (!eager_) {
@@ -83,6 +91,7 @@ class ScheduledSamples {
 
   void take_start(const Sequence& front) {
     prompt_.assign(front.ids.begin(), front.ids.begin() + front.prompt_length);
+    prompt_.insert(prompt_.end(), front.taken_back.begin(), front.taken_back.end());
     writer_.sample().prompt_logprobs = front.prompt_logprobs;
     writer_.sample().reused = front.reused;
   }

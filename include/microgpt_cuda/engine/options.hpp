@@ -52,6 +52,8 @@ inline void validate(const Options& options) {
   static_assert(Options::max_logprobs == 64);
   detail::require_setting(logprobs >= 0 && logprobs <= Options::max_logprobs,
                           "the number of best tokens with log-probabilities", logprobs, "from 0 to 64");
+  if (options.heal && options.mask)
+    throw ArgumentError("token healing and a mask both say what the first token may be; leave one out");
   for (const std::string& text : options.stop) {
     if (text.empty()) throw ArgumentError("a stop string is empty; give some text, or leave it out");
     try {
@@ -71,6 +73,7 @@ inline void validate_for(const Options& options, const Model& model) {
   if (!options.stop.empty() && model.tokenizer.size() == 0)
     throw ArgumentError(
         "the model has no tokenizer, so its samples have no text; leave out the stop strings");
+  if (options.heal) model.tokenizer.require_readable();
   int banned = 0;
   for (const auto& [token, bias] : options.logit_bias) {
     banned += std::isinf(bias) ? 1 : 0;

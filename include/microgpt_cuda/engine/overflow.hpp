@@ -1,6 +1,7 @@
 // What to say of logits that are not finite.
 #pragma once
 
+#include <cmath>
 #include <string>
 
 #include "microgpt_cuda/core/errors.hpp"
@@ -13,6 +14,11 @@ inline std::string overflow_remedy(const Config& config) {
   return config.type == ElementType::f16
              ? "the model's values are too large for f16, so run it in bf16 or f32"
              : "the model's weights are too large";
+}
+
+inline void require_finite(double log_probability, const Config& config) {
+  if (!std::isfinite(log_probability))
+    throw NumericError("the logits are not finite; " + overflow_remedy(config));
 }
 
 /// For a draw that gave `no_token`.

@@ -35,6 +35,12 @@ class SampleWriter {
     sent_ = 0;
   }
 
+  /// After `begin`, as for Ending. The reply still starts after the whole prompt.
+  void take_back(const int* prompt, int kept) {
+    ending_.take_back(prompt, kept);
+    prompt_length_ = kept;
+  }
+
   /// Throws a NumericError for `no_token`.
   void add(int token, const TokenLogprobs* logprobs = nullptr) {
     if (token == no_token) fail();

@@ -110,6 +110,7 @@ class Session {
     };
     while (samples.next() && detail::send_token(samples.writer(), keep_and_send)) continue;
     tokens_ = std::move(order.prompt_ids);  // whatever the callback did to them
+    tokens_.resize(tokens_.size() - samples.writer().sample().healed);
     append(drawn);
     return samples.writer().sample();
   }

@@ -86,6 +86,9 @@ class Tokenizer {
   /// The bytes that each id stands for, which can be part of a character. A special token has none.
   const std::vector<std::string>& tokens() const { return spelling_.tokens; }
 
+  /// Whether `id` stands for any, as one that is special or unknown does not.
+  bool has_text(int id) const { return id >= 0 && id < size() && !spelling_.tokens[id].empty(); }
+
   /// Where its files contradict one another, and which was followed. `Model::assumptions` has these too.
   const std::vector<std::string>& assumptions() const { return assumptions_; }
 

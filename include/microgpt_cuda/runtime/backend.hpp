@@ -37,6 +37,9 @@ struct Row {
 
   int end() const { return position + count; }
   Draw draw() const { return {sample, end() - 1}; }
+
+  /// Whether it draws from anything but the model's own logits.
+  bool adjusts() const { return draws && (mask != nullptr || adjusts_logits(*options)); }
 };
 
 /// What one step made of one row.

@@ -67,6 +67,14 @@ class Ending {
     if (spells_) spell_prompt(prompt, length);
   }
 
+  /// After `begin`: only the prompt's first `kept` ids stay, and the first token spells the rest again. Stop
+  /// strings still count from the end of the whole prompt.
+  void take_back(const int* prompt, int kept) {
+    const std::size_t stop_free = stop_free_;
+    begin(prompt, kept);
+    stop_free_ = stop_free;
+  }
+
   /// Whether the sample ends with `token`.
   bool add(int token) {
     for (const auto& [id, finish] : ending_ids_) {

@@ -43,6 +43,9 @@ struct Options {
   bool prompt_logprobs = false;  ///< report the same for the prompt's tokens after its first
   /// Take the KV cache of the prompt's start from earlier requests that set this too, and from sessions.
   bool reuse_prefix = false;
+  /// For a prompt that may stop inside a word: draw its last token again, from those that start with that
+  /// token's text. `Sample::healed` says how many tokens were taken back.
+  bool heal = false;
 };
 
 /// How much an engine takes on at once.
@@ -63,7 +66,12 @@ inline Penalties penalties_of(const Options& options) {
   return {options.repetition_penalty, options.presence_penalty, options.frequency_penalty};
 }
 
-/// Whether a token is drawn from anything but the model's own logits.
+inline bool bans(const Options& options, int token) {
+  const auto bias = options.logit_bias.find(token);
+  return bias != options.logit_bias.end() && bias->second == -infinity;
+}
+
+/// Whether every token is drawn from something other than the model's own logits.
 inline bool adjusts_logits(const Options& options) {
   return options.repetition_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0 ||
          !options.logit_bias.empty() || options.mask;

@@ -139,7 +139,7 @@ class Scheduler {
     const auto rows = static_cast<int>(rows_.size());
     int steps = std::min(backend_.traits.most_steps, std::max(positions_ahead / rows, fewest_steps_ahead));
     for (int i = 0; i < rows; ++i) {
-      if (alone_ || !rows_[i].decodes || !rows_[i].draws || rows_[i].options->mask) return 1;
+      if (alone_ || !rows_[i].decodes || !rows_[i].draws || planned_[i]->is_masked()) return 1;
       steps = std::min(steps, planned_[i]->ending->tokens_left());
     }
     for (Sequence* sequence : planned_) {
@@ -166,8 +166,8 @@ class Scheduler {
 
   void fill_masks() {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
-      if (!rows_[i].draws || !rows_[i].options->mask) continue;
       Sequence& sequence = *planned_[i];
+      if (!rows_[i].draws || !sequence.is_masked()) continue;
       masking_ = &sequence;
       if (!sequence.mask) sequence.mask = ask_for_mask(sequence);
       rows_[i].mask = &*sequence.mask;

@@ -12,6 +12,7 @@
 
 #include "microgpt_cuda/runtime/backend.hpp"
 #include "microgpt_cuda/runtime/ending.hpp"
+#include "microgpt_cuda/runtime/healing.hpp"
 
 namespace microgpt::detail {
 
@@ -33,14 +34,23 @@ struct Sequence {
   Sequence(Group& its_group, std::vector<int> prompt, const Model& model, std::uint64_t its_number)
       : Sequence(its_group, std::move(prompt), 0) {
     number = its_number;
-    to_feed = prompt_length;
     ending = std::make_unique<Ending>(model, group.options.stop, group.bounds, /*wants_text=*/false);
     ending->begin(ids.data(), prompt_length);
+    if (auto healing = group.options.heal ? heal(ids, model, group.options) : std::nullopt) {
+      prompt_length -= healing->taken_back;
+      taken_back.assign(ids.begin() + prompt_length, ids.end());
+      ids.resize(prompt_length);
+      ending->take_back(ids.data(), prompt_length);
+      mask = std::move(healing->first_draw);
+    }
+    to_feed = prompt_length;
   }
 
   Group& group;
   std::vector<int> ids;  ///< the prompt, and then the tokens drawn. A failed draw leaves `no_token` last
   int prompt_length;
+  std::vector<int> taken_back;  ///< the rest of the prompt, which healing draws again
+  int scored_from = 0;          ///< the first position whose next id gets a log-probability, if any does
   int to_feed;  ///< the positions that must be in the KV cache before it can draw or is done
   std::uint64_t number = 0;
   std::unique_ptr<Ending> ending;  ///< if it draws
@@ -71,6 +81,14 @@ struct Sequence {
   std::optional<TokenMask> mask;  ///< for its next draw
 
   int drawn() const { return static_cast<int>(ids.size()) - prompt_length; }
+
+  double scored_sum() const {
+    double sum = 0;
+    for (const TokenLogprobs& each : prompt_logprobs) sum += each.logprob;
+    return sum;
+  }
+
+  bool is_masked() const { return mask || group.options.mask; }
 
   /// The most positions that it can come to need.
   int final_length() const { return ending ? to_feed + ending->tokens_left() - 1 : to_feed; }
@@ -109,8 +127,8 @@ struct Sequence {
   int logits_end() const { return logits_from + logits.rows; }
 
   int first_unscored() const {
-    const auto done = static_cast<int>(prompt_logprobs.size());
-    return group.options.prompt_logprobs && done < prompt_length - 1 ? done : INT_MAX;
+    const int first = scored_from + static_cast<int>(prompt_logprobs.size());
+    return group.options.prompt_logprobs && first < prompt_length - 1 ? first : INT_MAX;
   }
 
   Row row_at(int position) const {

@@ -119,7 +119,7 @@ inline void adjust_all(std::vector<float>& logits, const Row& row) {
 inline void draw(Outcome& outcome, const Row& row, const float* logits, int vocabulary) {
   const Options& options = *row.options;
   std::vector<float> scores(logits, logits + vocabulary);
-  if (adjusts_logits(options)) adjust_all(scores, row);
+  if (row.adjusts()) adjust_all(scores, row);
   outcome.token = sample(scores, options.sampling, row.draw());
   if (options.logprobs && outcome.token != no_token)
     outcome.logprobs = logprobs_of(logits, vocabulary, outcome.token, *options.logprobs);

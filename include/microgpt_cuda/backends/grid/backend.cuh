@@ -71,7 +71,7 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
   int launch(const Row& row, int most_steps) {
     const DeviceScope scope(this->queue_.device());
     operators::Picker& picker = this->picker_;
-    const bool adjusts = row.draws && adjusts_logits(*row.options);
+    const bool adjusts = row.adjusts();
     picker.reserve(1, adjusts);
     if (adjusts) picker.tallies.prepare(&row, 1, this->stream());
     if (row.options->logprobs) this->reporter_.reserve(1);

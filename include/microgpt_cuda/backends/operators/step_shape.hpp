@@ -29,7 +29,7 @@ struct StepShape {
       shape.has_runs = shape.has_runs || row.count > 1;
       shape.gathers = shape.gathers || row.count != 1;
       shape.draws = shape.draws || row.draws;
-      shape.adjusts = shape.adjusts || (row.draws && adjusts_logits(*row.options));
+      shape.adjusts = shape.adjusts || row.adjusts();
     }
     shape.tokens = rounded(shape.has_runs ? std::max(shape.tokens, 8) : shape.tokens);
     shape.rows = rounded(static_cast<int>(step.size()));

@@ -56,7 +56,7 @@ class MICROGPT_LOCAL Tallies {
   void prepare(const Row* rows, int count, cudaStream_t stream) {
     std::vector<TallyLists> lists;
     for (int row = 0; row < count; ++row) {
-      if (rows[row].draws && adjusts_logits(*rows[row].options)) lists.push_back({row, 0, 0, 0, 0, 0});
+      if (rows[row].adjusts()) lists.push_back({row, 0, 0, 0, 0, 0});
     }
     host_.resize(lists.size() * sizeof(TallyLists) / sizeof(int));
     for (TallyLists& each : lists) append(each, rows[each.row]);
