@@ -143,7 +143,7 @@ if(MICROGPT_HAS_CUDA)
   add_executable(gpu_tests)
   add_batched_sources(gpu_tests cu ${kernel_tests})
   target_link_libraries(gpu_tests PRIVATE test_support test_contracts microgpt_cuda::engine)
-  target_compile_options(gpu_tests PRIVATE -Xcompiler=-O1) # the host code alone, for its float64 references
+  target_compile_options(gpu_tests PRIVATE $<$<CONFIG:Release>:-Xcompiler=-O1>) # enough for its float64 references
   target_compile_definitions(gpu_tests PRIVATE MICROGPT_REAL_GPU=1)
   if(NOT MICROGPT_REQUIRE_GPU)
     set(skip_without_gpu SKIP_RETURN_CODE 77)

@@ -47,11 +47,8 @@ TEST_CASE("a prompt's only token is fed as it is, and a label may fill the conte
   const Ids apart{engine.model().tokenizer.encode("a").at(0), engine.model().tokenizer.encode("t").at(0)};
   CHECK(engine.choose("a", {"t", "x"}).at(0).log_probability == engine.score(apart).at(0).log_probability);
   CHECK(engine.choose(std::string(48, 'x'), {"y"}).at(0).probability == 1);
-  test::check_throws<ArgumentError>(
-      [&] {
-        engine.choose(std::string(48, 'x'), {"y", "yy"});
-      },
-      {"label 2", "50 tokens", "holds 48"});
+  test::check_throws<ArgumentError>([&] { engine.choose(std::string(48, 'x'), {"y", "yy"}); },
+                                    {"label 2", "50 tokens", "holds 48"});
 }
 
 TEST_CASE("more labels than run at once are all scored, in a cache that holds few of them") {

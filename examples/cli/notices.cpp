@@ -83,9 +83,7 @@ void report_notices(const Arguments& arguments, const microgpt::Model& model) {
 void report_plain_prompt(const Arguments& arguments, const microgpt::Model& model,
                          const std::vector<int>& ids) {
   if (model.chat_template.empty() || !(arguments.prompt || arguments.prompt_file)) return;
-  const auto is_marker = [&](int id) {
-    return id < model.tokenizer.size() && !model.tokenizer.has_text(id);
-  };
+  const auto is_marker = [&](int id) { return id < model.tokenizer.size() && !model.tokenizer.has_text(id); };
   const std::size_t added = model.tokenizer.with_special_tokens({}).size();
   if (static_cast<std::size_t>(std::count_if(ids.begin(), ids.end(), is_marker)) > added) return;
   std::cerr << "this model has a chat template, which a plain prompt goes without; for an answer, use "

@@ -16,8 +16,8 @@
 namespace microgpt::detail {
 
 struct Healing {
-  int taken_back;  ///< how many of the prompt's last tokens
-  TokenMask first_draw;    ///< those that start with their text
+  int taken_back;        ///< how many of the prompt's last tokens
+  TokenMask first_draw;  ///< those that start with their text
 };
 
 /// The texts of the prompt's last token, of its last two, and so on. They reach back to neither a special

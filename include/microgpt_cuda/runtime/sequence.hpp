@@ -51,7 +51,7 @@ struct Sequence {
   int prompt_length;
   std::vector<int> taken_back;  ///< the rest of the prompt, which healing draws again
   int scored_from = 0;          ///< the first position whose next id gets a log-probability, if any does
-  int to_feed;  ///< the positions that must be in the KV cache before it can draw or is done
+  int to_feed;                  ///< the positions that must be in the KV cache before it can draw or is done
   std::uint64_t number = 0;
   std::unique_ptr<Ending> ending;  ///< if it draws
 

@@ -57,8 +57,8 @@ class MICROGPT_LOCAL StepTable {
       if (row.count > 0)
         std::copy_n(row.pages, pieces(row.end() + steps - 1, page_size), on_host(tokens.table.row(index)));
       if (row.draws)
-        set_pick(index, {row.options->sampling, row.draw(), penalties_of(*row.options),
-                         row.adjusts(), steps > 1});
+        set_pick(index,
+                 {row.options->sampling, row.draw(), penalties_of(*row.options), row.adjusts(), steps > 1});
     }
     std::fill(on_host(tokens.positions) + token, on_host(tokens.positions) + shape.tokens, -1);
     std::fill(run, on_host(tokens.runs.starts) + shape.runs() + 1, token);
