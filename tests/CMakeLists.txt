@@ -39,6 +39,8 @@ target_compile_options(test_support PRIVATE -O0)
 add_library(test_sanitizers INTERFACE)
 if(MICROGPT_SANITIZE)
   target_compile_options(test_sanitizers INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # Clang's ASan would give each of the stand-in's fibers a second stack of megabytes.
+  target_compile_options(test_sanitizers INTERFACE $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
   target_link_options(test_sanitizers INTERFACE -fsanitize=address,undefined)
 endif()
 

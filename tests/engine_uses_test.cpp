@@ -29,7 +29,7 @@ TEST_CASE("a label gets the ids that it has in one text with its prompt") {
   for (const std::string text : {" the cat sat", "n and the caf 12"}) {
     for (std::size_t cut = 0; cut < text.size(); ++cut) {
       CAPTURE(start, text, cut);
-      CHECK(detail::joined(Prompt(start + text.substr(0, cut)).ids(model), text.substr(cut), model) ==
+      CHECK(detail::joined(Prompt(start + text.substr(0, cut)).opening_ids(model), text.substr(cut), model) ==
             Prompt(start + text).opening_ids(model));
     }
   }

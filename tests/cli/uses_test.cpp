@@ -48,7 +48,7 @@ TEST_CASE("microgpt choose takes messages and the names model, and refuses what 
   test::check_failed(run({"microgpt", "choose", "--choice", "a", "--choice", "7"}), 2, {"label 2", "7"});
 }
 
-TEST_CASE("--heal finishes the prompt's last word") {
+TEST_CASE("microgpt generate --heal finishes the prompt's last word") {
   const Json sample = Json::parse(run({"microgpt", "generate", test::folder_path("gpt2"), "--prompt", "a ca",
                                        "--heal", "--max-tokens", "1", "--json"})
                                       .output);

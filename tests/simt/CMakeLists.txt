@@ -6,6 +6,8 @@ target_include_directories(simt BEFORE PUBLIC include ..)
 target_link_libraries(simt PUBLIC test_sanitizers)
 # Kernels have `#pragma unroll`, and view shared memory as whatever they keep in it.
 target_compile_options(simt PRIVATE -O1 PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+# Every shuffle goes through these two, which touch no memory of a kernel's.
+set_source_files_properties(block.cpp fiber.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 add_executable(simt_pattern ${pattern})
 target_link_libraries(simt_pattern PRIVATE simt microgpt_common engine_without_gpu)

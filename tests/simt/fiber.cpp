@@ -6,6 +6,7 @@
 #include <sanitizer/asan_interface.h>
 #include <ucontext.h>
 
+#include <cstdlib>
 #include <utility>
 
 // Weak, so that the stand-in also links without ASan.
@@ -45,6 +46,7 @@ void arrive(void* saved, const void** from_stack, std::size_t* from_bytes) {
   if (SIMT_MARK(from) != 0) return;
   if (to != nullptr) jump(to);
   setcontext(first);
+  std::abort();  // it failed. This also rules out a tail call, which would give up the frame that was marked
 }
 
 }  // namespace

@@ -129,7 +129,8 @@ inline Value call_search_method(const Text& text, std::string_view name, const V
   if (name == "removesuffix")
     return string(text.part(0, text.size() - (ends_with(text.bytes(), wanted) ? wanted.size() : 0)));
   const std::size_t at = text.find(wanted);
-  return integer(at == std::string::npos ? -1 : text.part(0, at).character_starts().size() - 1);
+  if (at == std::string::npos) return integer(-1);
+  return integer(text.part(0, at).character_starts().size() - 1);
 }
 
 inline Value call_string_method(const Value& self, std::string_view name, const Arguments& arguments) {
