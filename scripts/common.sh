@@ -49,6 +49,17 @@ combine() {
   cmake -DOUTPUT="$1" -DSOURCES="$(files "${@:2}" | xargs -0 realpath | paste -sd ';')" -P cmake/combine.cmake
 }
 
+library=(src/chat_templates.cpp src/cpu_driver.cpp src/loaders.cpp)
+
+# Writes tests.cpp and programs.cpp into the folder $1. The programs are as they are built, against the compiled
+# library, so they lack its own sources.
+combine_cpp() {
+  combine "$1/tests.cpp" 'tests/*.cpp'
+  sed -i '1i #define CATCH_CONFIG_RUNNER' "$1/tests.cpp" # for support/session.cpp
+  combine "$1/programs.cpp" '*.cpp' ':!tests' ':!bench/operators/cublas.cpp' "${library[@]/#/:!}"
+  sed -i '1i #define MICROGPT_COMPILED' "$1/programs.cpp"
+}
+
 # Sets `source_flags` to what CMake would give the tests and the programs, for a compiler that only reads them.
 set_source_flags() {
   [[ -f build/examples/bundled_model.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON

@@ -1,5 +1,6 @@
 microgpt_find_catch2()
-option(MICROGPT_SANITIZE "Build the tests that run on the CPU with ASan and UBSan" ON)
+option(MICROGPT_SANITIZE "Build the host's tests with ASan, UBSan and TSan" ON)
+option(MICROGPT_SANITIZE_KERNELS "Give the kernels on the stand-in ASan and UBSan too, which makes them far slower" OFF)
 set(MICROGPT_TEST_BATCH 12 CACHE STRING "How many test files are compiled as one")
 
 # Adds sources to `target` in batches, as files of type `extension`: a small test costs far less than its headers.
@@ -20,6 +21,8 @@ endfunction()
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE .)
 target_link_libraries(test_settings INTERFACE microgpt_cuda microgpt_cuda::unicode microgpt_common Catch2::Catch2)
+# For Catch2's TEMPLATE_TEST_CASE.
+target_compile_options(test_settings INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-c++20-extensions>)
 if(NOT Catch2_VERSION_MAJOR)
   set(Catch2_VERSION_MAJOR 3) # the download
 endif()
@@ -37,12 +40,8 @@ target_link_libraries(test_support PUBLIC test_settings PRIVATE engine_without_g
 target_compile_options(test_support PRIVATE -O0)
 
 add_library(test_sanitizers INTERFACE)
-if(MICROGPT_SANITIZE)
-  target_compile_options(test_sanitizers INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
-  # Clang's ASan would give each of the stand-in's fibers a second stack of megabytes.
-  target_compile_options(test_sanitizers INTERFACE $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
-  target_link_options(test_sanitizers INTERFACE -fsanitize=address,undefined)
-endif()
+target_compile_options(test_sanitizers INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_link_options(test_sanitizers INTERFACE -fsanitize=address,undefined)
 
 # Behaviour that every driver and sampler must have. Each program runs these on its own.
 add_library(test_contracts OBJECT)
@@ -94,7 +93,7 @@ add_batched_sources(
   cli/microgpt_test.cpp
   cli/options_test.cpp
   cli/uses_test.cpp)
-target_link_libraries(host_tests PRIVATE test_support test_contracts test_sanitizers)
+target_link_libraries(host_tests PRIVATE test_support test_contracts $<$<BOOL:${MICROGPT_SANITIZE}>:test_sanitizers>)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
 add_dependencies(host_tests microgpt microgpt_bench microgpt_chat microgpt_route microgpt_complete)
 catch_discover_tests(host_tests TEST_PREFIX host.)

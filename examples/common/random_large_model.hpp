@@ -78,7 +78,7 @@ inline microgpt::Config llama_config(int layers, int width, int heads, int kv_he
 /// `llama` with Qwen3's heads, which have a size of their own and norms.
 inline microgpt::Config as_qwen3(microgpt::Config llama, int head_size) {
   llama.own_head_size = head_size;
-  llama.rotary->theta = 1e6;
+  llama.rotary.emplace().theta = 1e6;
   microgpt::LayerConfig layer = llama.layer(0);
   layer.head_norms = true;
   llama.own_layers.assign(llama.layers, layer);

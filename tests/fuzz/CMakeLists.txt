@@ -6,8 +6,5 @@ if(MICROGPT_FUZZ)
   target_compile_options(fuzz PRIVATE -O1 -g1 ${sanitizers})
   target_compile_definitions(fuzz PRIVATE _GLIBCXX_ASSERTIONS) # ASan misses an index that stays inside a capacity
   target_link_options(fuzz PRIVATE ${sanitizers})
-else()
-  add_library(fuzz OBJECT main.cpp) # so that it keeps compiling
-  target_compile_options(fuzz PRIVATE -O0)
+  target_link_libraries(fuzz PRIVATE test_settings)
 endif()
-target_link_libraries(fuzz PRIVATE test_settings)

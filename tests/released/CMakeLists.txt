@@ -14,7 +14,7 @@ file(CONFIGURE OUTPUT kernels.cpp CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR
 add_executable(released_simt "${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp")
 target_link_libraries(released_simt PRIVATE simt microgpt_cuda)
 target_compile_options(released_simt PRIVATE -O0)
-# simt_tests runs the same kernels under the sanitizers, which are slow to compile.
+# The sanitizers are slow to compile, and simt_tests has the same kernels.
 set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp" PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-g0")
 add_released_test("runs the kernels, on the stand-in" released_simt kernels.txt)
 

@@ -222,15 +222,15 @@ inline Value tojson(const Filtering& call) {
 /// `int` and `float`, which give their default for what is no number.
 template <bool Whole>
 Value to_number(const Filtering& call) {
-  const Value unset = call.arguments.bind({{"default", Whole ? integer(0) : real(0)}})[0];
+  Value unset = call.arguments.bind({{"default", Whole ? integer(0) : real(0)}})[0];
   Value value = call.value;
   if (value.is(Kind::undefined)) value.reject("");
   if (value.is(Kind::string)) {
     const Text text = strip(value.text(), {}, Sides::both);
     const std::string_view digits = text.bytes().substr(starts_with(text.bytes(), "+") ? 1 : 0);
     const auto reads_into = [&](auto& number) {
-      const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-      return error == std::errc{} && end == digits.data() + digits.size();
+      const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+      return error == std::errc{} && end == digits.end();
     };
     value = {};
     value.kind = reads_into(value.integer) ? Kind::integer : reads_into(value.real) ? Kind::real : Kind::none;
