@@ -4,7 +4,8 @@ set_source_files_properties(${pattern} PROPERTIES LANGUAGE CXX)
 add_library(simt OBJECT block.cpp fiber.cpp grid.cpp runtime.cpp shared_memory.cpp)
 target_include_directories(simt BEFORE PUBLIC include ..)
 # Kernels have `#pragma unroll`, and view shared memory as whatever they keep in it.
-target_compile_options(simt PRIVATE -O1 PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
+target_compile_options(simt PRIVATE -O1 PUBLIC -Wno-unknown-pragmas $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>
+                                               -fno-strict-aliasing)
 # Every shuffle goes through these two, which touch no memory of a kernel's.
 set_source_files_properties(block.cpp fiber.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 set(optimisation -O1)

@@ -227,10 +227,11 @@ Value to_number(const Filtering& call) {
   if (value.is(Kind::undefined)) value.reject("");
   if (value.is(Kind::string)) {
     const Text text = strip(value.text(), {}, Sides::both);
-    const std::string_view digits = text.bytes().substr(starts_with(text.bytes(), "+") ? 1 : 0);
+    const char* const first = text.bytes().data() + (starts_with(text.bytes(), "+") ? 1 : 0);
+    const char* const last = text.bytes().data() + text.size();
     const auto reads_into = [&](auto& number) {
-      const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-      return error == std::errc{} && end == digits.end();
+      const auto [end, error] = std::from_chars(first, last, number);
+      return error == std::errc{} && end == last;
     };
     value = {};
     value.kind = reads_into(value.integer) ? Kind::integer : reads_into(value.real) ? Kind::real : Kind::none;
