@@ -19,7 +19,8 @@
 namespace microgpt::detail::tokenizer_files {
 
 inline Normalizer::Step read_normalizer_step(const Step& step) {
-  for (const NormalForm form : {NormalForm{true, false}, {true, true}, {false, false}, {false, true}}) {
+  constexpr NormalForm forms[] = {{true, false}, {true, true}, {false, false}, {false, true}};
+  for (const NormalForm form : forms) {
     if (step.type == form.name()) return form;
   }
   if (step.type == "Prepend") return Normalizer::Prepend{step.short_text("prepend")};

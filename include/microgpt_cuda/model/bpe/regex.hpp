@@ -207,8 +207,9 @@ class RegexReader {
   /// A character, which may be escaped.
   char32_t literal() {
     if (!take("\\")) return character();
-    for (const auto& [sign, point] :
-         {std::pair{"n", '\n'}, {"r", '\r'}, {"t", '\t'}, {"f", '\f'}, {"v", '\v'}}) {
+    constexpr std::pair<const char*, char> escapes[] = {
+        {"n", '\n'}, {"r", '\r'}, {"t", '\t'}, {"f", '\f'}, {"v", '\v'}};
+    for (const auto& [sign, point] : escapes) {
       if (take(sign)) return point;
     }
     const std::string_view escape = rest_.substr(0, 1);
