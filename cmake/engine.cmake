@@ -107,7 +107,7 @@ endfunction()
 
 # Adds the static library microgpt_cuda_engine. Its property MICROGPT_BUILT_FOR is a script that describes it.
 function(microgpt_add_engine source_dir include_dir)
-  add_library(microgpt_cuda_host OBJECT EXCLUDE_FROM_ALL "${source_dir}/cpu_driver.cpp")
+  add_library(microgpt_cuda_host OBJECT EXCLUDE_FROM_ALL "${source_dir}/cpu_driver.cpp" "${source_dir}/engine.cpp")
   if(TARGET nlohmann_json::nlohmann_json)
     target_sources(microgpt_cuda_host PRIVATE "${source_dir}/loaders.cpp" "${source_dir}/chat_templates.cpp")
   endif()

@@ -49,7 +49,7 @@ combine() {
   cmake -DOUTPUT="$1" -DSOURCES="$(files "${@:2}" | xargs -0 realpath | paste -sd ';')" -P cmake/combine.cmake
 }
 
-library=(src/chat_templates.cpp src/cpu_driver.cpp src/loaders.cpp)
+library=(src/chat_templates.cpp src/cpu_driver.cpp src/engine.cpp src/loaders.cpp)
 
 # Writes tests.cpp and programs.cpp into the folder $1. The programs are as they are built, against the compiled
 # library, so they lack its own sources.

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "microgpt_cuda/core/macros.hpp"
 #include "microgpt_cuda/drivers/driver.hpp"
 #include "microgpt_cuda/engine/choosing.hpp"
 #include "microgpt_cuda/engine/feeding.hpp"
@@ -30,7 +31,7 @@ class Engine {
   /// Throws a ModelError for an unsound model, and whatever the driver throws if it cannot run it.
   Engine(Model model, const DriverFactory& make_driver, const Placement& placement = {},
          const Capacity& capacity = {})
-      : state_(std::make_shared<detail::EngineState>(std::move(model), make_driver, placement, capacity)) {}
+      : state_(Prebuilt<>::make_state(std::move(model), make_driver, placement, capacity)) {}
   Engine(Engine&&) = default;
   Engine& operator=(Engine&&) = default;
 
@@ -51,28 +52,14 @@ class Engine {
   /// Hands the samples to `on_sample` in order, until it returns false. Memory stays bounded for any count.
   void generate(const Prompts& prompts, const Options& options,
                 const std::function<bool(const Sample&)>& on_sample) {
-    const detail::Call call(state_);
-    detail::require_callback(on_sample);
-    detail::for_each_token(
-        call.state(), make_order(prompts, options), options,
-        [&](detail::SampleWriter& writer) { return !writer.complete() || on_sample(writer.sample()); });
+    Prebuilt<>::generate(*this, prompts, options, on_sample);
   }
 
   /// Hands each token to `on_token` in order, as it is drawn.
   /// Returns the samples so far once that returns false; one that it cut short is `Finish::cancelled`.
   std::vector<Sample> stream(const Prompts& prompts, const Options& options,
                              const std::function<bool(const Token&)>& on_token) {
-    const detail::Call call(state_);
-    detail::require_callback(on_token);
-    detail::Order order = make_order(prompts, options);
-    order.eager = true;
-    std::vector<Sample> samples;
-    detail::for_each_token(call.state(), order, options, [&](detail::SampleWriter& writer) {
-      const bool go_on = detail::send_token(writer, on_token);
-      if (writer.complete()) samples.push_back(writer.sample());
-      return go_on;
-    });
-    return samples;
+    return Prebuilt<>::stream(*this, prompts, options, on_token);
   }
 
   /// Starts a request, and returns at once. Throws QueueFull if the engine's `Capacity` has no room for it.
@@ -188,6 +175,22 @@ class Engine {
   }
 
  private:
+  /// The commonest calls, which reach the model's checks and the whole scheduler, and so are slow to compile.
+  /// This is a template so that microgpt_cuda::engine can hold its instance, while Engine stays one class in
+  /// files with and without that library. Bodies inside the class would be compiled again for inlining.
+  template <class Unused = void>
+  struct Prebuilt {
+    MICROGPT_LOCAL static std::shared_ptr<detail::EngineState> make_state(Model&& model,
+                                                                          const DriverFactory& make_driver,
+                                                                          const Placement& placement,
+                                                                          const Capacity& capacity);
+    MICROGPT_LOCAL static void generate(Engine& engine, const Prompts& prompts, const Options& options,
+                                        const std::function<bool(const Sample&)>& on_sample);
+    MICROGPT_LOCAL static std::vector<Sample> stream(Engine& engine, const Prompts& prompts,
+                                                     const Options& options,
+                                                     const std::function<bool(const Token&)>& on_token);
+  };
+
   static Options one_step(int streams = 0) { return {1, 0, 1, {}, streams}; }
 
   /// `convert(prompt)` for each, with its number in the list added to any complaint.
@@ -229,5 +232,44 @@ class Engine {
 
   std::shared_ptr<detail::EngineState> state_;
 };
+
+template <class Unused>
+std::shared_ptr<detail::EngineState> Engine::Prebuilt<Unused>::make_state(Model&& model,
+                                                                          const DriverFactory& make_driver,
+                                                                          const Placement& placement,
+                                                                          const Capacity& capacity) {
+  return std::make_shared<detail::EngineState>(std::move(model), make_driver, placement, capacity);
+}
+
+template <class Unused>
+void Engine::Prebuilt<Unused>::generate(Engine& engine, const Prompts& prompts, const Options& options,
+                                        const std::function<bool(const Sample&)>& on_sample) {
+  const detail::Call call(engine.state_);
+  detail::require_callback(on_sample);
+  detail::for_each_token(
+      call.state(), engine.make_order(prompts, options), options,
+      [&](detail::SampleWriter& writer) { return !writer.complete() || on_sample(writer.sample()); });
+}
+
+template <class Unused>
+std::vector<Sample> Engine::Prebuilt<Unused>::stream(Engine& engine, const Prompts& prompts,
+                                                     const Options& options,
+                                                     const std::function<bool(const Token&)>& on_token) {
+  const detail::Call call(engine.state_);
+  detail::require_callback(on_token);
+  detail::Order order = engine.make_order(prompts, options);
+  order.eager = true;
+  std::vector<Sample> samples;
+  detail::for_each_token(call.state(), order, options, [&](detail::SampleWriter& writer) {
+    const bool go_on = detail::send_token(writer, on_token);
+    if (writer.complete()) samples.push_back(writer.sample());
+    return go_on;
+  });
+  return samples;
+}
+
+#ifdef MICROGPT_COMPILED
+extern template struct Engine::Prebuilt<>;
+#endif
 
 }  // namespace microgpt

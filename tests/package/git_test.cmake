@@ -28,5 +28,5 @@ endif()
 run(${configure} -S "${CMAKE_CURRENT_LIST_DIR}/embedder" -B build "-DSOURCE=${SOURCE}"
     "-DREPOSITORY=file://${WORK}/repository" ${settings})
 run("${CMAKE_COMMAND}" --build build --target consumer)
-expect_compiled(build chat_templates.cpp cpu_driver.cpp empty.cpp loaders.cpp main.cpp ${compiled})
+expect_compiled(build chat_templates.cpp cpu_driver.cpp empty.cpp engine.cpp loaders.cpp main.cpp ${compiled})
 expect_names("driver" build/consumer)

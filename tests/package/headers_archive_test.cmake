@@ -22,5 +22,5 @@ expect_compiled(asker main.cpp)
 
 run(${configure} -S "${SOURCE}/examples/consumer" -B build "-DCMAKE_PREFIX_PATH=${prefix}" -DMICROGPT_USE_CUDA=OFF)
 run("${CMAKE_COMMAND}" --build build)
-expect_compiled(build chat_templates.cpp cpu_driver.cpp loaders.cpp main.cpp no_gpu_drivers.cpp)
+expect_compiled(build chat_templates.cpp cpu_driver.cpp engine.cpp loaders.cpp main.cpp no_gpu_drivers.cpp)
 expect_names("^cpu driver .*built without CUDA" build/consumer)
