@@ -36,13 +36,21 @@ struct RopeAppend {
 
 namespace microgpt::detail {
 
-/// A thread takes one piece of one head, and a head has `count` threads: with norms, a group of lanes.
-/// A token's heads are its queries, then its keys, then its values.
+/// One for each piece of a head. With norms they are rounded up to a group of lanes.
+template <class T>
+MICROGPT_HOST_DEVICE int threads_per_head(const ops::RopeAppend<T>& op, bool normed) {
+  const int count = warp::HeadPiece<T>::count(op.rope, op.cache.head_size);
+  return normed ? warp::lanes_for(count) : count;
+}
+
+/// A thread takes one piece of one head. A token's heads are its queries, then its keys, then its values.
 template <bool Normed, class T>
-__global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int count, int blocks_per_token) {
+__global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int blocks_per_token) {
   const int head_size = op.cache.head_size;
   const int token = static_cast<int>(blockIdx.x) / blocks_per_token;
   const int place = static_cast<int>(blockIdx.x) % blocks_per_token * block::threads() + block::thread();
+  // Not a parameter, so that `op.rope` and the head's size are fetched before the wait and not after it.
+  const int count = threads_per_head(op, Normed);
   const int all_heads = query_heads + 2 * op.cache.heads;
   const int any_head = min(place / count, all_heads - 1);
   const bool is_query = any_head < query_heads;
@@ -94,23 +102,23 @@ MICROGPT_LOCAL void rope_append(const RopeAppend<T>& op, const Context& context 
   require.range("rope.pairs", op.rope.pairs, 0, head_size / 2);
   if (op.rope.pairs > 0) require.pointer("rope.frequencies", op.rope.frequencies);
   const bool normed = op.norms.query_gain != nullptr || op.norms.key_gain != nullptr;
-  int count = warp::HeadPiece<T>::count(op.rope, head_size);
   if (normed) {
     require.pointer("norms.query_gain", op.norms.query_gain);
     require.pointer("norms.key_gain", op.norms.key_gain);
-    require.that(count <= warp::size, "cache.head_size is ", head_size, ", too large for norms");
-    count = warp::lanes_for(count);
+    require.that(warp::HeadPiece<T>::count(op.rope, head_size) <= warp::size, "cache.head_size is ",
+                 head_size, ", too large for norms");
   }
   if (tokens == 0) return;
   detail::check_places(require, op.cache, tokens, op.positions, op.sequences);
 
   constexpr int threads = 128;
   const int query_heads = op.queries.columns / head_size;
-  const int blocks = pieces((query_heads + 2 * op.cache.heads) * count, threads);
+  const int blocks =
+      pieces((query_heads + 2 * op.cache.heads) * detail::threads_per_head(op, normed), threads);
   require.range("the number of tokens", tokens, 0, INT_MAX / blocks);
   detail::launch_in(context,
                     normed ? detail::rope_append_kernel<true, T> : detail::rope_append_kernel<false, T>,
-                    {tokens * blocks, threads}, op, query_heads, count, blocks);
+                    {tokens * blocks, threads}, op, query_heads, blocks);
 }
 
 }  // namespace microgpt::ops
