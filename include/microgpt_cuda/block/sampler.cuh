@@ -117,7 +117,7 @@ struct BlockDraw {
   __device__ int among(const Tokens& tokens, Logits logits, warp::Filter kept, int token,
                        warp::SoftmaxSum softmax) const {
     const float floor = min_p_floor(sampling, softmax.highest);
-    if (token != no_token && to_float(logits[token]) < floor) token = no_token;
+    if (sampling.min_p > 0 && token != no_token && to_float(logits[token]) < floor) token = no_token;
     // One call of each pass, since each is a good part of a kernel's code.
     while (true) {
       if (token == no_token) token = best_of(tokens, kept.at_least(floor));

@@ -93,6 +93,33 @@ __device__ warp::Filter narrow(Logits logits, Size vocabulary, warp::Filter filt
   return narrow_by_counting({inside ? warp::ordered(logit) : INT_MIN, token}, filter, weight(logit), target);
 }
 
+/// `warp::filter` for a caller that has tested `sampling.filters()`.
+template <class Logits, class Size>
+__device__ warp::Filter apply_filters(Logits logits, Size vocabulary, const Sampling& sampling) {
+  warp::Filter kept;
+  if (sampling.top_k > 0 && sampling.top_k < vocabulary) {
+    kept = narrow(logits, vocabulary, kept, [](float) { return 1; }, sampling.top_k);
+  }
+  const auto highest_logit = [&] {
+    float highest = -infinity;
+    warp::for_each(vocabulary, [&](int token) { highest = fmaxf(highest, logits[token]); });
+    return warp::max(highest);
+  };
+  if (sampling.top_p < 1) {
+    const float highest = highest_logit();
+    const auto weight = [&](float logit) {
+      return relative_probability(logit, highest, sampling.temperature);
+    };
+    const float total = kept_weight(logits, vocabulary, kept, weight);
+    kept = narrow(logits, vocabulary, kept, weight, sampling.top_p * total);
+  }
+  // Min-p has a branch of its own. Sharing top-p's makes ptxas work out the warp kernel's noise ahead of the
+  // forward pass instead of during its waits, which costs that kernel a tenth of its speed.
+  // With the hint, ptxas schedules that forward pass as tightly as with no min-p at all.
+  if (__builtin_expect(sampling.min_p > 0, 0)) kept = kept.at_least(min_p_floor(sampling, highest_logit()));
+  return kept;
+}
+
 }  // namespace microgpt::detail
 
 namespace microgpt::warp {
@@ -101,27 +128,7 @@ namespace microgpt::warp {
 /// `logits` is a pointer or anything else with `[]`; a lane asks only for its own tokens, as in `for_each`.
 template <class Logits, class Size>
 __device__ Filter filter(Logits logits, Size vocabulary, const Sampling& sampling) {
-  Filter kept;
-  if (!sampling.filters()) return kept;
-  if (sampling.top_k > 0 && sampling.top_k < vocabulary) {
-    kept = detail::narrow(logits, vocabulary, kept, [](float) { return 1; }, sampling.top_k);
-  }
-  const auto highest_logit = [&] {
-    float highest = -detail::infinity;
-    for_each(vocabulary, [&](int token) { highest = fmaxf(highest, logits[token]); });
-    return max(highest);
-  };
-  if (sampling.top_p < 1) {
-    const float highest = highest_logit();
-    const auto weight = [&](float logit) {
-      return relative_probability(logit, highest, sampling.temperature);
-    };
-    const float total = detail::kept_weight(logits, vocabulary, kept, weight);
-    kept = detail::narrow(logits, vocabulary, kept, weight, sampling.top_p * total);
-  }
-  // Min-p has a branch of its own. Sharing top-p's makes ptxas work out the warp kernel's noise ahead of the
-  // forward pass instead of during its waits, which costs that kernel a tenth of its speed.
-  return sampling.min_p > 0 ? kept.at_least(min_p_floor(sampling, highest_logit())) : kept;
+  return sampling.filters() ? detail::apply_filters(logits, vocabulary, sampling) : Filter{};
 }
 
 }  // namespace microgpt::warp
