@@ -2,6 +2,8 @@
 #include "common/drivers.hpp"
 #include "common/random_model.hpp"
 #include "microgpt_cuda/core/resources.cuh"
+#include "microgpt_cuda/drivers/cpu.hpp"
+#include "microgpt_cuda/drivers/folded.cuh"
 #include "microgpt_cuda/micro/folded/bounds.hpp"
 #include "microgpt_cuda/micro/folded/kernel.cuh"
 #include "microgpt_cuda/micro/shape.hpp"
@@ -112,8 +114,37 @@ TEST_CASE("a kernel that is asked for by name and does not fit is an error") {
       {kernel + " kernel", "width 16", "width 15", "automatically"});
 }
 
-TEST_CASE("the folded kernel fits in the 64 KB of the smallest GPU") {
+TEST_CASE("the folded kernel's tables for 27 tokens fit in the 64 KB of the smallest GPU") {
   CHECK(detail::folded::FoldedMemory<MicroShape>::bytes(27) <= std::size_t{64} * 1024);
+}
+
+TEST_CASE("the folded kernel gives the CPU's results for up to 32 tokens in the 64 KB of the smallest GPU") {
+  const int vocabulary = GENERATE(27, 28, 32);
+  CAPTURE(vocabulary);
+  const int last = vocabulary - 1;
+  const Model model = programs::random_model(Config{1, 16, 4, 64, 16, vocabulary, last, last}, 1);
+  Gpu small = find_gpu();
+  small.shared_memory = std::size_t{64} * 1024;
+#if !MICROGPT_REAL_GPU  // the stand-in can also refuse a launch that asks for more
+  struct Restore {
+    ~Restore() { simt::faults = {}; }
+  } const restore;
+  simt::faults.shared_bytes = static_cast<int>(small.shared_memory);
+  CHECK(Engine{model, driver_named("auto")}.info().kernel == "folded");
+#endif
+  const auto make = [&](const Model& same, const Placement& /*placement*/) {
+    return std::make_unique<detail::FoldedLauncher<MicroShape>>(same, small, nullptr);
+  };
+  Engine engine{model, [&](const Model& same, const Placement& placement) {
+                  return detail::kernel_driver(make, same, placement);
+                }};
+  Engine reference{model, cpu_driver};
+  const std::vector<int> ids{last, 0, last - 1, 13, last - 2};
+  test::check_close(engine.logits(ids).values, reference.logits(ids).values, 1e-4);
+  for (const Sampling sampling : {Sampling{1}, Sampling{1, 9, 0.8F}, Sampling{1, 0, 1, 0, 0.2F}}) {
+    const Options options{5, 0, {}, sampling};
+    CHECK(test::tokens_of(engine.generate({}, options)) == test::tokens_of(reference.generate({}, options)));
+  }
 }
 
 TEST_CASE("the folded kernel drops its guards only for weights that cannot overflow") {

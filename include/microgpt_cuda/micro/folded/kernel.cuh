@@ -30,6 +30,10 @@ inline constexpr int threads = (model_warps<Shape> + 1) * warp::size;
 /// Two would do, but compute-sanitizer's racecheck cannot tell that where barriers have different sizes.
 inline constexpr int noise_buffers = 3;
 
+/// Where the steps read the tokens' tables. Global memory is for a GPU that has no room for them in a block's
+/// shared memory, such as sm_75 with more than 27 of microGPT's tokens.
+enum class Tables { shared, global };
+
 template <class Shape>
 struct FoldedMemory {
   alignas(16) float exchange[model_warps<Shape> * warp::size];
@@ -38,8 +42,9 @@ struct FoldedMemory {
   Images<Shape> positions[Shape::context];
   TokenTable<Shape> tokens[Shape::vocabulary];  ///< last, since only the model's own are allocated
 
-  static constexpr std::size_t bytes(int vocabulary) {
-    return sizeof(FoldedMemory) - (Shape::vocabulary - vocabulary) * sizeof(TokenTable<Shape>);
+  /// With the tables of so many tokens, which is none for `Tables::global`.
+  static constexpr std::size_t bytes(int tables) {
+    return sizeof(FoldedMemory) - (Shape::vocabulary - tables) * sizeof(TokenTable<Shape>);
   }
 };
 
@@ -80,9 +85,10 @@ struct LaneLogit {
   __device__ float operator[](int /*token*/) const { return value; }
 };
 
-/// Whether top-k and top-p keep this lane's token. Not inlined, or each position would have a copy.
+/// Whether a `sampling` that filters keeps this lane's token. Not inlined, or each position would have a
+/// copy.
 __device__ __noinline__ inline bool survives(float logit, int vocabulary, Sampling sampling) {
-  const warp::Filter kept = warp::filter(LaneLogit{logit}, AtMost<warp::size>{vocabulary}, sampling);
+  const warp::Filter kept = apply_filters(LaneLogit{logit}, AtMost<warp::size>{vocabulary}, sampling);
   return kept.keeps(warp::lane(), logit);
 }
 
@@ -101,13 +107,14 @@ __device__ __forceinline__ int score_key(const Board<Shape>& board, float noise,
   return warp::ordered(kept ? logit + noise : -infinity);
 }
 
-template <Build Kind, class Shape>
+template <Build Kind, Tables Where, class Shape>
 __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>& weights, Job job,
                           FoldedMemory<Shape>& memory) {
   if (Kind == Build::lean) {  // as they are already, but now the compiler knows
     job.prompt_starts = nullptr;
     job.shared_length = 1;
   }
+  const TokenTable<Shape>* tables = Where == Tables::shared ? memory.tokens : weights.tokens;
   Units<Shape, Kind == Build::general> units(weights, own_unit<Shape>());
   const Terms<Shape> terms(weights, config, Kind == Build::lean);
   const int own_token = token_of(warp::lane(), config);
@@ -121,7 +128,7 @@ __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>
     int token = cursor.token;
     buffer = buffer + 1 < noise_buffers ? buffer + 1 : 0;
     units.prepare(memory.positions[0]);
-    units.look_up(memory.tokens[token], 0);
+    units.look_up(tables[token], 0);
     // Unrolled, each position has its own code: the cache can be registers, and only filled slots are read.
 #pragma unroll
     for (int position = 0; position < Shape::context; ++position) {
@@ -129,19 +136,19 @@ __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>
       const int next = min(position + 1, Shape::context - 1);
       Board<Shape>& board = memory.boards[turn ^= 1];
 
-      terms.post(board, units.unit(memory.tokens[token], position), memory.exchange);
+      terms.post(board, units.unit(tables[token], position), memory.exchange);
       meet<Shape>(position);
       const int key = score_key<Kind>(board, memory.noise[buffer][position][own_token], config, job, cursor);
 
       // An argmax is two reductions, and the warp has time to spare while they run.
       const int best = warp::max(key);
       __syncwarp();  // keeps the loads below from going ahead of the board's
-      units.keep_key(memory.tokens[token], memory.positions[position], position);
+      units.keep_key(tables[token], memory.positions[position], position);
       units.prepare(memory.positions[next]);
       const int candidate = cursor.next_token(job, own_token);
       token = warp::min(key == best ? candidate : INT_MAX);
 
-      units.look_up(memory.tokens[token], next);
+      units.look_up(tables[token], next);
       __syncwarp();  // keeps those loads ahead of the branch below, whose latency they hide
       // NaN, or nothing above minus infinity. The sample goes on, and only the output tells of it.
       const bool failed =
@@ -154,16 +161,16 @@ __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>
 
 /// Does a whole job. Launch a block of `threads<Shape>` for each stream, with `FoldedMemory::bytes` of shared
 /// memory.
-template <class Shape, Build Kind>
+template <class Shape, Build Kind, Tables Where = Tables::shared>
 __global__ void __launch_bounds__(threads<Shape>, 1)
     folded_kernel(KernelConfig config, const FoldedWeights<Shape>* weights, Job job) {
   auto& memory = *shared_memory<FoldedMemory<Shape>>();
   load_shared(memory.positions, weights->positions, Shape::context);
-  load_shared(memory.tokens, weights->tokens, config.vocabulary);
+  if (Where == Tables::shared) load_shared(memory.tokens, weights->tokens, config.vocabulary);
 
   // The shuffle tells the compiler that all of a warp's lanes take the same branch.
   if (__shfl_sync(warp::all_lanes, warp::index(), 0) < model_warps<Shape>) {
-    run_model<Kind>(config, *weights, job, memory);
+    run_model<Kind, Where>(config, *weights, job, memory);
   } else {
     run_noise<Kind>(job, memory);
   }

@@ -23,31 +23,41 @@ class MICROGPT_LOCAL FoldedLauncher final : public GpuKernel {
   FoldedLauncher(const Model& model, const Gpu& gpu, cudaStream_t callers_stream)
       : GpuKernel(model, gpu, callers_stream), config_(model.config) {
     Shape::require_fit(config_, "folded");
+    tables_fit_ = Memory::bytes(config_.vocabulary) <= gpu.shared_memory;
     require_shared_memory(shared_bytes(), gpu.shared_memory, "folded");
     const auto weights = folded::fold<Shape>(model);
     lean_fits_model_ = config_.activation == Activation::relu && folded::cannot_overflow(*weights, config_);
     weights_ = upload(weights.get(), 1, stream());
-    capacity_ = {steps_per_job, resident_blocks(folded::folded_kernel<Shape, Build::lean>, grid(1), gpu)};
+    capacity_ = {steps_per_job, resident_blocks(kernel(/*lean=*/true), grid(1), gpu)};
     info.driver = "persistent";
     info.kernel = "folded";
   }
 
  private:
+  using Memory = folded::FoldedMemory<Shape>;
+  using Function = void (*)(KernelConfig, const folded::FoldedWeights<Shape>*, Job);
+
   /// At most some tens of milliseconds, in which loading the tables is lost.
   static constexpr int steps_per_job = 1 << 17;
 
-  std::size_t shared_bytes() const { return folded::FoldedMemory<Shape>::bytes(config_.vocabulary); }
+  std::size_t shared_bytes() const { return Memory::bytes(tables_fit_ ? config_.vocabulary : 0); }
+
+  /// Tables in global memory are rare, so they get no lean build for every program to compile.
+  Function kernel(bool lean) const {
+    if (!tables_fit_) return folded::folded_kernel<Shape, Build::general, folded::Tables::global>;
+    return lean ? folded::folded_kernel<Shape, Build::lean> : folded::folded_kernel<Shape, Build::general>;
+  }
 
   Grid grid(int streams) const { return {streams, folded::threads<Shape>, shared_bytes(), stream()}; }
 
   void run(const Job& job, const Report& /*report*/) override {
     const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
     const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
-    launch(lean ? folded::folded_kernel<Shape, Build::lean> : folded::folded_kernel<Shape, Build::general>,
-           grid(job.streams), config_, weights_.data(), job);
+    launch(kernel(lean), grid(job.streams), config_, weights_.data(), job);
   }
 
   Config config_;
+  bool tables_fit_ = false;  // in shared memory
   bool lean_fits_model_ = false;
   Buffer<folded::FoldedWeights<Shape>> weights_;
 };
