@@ -151,7 +151,8 @@ TEST_CASE("each coded format matches the CPU for few tokens and for many, head i
     const std::vector<int> ids = random_ids(length, config.vocabulary);
     test::check_close(engine.logits(ids).values, reference.logits(ids).values, tolerance);
   }
-  if (MICROGPT_REAL_GPU) CHECK(engine.info().notice.empty());  // or cuBLASLt took none of them
+  if (MICROGPT_REAL_GPU && (type == ElementType::f16 || detail::current_architecture() >= 80))
+    CHECK(engine.info().notice.empty());  // or cuBLASLt took none of them
 }
 
 TEST_CASE("a weight that overflows f16 on its way to a coded format is an error, with the remedy") {
@@ -261,6 +262,19 @@ TEST_CASE("weights or a cache that the GPU has no room for are refused, with the
   operators::Cache<BFloat16> cache(huge.config);
   test::check_throws<DeviceError>([&] { cache.resize(1 << 12, nullptr); },
                                   {"KV cache needs 536871 MB", "shorter context"});
+}
+
+TEST_CASE("an engine suggests f16 for a bf16 model before sm_80, and in no other case") {
+  Config config = programs::gpt2_config(1, 64, 1, 32, 27);
+  config.type = GENERATE(ElementType::f32, ElementType::f16, ElementType::bf16);
+  const std::string driver = GENERATE("auto", "graph", "persistent");
+  CAPTURE(name(config.type), driver);
+  Engine engine{programs::random_large_model(config, 1), programs::driver_named(driver)};
+  const auto suggests_f16 = [&] { return engine.info().notice.find("as f16") != std::string::npos; };
+  const bool slow = config.type == ElementType::bf16 && detail::current_architecture() < 80;
+  CHECK(suggests_f16() == slow);
+  engine.generate(std::vector<int>{5}, {1, 0, 1, {0}});
+  CHECK(suggests_f16() == slow);
 }
 
 #if !MICROGPT_REAL_GPU

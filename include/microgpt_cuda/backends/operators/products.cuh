@@ -40,7 +40,12 @@ class MICROGPT_LOCAL MatrixProducts {
   }
 
   bool has_blas() const { return has_blas_; }
-  const char* notice() const { return blas_.notice(); }
+
+  /// For `DriverInfo::notice`. The type comes first, since it slows every product and not only a prompt's.
+  const char* notice() const {
+    if (!emulates_type_) return blas_.notice();
+    return "bf16 is slow on a GPU before sm_80, which has no tensor cores for it; load the model as f16";
+  }
 
   /// A split projection has no more blocks for each 16 tokens than the GPU has multiprocessors.
   static std::size_t workspace_bytes() {
@@ -151,6 +156,7 @@ class MICROGPT_LOCAL MatrixProducts {
   }
 
   const Config& config_;
+  const bool emulates_type_ = std::is_same_v<T, BFloat16> && current_architecture() < 80;
   Blas blas_;
   std::future<bool> opening_;  // after `blas_`, so that it is waited for first
   bool has_blas_ = false;
