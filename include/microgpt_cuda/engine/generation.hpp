@@ -61,6 +61,7 @@ class ScheduledSamples {
     if (whole_) take_next(front);
     if (writer_.complete()) begin(front);
     token_ ? writer_.add(*token_, logprobs_ ? &*logprobs_ : nullptr) : writer_.cancel();
+    if (guessed_) ++writer_.sample().guessed;
     if (writer_.complete()) pop();
     return true;
   }
@@ -75,6 +76,7 @@ class ScheduledSamples {
     writer_.begin(front.number, prompt_.data(), length);
     if (kept < length) writer_.take_back(prompt_.data(), kept);
     writer_.sample().healed = length - kept;
+    writer_.sample().guessed = 0;
   }
 
   void fetch() {
@@ -100,6 +102,7 @@ class ScheduledSamples {
     const std::size_t index = read();
     token_ = front.drawn() > read() ? std::optional(front.ids[front.prompt_length + index]) : std::nullopt;
     logprobs_ = index < front.logprobs.size() ? std::optional(front.logprobs[index]) : std::nullopt;
+    guessed_ = std::binary_search(front.guessed.begin(), front.guessed.end(), read());
     return token_.has_value();
   }
 
@@ -116,6 +119,7 @@ class ScheduledSamples {
   std::vector<int> prompt_;
   std::optional<int> token_;
   std::optional<TokenLogprobs> logprobs_;
+  bool guessed_ = false;
 };
 
 /// Calls `on_token(writer)` after each token, until it returns false.

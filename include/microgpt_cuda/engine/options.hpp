@@ -52,6 +52,8 @@ inline void validate(const Options& options) {
   static_assert(Options::max_logprobs == 64);
   detail::require_setting(logprobs >= 0 && logprobs <= Options::max_logprobs,
                           "the number of best tokens with log-probabilities", logprobs, "from 0 to 64");
+  detail::require_setting(options.draft.value_or(0) >= 0, "the number of guessed tokens",
+                          options.draft.value_or(0), "0 (off) or more");
   if (options.heal && options.mask)
     throw ArgumentError("token healing and a mask both say what the first token may be; leave one out");
   for (const std::string& text : options.stop) {

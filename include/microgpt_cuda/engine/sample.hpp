@@ -22,6 +22,7 @@ struct Sample {
   std::vector<TokenLogprobs> prompt_logprobs = {};  ///< for each of the prompt's but the first, the same
   int reused = 0;  ///< how many of the prompt's tokens an earlier request had left in the KV cache
   int healed = 0;  ///< how many of the prompt's last tokens `Options::heal` replaced by the first of `tokens`
+  int guessed = 0;  ///< how many of the drawn tokens a draft gained, so that they took no step of their own
 
   /// The new text alone.
   std::string reply() const { return text.substr(reply_start); }

@@ -47,6 +47,7 @@ struct Outcome {
   int token = no_token;
   std::optional<TokenLogprobs> logprobs = {};  ///< of that token, if the row's options ask
   std::vector<TokenLogprobs> scored = {};
+  bool guessed = false;  ///< whether the token came out of the same pass as the one before it
 };
 
 /// Runs steps, and nothing else. A run is `start`, and then `next` for each of its steps. One thread calls it
@@ -63,6 +64,9 @@ class Backend : public PageStore {
   /// Starts a step of `rows`. They last for the run, and their ids until its first `next` returns. If all
   /// rows decode and draw, it may go on feeding each its own token. Returns the most steps that it will make,
   /// from 1 to `most_steps`.
+  ///
+  /// For one such row alone, a pass may also feed guesses and so make the tokens of several steps, which
+  /// `next` still gives one at a time. No guess lies past position `position + most_steps - 1`.
   virtual int start(const std::vector<Row>& rows, int most_steps) = 0;
 
   /// Waits for the run's next step, and fills in an outcome for each row. False if the run has ended early.

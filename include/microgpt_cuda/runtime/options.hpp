@@ -46,6 +46,9 @@ struct Options {
   /// For a prompt that may stop inside a word: draw its last token again, from those that start with that
   /// token's text. `Sample::healed` says how many tokens were taken back.
   bool heal = false;
+  /// The most guessed tokens in a step, which can save steps and never change the text. 0 is off. Left out,
+  /// the driver guesses as many as are likely to gain time. It may have a lower limit, or not guess at all.
+  std::optional<int> draft = {};
 };
 
 /// How much an engine takes on at once.

@@ -225,6 +225,7 @@ class Scheduler {
   }
 
   static void take_token(Sequence& sequence, Outcome& outcome) {
+    if (outcome.guessed) sequence.guessed.push_back(sequence.drawn());
     sequence.ids.push_back(outcome.token);
     ++sequence.to_feed;
     sequence.mask.reset();

@@ -64,6 +64,7 @@ struct Sequence {
   // What its caller reads.
   std::vector<TokenLogprobs> logprobs;
   std::vector<TokenLogprobs> prompt_logprobs;
+  std::vector<int> guessed;  ///< which of the drawn tokens took no pass of their own, in rising order
   int reused = 0;
   int most_cached = 0;                 ///< how far it has ever been fed
   const DriverInfo* ran_on = nullptr;  ///< what made its first decoding step, or until then its last step

@@ -11,6 +11,7 @@ struct GridOptions {
   /// About how long one block waits for another before the call throws a DeviceError. Raise it under a
   /// sanitizer or a debugger.
   double timeout_seconds = 2;
+  int architecture = 0;
 };
 
 /// Where the first block's time went. The stages are the kernel's, and change with it.
