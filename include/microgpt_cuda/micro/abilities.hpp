@@ -11,7 +11,7 @@ namespace microgpt::detail {
 inline const char* beyond_small_kernels(const Options& options) {
   [[maybe_unused]] const auto& [samples, first_sample, max_tokens, sampling, streams, repetition_penalty,
                                 stop, presence_penalty, frequency_penalty, logit_bias, mask, logprobs,
-                                prompt_logprobs, reuse_prefix, heal] = options;
+                                prompt_logprobs, reuse_prefix, heal, draft] = options;
   [[maybe_unused]] const auto& [temperature, top_k, top_p, seed, min_p] = sampling;
   if (repetition_penalty != 1) return "repetition penalty";
   if (presence_penalty != 0) return "presence penalty";
@@ -19,7 +19,7 @@ inline const char* beyond_small_kernels(const Options& options) {
   if (!logit_bias.empty()) return "logit bias";
   if (mask) return "mask";
   if (heal) return "token healing";
-  return logprobs || prompt_logprobs ? "log-probabilities" : nullptr;  // and no prefix is worth reusing
+  return logprobs || prompt_logprobs ? "log-probabilities" : nullptr;  // no prefix or draft would gain time
 }
 
 }  // namespace microgpt::detail
