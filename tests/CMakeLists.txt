@@ -48,7 +48,7 @@ add_library(test_contracts OBJECT)
 add_batched_sources(test_contracts cpp core/sampling_rule_test.cpp drivers/every_driver_test.cpp
                     drivers/every_family_test.cpp drivers/every_ending_test.cpp drivers/every_session_test.cpp
                     drivers/every_option_test.cpp drivers/every_request_test.cpp drivers/every_format_test.cpp
-                    drivers/every_gguf_test.cpp drivers/every_use_test.cpp)
+                    drivers/every_gguf_test.cpp drivers/every_use_test.cpp drivers/every_draft_test.cpp)
 target_link_libraries(test_contracts PUBLIC test_settings PRIVATE engine_without_gpu)
 target_compile_options(test_contracts PRIVATE -O1)
 
@@ -57,6 +57,7 @@ add_executable(host_tests)
 add_batched_sources(
   host_tests cpp
   support/host_target.cpp
+  core/drafts_test.cpp
   core/elements_test.cpp
   core/groups_test.cpp
   core/philox_test.cpp

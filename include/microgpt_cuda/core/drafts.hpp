@@ -177,12 +177,13 @@ class Tail {
 ///
 /// `row_cost` is what one more row adds to the time of a one-row step, as a share of it. The chain ends where
 /// another row would lower the tokens expected for the time. At 0 it ends only for want of any guess.
+/// `extra_cost` is a further share, which a step pays once if it has any guesses.
 MICROGPT_HOST_DEVICE inline int guess(const Memory& memory, int* ids, int length, int match, int most,
-                                      float row_cost) {
+                                      float row_cost, float extra_cost = 0) {
   Tail tail(ids, length, match);
   float all_right = 1;  // the chance that the guesses so far are
   float tokens = 1;     // expected of the step
-  float time = 1;
+  float time = 1 + extra_cost;
   int count = 0;
   for (; count < most; ++count) {
     const Tail::Evidence evidence = tail.look(memory);
@@ -197,7 +198,7 @@ MICROGPT_HOST_DEVICE inline int guess(const Memory& memory, int* ids, int length
     ids[length + count] = token;
     tail.add(token, evidence);
   }
-  return count;
+  return tokens >= time ? count : 0;
 }
 
 /// Takes in a step's tokens. `ids`, `length` and `match` are as for its `guess`. `drawn` has what its first

@@ -5,15 +5,17 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "microgpt_cuda/backends/cpu/decoder.hpp"
+#include "microgpt_cuda/backends/cpu/drafter.hpp"
 #include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/runtime/backend.hpp"
 
 namespace microgpt::detail::cpu {
 
-/// Makes one step a run, on the calling thread and a pool.
+/// Makes one pass a run, on the calling thread and a pool. With a draft, that stands for several steps.
 class CpuBackend final : public Backend {
   static_assert(Cache::page_size == page_size);
 
@@ -22,7 +24,7 @@ class CpuBackend final : public Backend {
     // The system hands out more memory than it has, so no allocation would say that the cache is full.
     const std::int64_t half_the_memory = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE) / 2;
     const auto page_bytes = static_cast<std::int64_t>(sizeof(float)) * page_size * model.config.cache_width();
-    traits = {chunk_tokens, 1, streams, PageBudget::of(page_bytes, half_the_memory)};
+    traits = {chunk_tokens, 1 + Drafter::most_guesses, streams, PageBudget::of(page_bytes, half_the_memory)};
     info_.driver = "cpu";
   }
 
@@ -33,12 +35,21 @@ class CpuBackend final : public Backend {
   void copy_page(int from, int to) override { cache_.copy(from, to); }
   const DriverInfo& info() override { return info_; }
 
-  int start(const std::vector<Row>& rows, int /*most_steps*/) override {
+  int start(const std::vector<Row>& rows, int most_steps) override {
     rows_ = &rows;
-    return 1;
+    drafted_.clear();
+    const int room = rows.size() == 1 ? drafter_.room_after(rows[0], most_steps) : 0;
+    if (room == 0) return 1;
+    drafted_ = drafter_.step(rows[0], room);
+    return static_cast<int>(drafted_.size());
   }
 
   bool next(std::vector<Outcome>& outcomes) override {
+    if (!drafted_.empty()) {
+      outcomes[0] = std::move(drafted_.front());
+      drafted_.erase(drafted_.begin());
+      return true;
+    }
     runs_.clear();
     for (const Row& row : *rows_)
       runs_.push_back({row.ids + row.position, row.count, row.position, row.pages});
@@ -108,8 +119,10 @@ class CpuBackend final : public Backend {
   Network network_;
   Cache cache_;
   Decoder decoder_{network_, cache_, pool_};
+  Drafter drafter_{network_.config, decoder_};
   DriverInfo info_;
   const std::vector<Row>* rows_ = nullptr;
+  std::vector<Outcome> drafted_;  // that `next` has yet to give
   std::vector<Run> runs_;
   std::vector<Use> wanted_;
   std::vector<int> tokens_;
