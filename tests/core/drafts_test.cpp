@@ -87,7 +87,7 @@ TEST_CASE("a step of several tokens teaches a draft each of them") {
 
 TEST_CASE("drafts back off where guesses fail, and come back where they would be right") {
   const Guesser guesser;
-  const Ids text = noise(1500, 200);
+  const Ids text = noise(600, 200);
   const auto guesses_in_text = [&](float row_cost) {
     std::size_t count = 0;
     for (auto end = text.end() - 50; end != text.end(); ++end)

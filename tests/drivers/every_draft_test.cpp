@@ -154,11 +154,15 @@ TEST_CASE("a session goes on after wrong guesses as if they had not been fed") {
   });
 }
 
-TEST_CASE("a wrong guess whose keys and values are NaN spoils no token") {
+TEST_CASE("a wrong guess whose keys and values overflow spoils no token") {
   Model model = counting_model(16);
-  model.config.norm = NormKind::layer;  // whose mean of token 5 overflows
-  test::edit(model.weights.token_embedding,
-             [](Matrix& embedding) { std::fill_n(embedding.row(5), embedding.columns, 3e38F); });
+  // Token 5 alone has an element 5, whose products in the first layer overflow.
+  test::edit(model.weights.token_embedding, [](Matrix& embedding) {
+    for (int id = 0; id < 5; ++id) embedding.row(id)[5] = 0;
+  });
+  test::edit(model.weights.layers[0].qkv, [](Matrix& qkv) {
+    for (int row = 0; row < qkv.rows; ++row) qkv.row(row)[5] = 3e38F;
+  });
   CHECK_THROWS_AS(Engine(model, cpu_driver).generate(Ids{5, 0}, alone(1, 0)), NumericError);
   check_drafts(model, [](Engine& engine, Draft draft) {
     // The engine learns that 5 follows 4. It is drawn last, and so never fed.

@@ -75,14 +75,14 @@ struct Table {
 
 /// How often one kind of guess has been right of late.
 struct alignas(2) HitRate {
-  static constexpr int most_tries = 64;  ///< then both counts are halved, so that it follows the work
+  static constexpr int most_tries = 128;  ///< then both counts are halved, so that it follows the work
 
   std::uint8_t hits;
   std::uint8_t tries;
 
-  /// It starts as if one of three had been right.
+  /// It starts at a third, which weighs as much as one try.
   MICROGPT_HOST_DEVICE float chance() const {
-    return static_cast<float>(hits + 1) / static_cast<float>(tries + 3);
+    return static_cast<float>(3 * hits + 1) / static_cast<float>(3 * tries + 3);
   }
 
   MICROGPT_HOST_DEVICE HitRate after(bool hit) const {
