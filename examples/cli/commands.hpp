@@ -51,6 +51,7 @@ struct Arguments {
   std::uint64_t first_sample = 0;
   std::vector<std::string> stop;
   bool heal = false;
+  std::optional<int> draft;
   bool json = false;
 
   std::string driver = "auto";

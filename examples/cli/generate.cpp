@@ -99,6 +99,7 @@ microgpt::Prompts read_prompts(const Arguments& arguments, microgpt::Model& mode
 struct Report {
   programs::Stopwatch stopwatch;
   std::uint64_t tokens = 0;
+  std::uint64_t guessed = 0;
   std::string of_one_sample;
   bool broke_a_line = false;
 };
@@ -118,6 +119,7 @@ void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const
     flush();
     return !interrupted();
   });
+  report.guessed = samples.at(0).guessed;
   print(json ? to_json(samples.at(0), options) + "\n" : "\n");
   report.broke_a_line = !json && !output_is_terminal() &&
                         has_line_end(arguments.messages ? samples.at(0).reply() : samples.at(0).text);
@@ -134,6 +136,7 @@ void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, cons
   std::string line;
   engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
     report.tokens += sample.drawn();
+    report.guessed += sample.guessed;
     if (json || arguments.messages) {
       line = json ? to_json(sample, options) : sample.reply();
     } else {
@@ -155,6 +158,7 @@ std::string to_json(const microgpt::Sample& sample, const microgpt::Options& opt
             {"finish", name(sample.finish)},
             {"reply", sample.reply()}};
   if (options.heal) line["healed"] = sample.healed;
+  if (options.draft) line["guessed"] = sample.guessed;
   if (options.logprobs) line["logprobs"] = logprobs_json(sample.logprobs);
   if (options.prompt_logprobs) line["prompt_logprobs"] = logprobs_json(sample.prompt_logprobs);
   return line.dump();
@@ -179,6 +183,7 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
   options.repetition_penalty = arguments.repetition_penalty.value_or(options.repetition_penalty);
   options.stop = arguments.stop;
   options.heal = arguments.heal;
+  options.draft = arguments.draft;
   options.presence_penalty = arguments.presence_penalty;
   options.frequency_penalty = arguments.frequency_penalty;
   options.logit_bias = arguments.logit_bias;
@@ -229,10 +234,12 @@ void generate(const Arguments& arguments) {
   if (report.broke_a_line)
     std::cerr
         << "a sample holds a newline, so it takes several lines; --json gives one line for each sample\n";
+  const std::string drafts =
+      report.guessed == 0 ? "" : microgpt::detail::message(", ", report.guessed, " tokens from drafts");
   // In one write, since the watcher of signals may speak too.
   std::cerr << microgpt::detail::message(
       describe(engine.info()), "\nseed ", options.sampling.seed, ", ", report.tokens, " tokens, ", std::fixed,
-      std::setprecision(rate < 100 ? 1 : 0), rate, " tok/s", report.of_one_sample, '\n');
+      std::setprecision(rate < 100 ? 1 : 0), rate, " tok/s", drafts, report.of_one_sample, '\n');
 }
 
 }  // namespace cli

@@ -214,6 +214,8 @@ void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   })->type_name("TEXT");
   add_number<std::uint64_t>(command, "--seed", arguments.seed,
                             "The same seed gives the same samples [random]");
+  add_number<int>(command, "--draft", arguments.draft,
+                  "The most guessed tokens in a step; 0 is off, and the text is the same [as many as gain]");
   command.add_flag("--json", arguments.json, "Write each sample as a line of JSON");
   add_number<int>(command, "--logprobs", arguments.logprobs,
                   "Add each token's log-probability to it, with this many best ids");

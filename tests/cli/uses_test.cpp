@@ -1,4 +1,4 @@
-// The command's choose and --heal, and their examples.
+// The command's choose, --heal and --draft, and their examples.
 #include <algorithm>
 #include <iomanip>
 #include <nlohmann/json.hpp>
@@ -46,6 +46,22 @@ TEST_CASE("microgpt choose takes messages and the names model, and refuses what 
   test::check_failed(run({"microgpt", "choose"}), 2, {"--choice"});
   test::check_failed(run({"microgpt", "choose", "--choice", "a", "--choice="}), 2, {"label 2", "no tokens"});
   test::check_failed(run({"microgpt", "choose", "--choice", "a", "--choice", "7"}), 2, {"label 2", "7"});
+}
+
+TEST_CASE("microgpt generate --draft keeps the text, and says how many tokens it gained") {
+  const auto generate = [](const char* draft) {
+    return run({"microgpt", "generate", test::folder_path("gpt2"), "--prompt-ids", "5,5,5", "--logit-bias",
+                "5=1000", "--max-tokens", "9", "--json", "--draft", draft});
+  };
+  // The prompt's pass draws one token, and each later pass one more than it guesses.
+  for (const auto& [draft, guessed] : {std::pair{"0", 0}, {"1", 4}, {"3", 6}, {"1000", 7}}) {
+    const test::Outcome outcome = generate(draft);
+    CHECK(Json::parse(outcome.output)["tokens"] == std::vector<int>(9, 5));
+    CHECK(Json::parse(outcome.output)["guessed"] == guessed);
+    CHECK((outcome.errors.find(message(guessed, " tokens from drafts")) == std::string::npos) ==
+          (guessed == 0));
+  }
+  test::check_failed(generate("-1"), 2, {"-1", "0 (off) or more"});
 }
 
 TEST_CASE("microgpt generate --heal finishes the prompt's last word") {
