@@ -53,6 +53,7 @@ Measurement measure(const Workload& workload) {
   microgpt::Engine engine{workload.model(), programs::driver_named(workload.driver, workload.kernel)};
   microgpt::Options options;
   options.streams = 1;
+  options.draft = 0;
   options.sampling = workload.sampling;
   options.sampling.seed = std::random_device{}();
   options.samples = 30'000 / engine.model().config.context;

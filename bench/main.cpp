@@ -1,5 +1,6 @@
-// microgpt_bench: runs the rows whose names contain a filter, and reports each one's median.
+// microgpt_bench: runs the rows whose names contain one of some filters, and reports each one's median.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <fstream>
 
@@ -43,13 +44,17 @@ Json run_all(const std::vector<bench::Row>& rows) {
   std::printf("GPU: %s\n%-26s %12s %-6s %6s\n", gpu.c_str(), "row", "median", "unit", "spread");
   Json results = Json::array();
   std::string left_out;
+  std::string skipped;
   for (const bench::Row& row : rows) {
     if (row.needs_gpu && no_gpu) {
       left_out += " " + row.name;
+    } else if (row.lacks_model) {
+      skipped += " " + row.name;
     } else {
       results.push_back(run(row));
     }
   }
+  if (!skipped.empty()) std::printf("Skipped for want of --model:%s\n", skipped.c_str());
   if (no_gpu && !left_out.empty())
     std::printf("Left out for want of a GPU (%s):%s\n", no_gpu->c_str(), left_out.c_str());
   return {{"gpu", gpu}, {"rows", results}};
@@ -73,12 +78,17 @@ int finish_output() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  std::string filter;
+  std::vector<std::string> filters;
+  bool exact = false;
+  std::string folder;
   std::string path;
   bool only_operators = false;
   CLI::App app{"Checks each row against the CPU, then reports the median of its timed runs.",
                "microgpt_bench"};
-  app.add_option("FILTER", filter, "Run only the rows whose names contain this");
+  app.add_option("FILTER", filters, "Run only the rows whose names contain one of these");
+  app.add_flag("--exact", exact, "Take each FILTER as a row's whole name");
+  app.add_option("--model", folder, "SmolLM2-135M-Instruct, for the rows that need real weights")
+      ->type_name("FOLDER");
   app.add_flag("--operators", only_operators, "Run only the operators' rows");
   app.add_option("--json", path, "Write the results to this file too")->type_name("FILE");
 #ifdef MICROGPT_HAS_CUDA
@@ -95,18 +105,28 @@ int main(int argc, char** argv) try {
     return finish_output();
 
   std::vector<bench::Row> rows;
+  const auto matches = [&](const bench::Row& row, const std::string& filter) {
+    return exact ? row.name == filter : row.name.find(filter) != std::string::npos;
+  };
   const auto choose_from = [&](const std::vector<bench::Row>& group) {
     for (const bench::Row& row : group) {
-      if (row.name.find(filter) != std::string::npos) rows.push_back(row);
+      const auto names_it = [&](const std::string& filter) { return matches(row, filter); };
+      if (filters.empty() || std::any_of(filters.begin(), filters.end(), names_it)) rows.push_back(row);
     }
   };
   if (!only_operators) {
     choose_from(bench::generation_rows());
     choose_from(bench::model_rows());
+    choose_from(bench::drafted_rows(folder));
   }
   choose_from(bench::operator_rows());
-  if (rows.empty())
-    return fail("no row's name contains " + quote(filter) + "; leave it out to run them all", 2);
+  for (const std::string& filter : filters) {
+    if (std::any_of(rows.begin(), rows.end(), [&](const bench::Row& row) { return matches(row, filter); }))
+      continue;
+    return fail((exact ? "no row's name is " : "no row's name contains ") + quote(filter) +
+                    "; leave it out to run them all",
+                2);
+  }
   if (!path.empty()) write_file(path, "", std::ios::app);  // fails before the long part, and loses nothing
 
   const Json results = run_all(rows);

@@ -54,6 +54,7 @@ void check_rows(const Engine& engine, Options options, const Buffer<int>& rows) 
 Measurement measure_many_streams() {
   Engine engine{programs::bundled_model(), programs::driver_named("persistent")};
   Options options;
+  options.draft = 0;
   options.samples = samples_at_once;
   options.sampling.seed = std::random_device{}();
   const int length = engine.row_length(options);

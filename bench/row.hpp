@@ -26,10 +26,12 @@ struct Row {
   /// Checks the row's output against the CPU, which warms it up too, and then times it. Throws if it is
   /// wrong.
   std::function<Measurement()> measure;
+  bool lacks_model = false;  ///< whether it needs real weights, and none were given
 };
 
 std::vector<Row> generation_rows();
 std::vector<Row> model_rows();
+std::vector<Row> drafted_rows(const std::string& folder);  ///< of SmolLM2-135M-Instruct, or empty
 std::vector<Row> operator_rows();
 
 /// In a build with CUDA.

@@ -2,7 +2,7 @@
 """Writes the benchmark's JSON into Markdown pages, as tables.
 
 A table replaces what stands between the lines `<!-- table: NAME -->` and `<!-- end table -->`. NAME is
-machine, small, steps, decode, forward, latency, or an operator's name in microgpt::ops.
+machine, small, steps, decode, drafted, forward, latency, or an operator's name in microgpt::ops.
 """
 
 import argparse
@@ -101,6 +101,16 @@ def decode_cells(row: Row) -> Cells:
     } | peer_cells(row, 0)
 
 
+def drafted_cells(row: Row) -> Cells:
+    return {
+        "Row": f"`{row['name']}`",
+        "Tokens a second": f"{row['value']:,.0f}",
+        "With drafts off": f"{row['drafts_off']:,.0f}",
+        "Tokens a step": f"{row['tokens_a_step']:.2f}",
+        "Workload": "{tokens:,} tokens of {answers} answers".format(**row),
+    } | peer_cells(row, 0)
+
+
 def forward_cells(row: Row) -> Cells:
     return {
         "Row": f"`{row['name']}`",
@@ -134,6 +144,8 @@ def tables_of(report: dict[str, Any]) -> dict[str, list[Cells]]:
     for row in report["rows"]:
         if "shape" in row:
             name, cells = row["shape"]["operator"], operator_cells(row)
+        elif "drafts_off" in row:
+            name, cells = "drafted", drafted_cells(row)
         elif "workload" in row:
             name, cells = "latency", latency_cells(row)
         elif "model" in row and row["model"]["new_tokens"]:

@@ -55,6 +55,7 @@ int main() try {
     microgpt::Options options;
     options.samples = row.samples;
     options.streams = 1;
+    options.draft = 0;
     const double rate = programs::time_generate(engine, {}, options).rate();
     if (driver == "naive") naive_rate = rate;
     std::printf("%10.0f ", rate);

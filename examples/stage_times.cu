@@ -13,7 +13,10 @@ int main(int argc, char** argv) try {
                                    : programs::random_large_model(programs::gpt2_config(12, 768, 12), 0),
                           microgpt::timed_grid_driver(times)};
   const std::vector<int> prompt(std::min(64, engine.model().config.context / 2 + 1), 0);
-  engine.generate(prompt, {4, 0, 128, {0}});
+  microgpt::Options options{4, 0, 128, {0}};
+  options.streams = 1;
+  options.draft = 0;
+  engine.generate(prompt, options);
   if (times.steps == 0) throw microgpt::Error("every sample ended at its first token, so nothing was timed");
 
   double total = 0;

@@ -62,9 +62,9 @@ combine_cpp() {
 
 # Sets `source_flags` to what CMake would give the tests and the programs, for a compiler that only reads them.
 set_source_flags() {
-  [[ -f build/examples/bundled_model.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON
+  [[ -f build/examples/bundled_model.inc && -f build/bench/prompts.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON
   local catch2=2
   [[ -f /usr/include/catch2/catch.hpp ]] || catch2=3
-  source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/examples "-DMICROGPT_CATCH2_MAJOR=$catch2"
+  source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/{examples,bench} "-DMICROGPT_CATCH2_MAJOR=$catch2"
     -DMICROGPT_UTF8PROC '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
 }

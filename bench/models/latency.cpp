@@ -152,7 +152,7 @@ void print_cold_start(const std::string& name) {
     const Ids other = new_prompt();
 
     const programs::Stopwatch stopwatch;
-    Engine engine{model, programs::driver_named(workload.driver)};
+    Engine engine{model, driver_for(workload)};
     const double loaded = stopwatch.seconds();
     const int token = engine.generate(ids, options).at(0).tokens.at(0);
     const double first = stopwatch.seconds();

@@ -80,7 +80,9 @@ Measurement measure_decode(const ModelWorkload& workload) {
   options.sampling = workload.sampling;
   options.sampling.seed = run.generator();
   options.samples = workload.prompts;
+  options.streams = workload.prompts;
   options.max_tokens = workload.new_tokens;
+  options.draft = 0;
   check_decode(run, workload, options);
   const auto [rates, first_token] = time_decode(
       run.engine, options, [&] { return run.new_prompts(workload.prompts, workload.prompt_length); });

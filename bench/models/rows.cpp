@@ -1,4 +1,5 @@
 #include "common/random_large_model.hpp"
+#include "drafted.hpp"
 #include "workloads.hpp"
 
 namespace bench {
@@ -17,11 +18,22 @@ std::vector<ModelWorkload> model_workloads() {
     config.format = format;
     return config;
   };
+  const auto gpt2_as_on = [&](const char* name, int architecture) {
+    ModelWorkload workload{name, gpt2, "persistent", 1, 64, 128};
+    workload.architecture = architecture;
+    return workload;
+  };
   return {
       {"gpt2.naive", gpt2, "naive", 1, 64, 128},
       {"gpt2.graph", gpt2, "graph", 1, 64, 128},
       {"gpt2.persistent", gpt2, "persistent", 1, 64, 128},
       {"gpt2.persistent_sampled", gpt2, "persistent", 1, 64, 128, {0.8F, 50, 0.9F}},
+      gpt2_as_on("gpt2.persistent_sm80_plan", 80),
+      gpt2_as_on("gpt2.persistent_sm86_plan", 86),
+      gpt2_as_on("gpt2.persistent_sm120_plan", 120),
+      {"gpt2.streams2", gpt2, "persistent", 2, 64, 128},
+      {"gpt2.streams4", gpt2, "persistent", 4, 64, 128},
+      {"gpt2.streams8", gpt2, "persistent", 8, 64, 128},
       {"gpt2.batch16", gpt2, "graph", 16, 64, 128},
       {"gpt2.batch64", gpt2, "auto", 64, 64, 128},
       {"gpt2.session", gpt2, "auto", 1, 64, 128, {0.8F}, Timed::session},
@@ -33,6 +45,8 @@ std::vector<ModelWorkload> model_workloads() {
       {"gpt2xl.forward_4x64", gpt2_xl, "graph", 4, 64, 0, {0}, Timed::forward},
       {"smollm2.graph", smollm2, "graph", 1, 64, 128},
       {"smollm2.persistent", smollm2, "persistent", 1, 64, 128},
+      {"smollm2.streams8", smollm2, "persistent", 8, 64, 128},
+      {"smollm2.keystroke", smollm2, "auto", 1, 8, 1, {0}, Timed::turn, 2048},
       {"smollm2.turn", smollm2, "auto", 1, 32, 1, {0}, Timed::turn, 2048},
       {"llama1b.graph", llama_1b, "graph", 1, 32, 128},
       {"llama1b.persistent", llama_1b, "persistent", 1, 32, 128},
@@ -42,10 +56,15 @@ std::vector<ModelWorkload> model_workloads() {
       {"qwen3.graph", qwen3, "graph", 1, 64, 128},
       {"qwen3.graph_w8", in_format(qwen3, microgpt::Format::w8), "graph", 1, 64, 128},
       {"qwen3.graph_w4g32", in_format(qwen3, microgpt::Format::w4g32), "graph", 1, 64, 128},
+      {"qwen3.persistent", qwen3, "persistent", 1, 64, 128},
+      {"qwen3.persistent_w8", in_format(qwen3, microgpt::Format::w8), "persistent", 1, 64, 128},
+      {"qwen3.persistent_16000", qwen3, "persistent", 1, 16000, 128},
       {"qwen3.prefill_4096", qwen3, "auto", 1, 4096, 1, {0}, Timed::prefill},
       {"qwen3.prefill_16000", qwen3, "auto", 1, 16000, 1, {0}, Timed::prefill},
       {"gemma3.graph", gemma3, "graph", 1, 64, 128},
       {"gemma3.graph_w8", in_format(gemma3, microgpt::Format::w8), "graph", 1, 64, 128},
+      {"gemma3.persistent", gemma3, "persistent", 1, 64, 128},
+      {"gemma3.persistent_w8", in_format(gemma3, microgpt::Format::w8), "persistent", 1, 64, 128},
       {"gemma3.prefill_4096", gemma3, "auto", 1, 4096, 1, {0}, Timed::prefill},
       {"gemma3.prefill_16000", gemma3, "auto", 1, 16000, 1, {0}, Timed::prefill},
   };
@@ -60,6 +79,21 @@ std::vector<Row> model_rows() {
 #endif
   }
   return rows;
+}
+
+std::vector<Row> drafted_rows(const std::string& folder) {
+  const Json questions = Json::parse(
+#include "prompts.inc"
+  );
+  const auto row = [&](const std::string& kind, const std::string& other_kind) {
+    const DraftedWorkload workload{folder, "persistent", questions.at(kind), questions.at(other_kind)};
+    Row drafted{"smollm2.drafted_" + kind, "tok/s", true, nullptr, folder.empty()};
+#ifdef MICROGPT_HAS_CUDA
+    drafted.measure = [workload] { return measure_drafted(workload); };
+#endif
+    return drafted;
+  };
+  return {row("grounded", "open"), row("open", "grounded")};
 }
 
 }  // namespace bench

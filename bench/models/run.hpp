@@ -22,13 +22,20 @@ inline Ids random_ids(std::mt19937_64& generator, int count, const microgpt::Con
   return ids;
 }
 
+inline microgpt::DriverFactory driver_for(const ModelWorkload& workload) {
+  if (workload.architecture == 0) return programs::driver_named(workload.driver);
+  microgpt::GridOptions options;
+  options.architecture = workload.architecture;
+  return microgpt::grid_driver_with(options);
+}
+
 /// A workload's engine, and the CPU's to hold it to.
 struct ModelRun {
   explicit ModelRun(const ModelWorkload& workload, std::uint64_t weights_seed = std::random_device{}())
       : model(programs::random_large_model(workload.config, weights_seed)),
         reference(std::async(std::launch::async,
                              [this] { return microgpt::Engine{model, programs::driver_named("cpu")}; })),
-        engine{model, programs::driver_named(workload.driver)} {}
+        engine{model, driver_for(workload)} {}
 
   std::vector<microgpt::Prompt> new_prompts(int count, int length) {
     std::vector<microgpt::Prompt> prompts(count);

@@ -27,6 +27,7 @@ struct ModelWorkload {
   microgpt::Sampling sampling = {0};
   Timed timed = Timed::decode;
   int cached = 0;
+  int architecture = 0;  ///< if not 0, the grid kernel runs with that GPU's plan, as in GridOptions
 };
 
 std::vector<ModelWorkload> model_workloads();

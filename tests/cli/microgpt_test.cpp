@@ -224,5 +224,8 @@ TEST_CASE("without a GPU the benchmark runs the CPU's row, and says what it left
   std::sort(samples.begin(), samples.end());
   CHECK(row["value"] == samples.at(2));
   check_failed(run({"microgpt_bench", "unheard-of"}), 2, {"'unheard-of'"});
+  check_failed(run({"microgpt_bench", "--exact", "gpt2.graph", "gpt2."}), 2, {"'gpt2.'"});
+  const test::Outcome named = run({"microgpt_bench", "--exact", "gpt2.persistent", "smollm2.drafted_open"});
+  test::check_message(named.lines().back(), {"): gpt2.persistent smollm2.drafted_open"});
   check_failed(run({"microgpt_bench", "--json", "absent/results.json"}), 1, {"cannot write", "No such file"});
 }

@@ -72,6 +72,13 @@ def test_large_models_take_whatever_peers_there_are_and_show_losses(tmp_path):
     assert lines_of(tmp_path, "forward", rows)[1:] == ["| `c` | 4 x 64 tokens | 1,500 | 9,000 | **1,400** |"]
 
 
+def test_drafted_rows_stand_beside_the_rate_without_drafts(tmp_path):
+    row = {"name": "a", "value": 7000.4, "unit": "tok/s", "drafts_off": 3900, "tokens_a_step": 2.016}
+    assert lines_of(tmp_path, "drafted", [row | {"answers": 24, "tokens": 1662}])[1:] == [
+        "| `a` | 7,000 | 3,900 | 2.02 | 1,662 tokens of 24 answers |"
+    ]
+
+
 def test_a_table_replaces_what_stands_between_its_markers_and_shows_losses(tmp_path):
     rows = [SMALL, ROW, ROW | {"name": "other", "peers": {"plain": 40}}]
     result, page = render(tmp_path, rows, PAGE)
