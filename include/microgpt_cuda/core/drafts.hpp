@@ -43,7 +43,7 @@ MICROGPT_HOST_DEVICE inline int best_match(const int* ids, int length) {
   return best;
 }
 
-/// The token that most often came after one key. It is aligned so that a GPU reads it in one load.
+/// The token that most often came after one key. It is aligned so that a GPU waits for it once.
 struct alignas(8) Follower {
   int token;
   std::uint16_t check;  ///< more bits of the key's hash, which tell it from others with the same slot
@@ -136,7 +136,7 @@ class Tail {
         matched_(match >> place_bits),
         source_(match & ((1 << place_bits) - 1)) {}
 
-  /// Three loads, none of which waits for another.
+  /// It reads three places, and none waits for another.
   MICROGPT_HOST_DEVICE Evidence look(const Memory& memory) const {
     return {matched_, matched_ > 0 ? ids_[source_] : nothing, memory.by_last.get(hash(nothing, last_)),
             memory.by_last_two.get(hash(before_last_, last_))};
