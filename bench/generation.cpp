@@ -43,7 +43,7 @@ constexpr Workload workloads[] = {
     {"micro.persistent", names, "persistent", "folded", million},
     {"micro.persistent_top_k", names, "persistent", "folded", million, {0.5F, 5, 1, 0}},
     {"micro.persistent_top_p", names, "persistent", "folded", million, {0.5F, 0, 0.9F, 0}},
-    {"micro.cpu", names, "cpu", "auto", million},
+    {"micro.cpu", names, "cpu", "auto", million / timed_runs},
     {"char.3x16", random<3, 16, 4, 16, 27>, "persistent", "auto", million / timed_runs},
     {"char.3x16_2heads", random<3, 16, 2, 16, 27>, "persistent", "auto", million / timed_runs},
     {"char.4x64", random<4, 64, 4, 64, 65>, "persistent", "auto", million / timed_runs},

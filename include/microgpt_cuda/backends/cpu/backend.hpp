@@ -36,13 +36,26 @@ class CpuBackend final : public Backend {
   const DriverInfo& info() override { return info_; }
 
   int start(const std::vector<Row>& rows, int most_steps) override {
-    rows_ = &rows;
+    rows_ = rows;
     drafted_.clear();
-    const int room = rows.size() == 1 ? drafter_.room_after(rows[0], most_steps) : 0;
-    if (room == 0) return 1;
-    drafted_ = drafter_.step(rows[0], room);
-    return static_cast<int>(drafted_.size());
+    has_stopped_ = false;
+    if (const int room = rows.size() == 1 ? drafter_.room_after(rows[0], most_steps) : 0; room > 0) {
+      drafted_ = drafter_.step(rows[0], room);
+      return static_cast<int>(drafted_.size());
+    }
+    // A tiny model's step takes little longer than its planning, which a run of steps saves.
+    feeds_back_ = most_steps > 1 &&
+                  std::all_of(rows.begin(), rows.end(), [](const Row& row) { return row.logits.rows == 0; });
+    if (!feeds_back_) return 1;
+    ids_.resize(rows.size());
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      ids_[i].assign(rows[i].ids, rows[i].ids + rows[i].end());
+      rows_[i].ids = ids_[i].data();
+    }
+    return most_steps;
   }
+
+  void stop() override { has_stopped_ = true; }
 
   bool next(std::vector<Outcome>& outcomes) override {
     if (!drafted_.empty()) {
@@ -50,13 +63,15 @@ class CpuBackend final : public Backend {
       drafted_.erase(drafted_.begin());
       return true;
     }
+    if (has_stopped_) return false;
     runs_.clear();
-    for (const Row& row : *rows_)
+    for (const Row& row : rows_)
       runs_.push_back({row.ids + row.position, row.count, row.position, row.pages});
     decoder_.feed(runs_);
     list_wanted();
     for (std::size_t first = 0; first < wanted_.size(); first += logits_at_once)
       hand_out(first, std::min(first + logits_at_once, wanted_.size()), outcomes);
+    if (feeds_back_) feed_back(outcomes);
     return true;
   }
 
@@ -74,11 +89,21 @@ class CpuBackend final : public Backend {
     int offset;  ///< in the row, where -1 is the last token of the row before
   };
 
+  /// Makes each row's token its row of the run's next step.
+  void feed_back(const std::vector<Outcome>& outcomes) {
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      has_stopped_ = has_stopped_ || outcomes[i].token == no_token;
+      ids_[i].push_back(outcomes[i].token);
+      rows_[i].ids = ids_[i].data();
+      ++rows_[i].position;
+    }
+  }
+
   void list_wanted() {
     wanted_.clear();
     int first_token = 0;
-    for (int index = 0; index < static_cast<int>(rows_->size()); ++index) {
-      const Row& row = (*rows_)[index];
+    for (int index = 0; index < static_cast<int>(rows_.size()); ++index) {
+      const Row& row = rows_[index];
       const int trailing = std::max(row.logits.rows, row.draws ? 1 : 0);
       for (int offset = row.count == 0 ? -1 : 0; offset < row.count; ++offset) {
         if (offset >= row.count - trailing || offset < row.scored)
@@ -92,14 +117,14 @@ class CpuBackend final : public Backend {
     tokens_.clear();
     for (std::size_t i = first; i < end; ++i) {
       tokens_.push_back(wanted_[i].token);
-      outcomes[wanted_[i].row].scored.resize((*rows_)[wanted_[i].row].scored);
+      outcomes[wanted_[i].row].scored.resize(rows_[wanted_[i].row].scored);
     }
     const Matrix& logits = decoder_.logits(tokens_);
     constexpr int cost_of_a_logit = 16;  // in multiplications
     pool_.split(logits.rows, std::int64_t{cost_of_a_logit} * logits.columns, [&](int begin, int stop) {
       for (int i = begin; i < stop; ++i) {
         const Use& use = wanted_[first + i];
-        take(outcomes[use.row], (*rows_)[use.row], use.offset, logits.row(i));
+        take(outcomes[use.row], rows_[use.row], use.offset, logits.row(i));
       }
     });
   }
@@ -121,7 +146,10 @@ class CpuBackend final : public Backend {
   Decoder decoder_{network_, cache_, pool_};
   Drafter drafter_{network_.config, decoder_};
   DriverInfo info_;
-  const std::vector<Row>* rows_ = nullptr;
+  std::vector<Row> rows_;
+  std::vector<std::vector<int>> ids_;  // each row's, in a run of several steps
+  bool feeds_back_ = false;
+  bool has_stopped_ = false;
   std::vector<Outcome> drafted_;  // that `next` has yet to give
   std::vector<Run> runs_;
   std::vector<Use> wanted_;
