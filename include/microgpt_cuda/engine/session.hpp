@@ -177,9 +177,7 @@ class Session {
   int draw_from_logits(const Options& options) const {
     const detail::Row row{tokens_.data(),      length(), 0, length(), nullptr, false, &options, true,
                           options.first_sample};
-    detail::Outcome outcome;
-    detail::cpu::draw(outcome, row, logits_.data(), model().config.vocabulary);
-    return outcome.token;
+    return detail::cpu::draw_token(row, logits_.data(), model().config.vocabulary);
   }
 
   void append(const std::vector<int>& ids) {

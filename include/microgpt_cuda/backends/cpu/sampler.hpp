@@ -115,12 +115,16 @@ inline void adjust_all(std::vector<float>& logits, const Row& row) {
   }
 }
 
+inline int draw_token(const Row& row, const float* logits, int vocabulary) {
+  std::vector<float> scores(logits, logits + vocabulary);
+  if (row.adjusts()) adjust_all(scores, row);
+  return sample(scores, row.options->sampling, row.draw());
+}
+
 /// Draws the token of a row that wants one, from the logits after its last.
 inline void draw(Outcome& outcome, const Row& row, const float* logits, int vocabulary) {
   const Options& options = *row.options;
-  std::vector<float> scores(logits, logits + vocabulary);
-  if (row.adjusts()) adjust_all(scores, row);
-  outcome.token = sample(scores, options.sampling, row.draw());
+  outcome.token = draw_token(row, logits, vocabulary);
   if (options.logprobs && outcome.token != no_token)
     outcome.logprobs = logprobs_of(logits, vocabulary, outcome.token, *options.logprobs);
 }
