@@ -136,6 +136,7 @@ set(kernel_tests
     drivers/failure_test.cu
     backends/operators_test.cu
     backends/grid_test.cu
+    backends/grid_rows_test.cu
     drivers/thread_test.cu
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")

@@ -2,32 +2,68 @@
 
 #include <random>
 
+#include "microgpt_cuda/backends/grid/passes.hpp"
 #include "support/catch.hpp"
 
 using namespace microgpt;
-using detail::grid::Cut;
+using namespace microgpt::detail::grid;
 
-TEST_CASE("however a matrix is cut, a chunk fits its slot and the warps' registers") {
+TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their sums") {
   std::mt19937 generator(7);
   const auto up_to = [&](int bits) { return 1 + static_cast<int>(generator() % (2U << generator() % bits)); };
-  for (int trial = 0; trial < 20'000; ++trial) {
-    const int outputs = up_to(18), inputs = 8 * up_to(17), blocks = up_to(8), slot = 4096 + 128 * up_to(9);
-    const int bytes = 2 * static_cast<int>(generator() % 3);
-    const int turn = bytes == 0 ? 128 : 512 / bytes, most_turns = bytes == 0 ? 8192 : 4;
-    const bool gated = generator() % 2 == 0;
-    const Cut cut(outputs, inputs, gated, bytes, turn, most_turns, blocks, slot);
+  for (int trial = 0; trial < 5'000; ++trial) {
+    const auto format = static_cast<Format>(generator() % 4);
+    const int bytes = format == Format::dense && trial % 2 == 0 ? 4 : 2;
+    const Storage matrix{format, bytes, up_to(18), 8 * up_to(12), up_to(1)};
+    const int blocks = up_to(8), room = Cutter::least_room + 128 * (up_to(9) - 1);
+    const Cut cut = Cutter(blocks, room).cut(matrix, trial % 3 > 0);
+    const int rows = cut.halves * cut.chunk_outputs;
+    const bool whole_groups = matrix.is_dense() || cut.chunk_inputs % detail::group_size(format) == 0;
     const bool sound =
-        cut.bands * (cut.band_weight_bytes + cut.band_group_bytes) <= slot &&
-        cut.tasks << cut.log2_sharers <= detail::grid::block_warps &&
-        cut.chunk_inputs <= (turn * most_turns) << cut.log2_sharers &&
-        cut.chunk_outputs <= detail::grid::most_chunk_outputs &&
-        (cut.chunk_inputs == inputs || (cut.bands == cut.halves && cut.chunk_inputs % turn == 0)) &&
-        cut.busy_blocks <= blocks && cut.end_output(cut.busy_blocks - 1) == outputs;
-    if (!sound)
-      FAIL(outputs << " x " << inputs << " of " << bytes << " bytes, " << blocks << " blocks, slot " << slot);
+        cut.chunk_bytes <= room && cut.tiles * matrix.tile_rows() == rows &&
+        cut.scales.offset + rows / matrix.band_rows() * cut.scales.pitch <= cut.chunk_bytes &&
+        cut.weights.pitch >= cut.weights.in_chunk && cut.tiles * cut.sharers <= worker_warps &&
+        cut.sharers * cut.share >= cut.chunk_inputs && rows * cut.sums_stride() <= sums_per_token &&
+        cut.chunk_outputs <= max_chunk_outputs && cut.end_output(blocks - 1) == matrix.outputs &&
+        (cut.chunk_inputs == matrix.inputs || (cut.chunk_inputs % matrix.step() == 0 && whole_groups));
+    if (!sound) {
+      FAIL(matrix.outputs << " x " << matrix.inputs << " in " << name(format) << ", " << blocks
+                          << " blocks, room " << room);
+    }
   }
-  // GPT-2's MLP on an H100: 24 rows a block, a pair for each of 12 warps, in one chunk.
-  const Cut gpt2(3072, 768, false, 2, 256, 4, 132, 37'120);
+  // GPT-2's MLP on an H100: 24 rows a block in one chunk, as three tiles with four warps each.
+  const Cut gpt2 = Cutter(132, 50'000).cut({Format::dense, 2, 3072, 768, 1}, true);
   CHECK(gpt2.chunk_outputs == 24);
-  CHECK(gpt2.tasks == 12);
+  CHECK(gpt2.chunk_inputs == 768);
+  CHECK(gpt2.sharers == 4);
+  CHECK(gpt2.weights.pitch == 1600);
+}
+
+TEST_CASE("a Divisor divides exactly at every multiple") {
+  for (const int divisor : {1, 3, 8, 12, 3072, 65528, 1 << 18}) {
+    for (int quotient = 1; quotient <= 12; ++quotient) {
+      CHECK(Divisor(divisor).quotient(quotient * divisor) == quotient);
+      CHECK(Divisor(divisor).quotient(quotient * divisor - 1) == quotient - 1);
+    }
+  }
+}
+
+TEST_CASE("short rows share the grid kernel's passes, and a follower goes where its leader does, but later") {
+  const int pages[] = {5};
+  std::vector<detail::Row> rows;
+  for (const int count : {1, 3, 0, 9, 0, 7, 1, 2})
+    rows.push_back({nullptr, 0, 4, count, count > 0 ? pages : nullptr});
+  rows.back().scored = 2;
+  rows.push_back({nullptr, 20, 4, 2, pages});  // the start of a longer prompt
+  const Passes passes(rows, 8);
+  using Places = std::vector<std::size_t>;
+  CHECK(passes.on_operators.places == Places{3, 4, 7, 8});
+  REQUIRE(passes.on_kernel.size() == 3);
+  CHECK(passes.on_kernel[0].places == Places{0, 1});
+  CHECK(passes.on_kernel[1].places == Places{2, 5});
+  CHECK(passes.on_kernel[2].places == Places{6});
+  const detail::Row& follower = passes.on_kernel[1].rows[0];
+  CHECK(follower.position == 6);
+  CHECK(follower.count == 1);
+  CHECK(follower.pages == pages);
 }

@@ -1,38 +1,25 @@
 // The grid kernel must never hang or drift. The contracts on every driver run it too, with its default grid.
 #include <future>
 
-#include "common/drivers.hpp"
-#include "common/random_large_model.hpp"
 #include "microgpt_cuda/backends/grid/fit.cuh"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
-#include "support/target.hpp"
+#include "support/grid.hpp"
 
 using namespace microgpt;
+using test::endless_model;
+using test::stepped_logits;
 using test::tokens_of;
+using test::with_blocks;
 
 namespace {
 
-DriverFactory with_blocks(int blocks, detail::grid::Delay delay = {}) {
-  return programs::grid_driver_with({{blocks, 60}, nullptr, delay});
-}
-
-/// The logits after each of `ids` from number `first` on. A session gives the kernel single tokens, and its
-/// cache starts full of NaN.
-std::vector<float> stepped_logits(Engine& engine, const std::vector<int>& ids, std::size_t first = 0) {
-  Session session = engine.session(static_cast<int>(ids.size()));
-  if (first > 0) {
-    session.feed(std::vector<int>(ids.begin(), ids.begin() + first));
-    session.logits();
-  }
-  std::vector<float> all;
-  for (std::size_t i = first; i < ids.size(); ++i) {
-    session.feed(std::vector<int>{ids[i]});
-    all.insert(all.end(), session.logits().begin(), session.logits().end());
-  }
-  return all;
-}
+const std::vector<std::pair<ElementType, Format>> types_and_formats{{ElementType::f32, Format::dense},
+                                                                    {ElementType::bf16, Format::w4},
+                                                                    {ElementType::f16, Format::w8},
+                                                                    {ElementType::f16, Format::w4g32},
+                                                                    {ElementType::bf16, Format::dense}};
 
 void check_fixture(const test::Fixture& fixture, const DriverFactory& driver) {
   Engine engine{fixture.model, driver};
@@ -45,7 +32,7 @@ void check_fixture(const test::Fixture& fixture, const DriverFactory& driver) {
 
 /// Holds the last `steps` positions of a random model's context to the CPU driver.
 void check_last_steps(const Config& config, const DriverFactory& driver, int steps) {
-  CAPTURE(describe(config), name(config.type), config.int4_layers);
+  CAPTURE(describe(config), name(config.type), name(config.format.value_or(Format::dense)));
   const Model model = programs::random_large_model(config, 2);
   std::vector<int> ids(config.context);
   for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int>(i * i % 7919 % config.vocabulary);
@@ -59,10 +46,6 @@ void check_last_steps(const Config& config, const DriverFactory& driver, int ste
                     tolerance);
 }
 
-Model endless_model(int context) {
-  return programs::random_large_model(programs::llama_config(1, 32, 2, 1, 48, context, 50), 3);
-}
-
 }  // namespace
 
 TEST_CASE("the grid kernel's logits match the fixtures at every step, on a grid of any size") {
@@ -70,13 +53,7 @@ TEST_CASE("the grid kernel's logits match the fixtures at every step, on a grid 
   CAPTURE(blocks);
   for (const std::string& name : test::folder_fixture_names()) {
     CAPTURE(name);
-    const test::Fixture fixture = test::folder_fixture(name);
-    if (const char* lacked = test::lacked_by_grid(fixture.model.config)) {
-      test::check_throws<UnsupportedError>([&] { Engine(fixture.model, with_blocks(blocks)); },
-                                           {"grid kernel", lacked});
-    } else {
-      check_fixture(fixture, with_blocks(blocks));
-    }
+    check_fixture(test::folder_fixture(name), with_blocks(blocks));
   }
   for (const std::string& name : test::fixture_names()) {
     CAPTURE(name);
@@ -84,58 +61,79 @@ TEST_CASE("the grid kernel's logits match the fixtures at every step, on a grid 
   }
 }
 
-TEST_CASE("the grid kernel matches the CPU where rows take many chunks, or more than a slot") {
+TEST_CASE(
+    "the grid kernel matches the CPU in every format, where rows take many chunks or are longer than one") {
   const int blocks = GENERATE(take(MICROGPT_REAL_GPU ? 3 : 1, values({7, 1, 0})));
-  const auto [type, int4] =
-      GENERATE(take(MICROGPT_REAL_GPU ? 3 : 2,
-                    values({std::pair{ElementType::f32, false}, std::pair{ElementType::bf16, true},
-                            std::pair{ElementType::f16, false}})));
+  const auto [type, format] = GENERATE(take(MICROGPT_REAL_GPU ? 5 : 4, from_range(types_and_formats)));
   CAPTURE(blocks);
   for (Config config : {programs::gpt2_config(test::effort(1, 3), test::effort(72, 840), test::effort(1, 5),
-                                              test::effort(2, 9), 1001),
+                                              test::effort(2, 9), test::effort(301, 1001)),
                         programs::llama_config(test::effort(1, 2), test::effort(8, 264), 2, 1,
-                                               test::effort(6000, 20496), 2, 130)}) {
+                                               test::effort(2000, 20496), 2, 130)}) {
     config.type = type;
-    config.int4_layers = int4;
+    config.format = format;
     check_last_steps(config, with_blocks(blocks), test::effort(1, config.context));
   }
 }
 
 TEST_CASE("the grid kernel matches the CPU as attention spreads over more blocks") {
-  const int head_size = GENERATE(take(test::effort(1, 3), values({256, 8, 128})));
+  const int head_size = GENERATE(take(test::effort(1, 4), values({256, 8, 128, 10})));
   Config config = programs::llama_config(test::effort(1, 2), 16, 2, 1, 16, 0, 20);
   config.type = test::effort(0, 1) == 1 ? GENERATE(ElementType::f32, ElementType::f16) : ElementType::f32;
   config.own_head_size = head_size;
-  config.context = test::effort(60, 1300);
-  check_last_steps(config, with_blocks(7), test::effort(2, 1299));
-  if (test::effort(0, 1) == 1) check_last_steps(config, with_blocks(0), 1299);
+  config.context = test::effort(100, 2600);
+  check_last_steps(config, with_blocks(7), test::effort(2, 2599));
+  if (test::effort(0, 1) == 1) check_last_steps(config, with_blocks(0), 2599);
 }
 
-TEST_CASE("the grid kernel's attention on the tensor cores matches the CPU in every element of a head") {
-  const int head_size = GENERATE(40, 64);
-  Config config = programs::llama_config(1, 16, 2, 1, 16, test::effort(19, 700), 20);
-  config.type = head_size == 64 ? ElementType::f16 : ElementType::bf16;
+TEST_CASE("the grid kernel's attention on the tensor cores matches the CPU in every element of every head") {
+  const auto [heads, head_size] =
+      GENERATE(std::pair{2, 40}, std::pair{9, 64}, std::pair{3, 136}, std::pair{2, 128});
+  Config config = programs::llama_config(1, 8 * heads, heads, 1, 16, test::effort(19, 900), 20);
+  config.type = heads == 2 ? ElementType::bf16 : ElementType::f16;
   config.own_head_size = head_size;
-  check_last_steps(config, with_blocks(7), test::effort(1, 699));
+  check_last_steps(config, with_blocks(7), test::effort(1, 899));
 }
 
-TEST_CASE("the grid kernel matches the CPU with the smallest ring, of two slots") {
-  const auto [type, int4] = GENERATE(std::pair{ElementType::f32, false}, std::pair{ElementType::bf16, false},
-                                     std::pair{ElementType::f16, true});
+TEST_CASE("the grid kernel matches the CPU with the smallest ring") {
+  const auto [type, format] = GENERATE(from_range(types_and_formats));
   Config config = programs::llama_config(2, 24, 2, 1, test::effort(80, 1104), test::effort(2, 9), 150);
   config.type = type;
-  config.int4_layers = int4;
-  const detail::grid::SharedLayout roomy = detail::grid::lay_out(config, find_gpu().shared_memory);
-  const std::size_t least = roomy.ring.offset + 2 * 4096;
-  REQUIRE(detail::grid::lay_out(config, least).ring.slots == 2);
+  config.format = format;
+  const std::size_t least = with_element(
+      type, [&](auto element) { return detail::grid::Layouts<decltype(element)>::least_bytes(config, 3); });
   check_last_steps(config, programs::grid_driver_with({{3, 60}, nullptr, {}, least}), config.context);
+  test::check_throws<UnsupportedError>(
+      [&] { check_last_steps(config, programs::grid_driver_with({{3, 60}, nullptr, {}, least - 1}), 1); },
+      {"grid", "shared memory"});
 }
 
-TEST_CASE("4-bit layers give the CPU's logits on the graph driver") {
-  Config config = GENERATE(programs::gpt2_config(2, 200, 5, test::effort(2, 40), 50),
-                           programs::llama_config(1, 64, 2, 1, 44, test::effort(18, 40), 50));
-  config.int4_layers = true;
+TEST_CASE("the grid kernel matches the CPU under the plan of each kind of GPU") {
+  const int architecture = GENERATE(75, 80, 86, 120);
+  CAPTURE(architecture);
+  Config config =
+      programs::as_gemma3(programs::llama_config(2, test::effort(16, 640), 4, 1, test::effort(32, 2048),
+                                                 test::effort(3, 40), 3000 / test::effort(60, 1)),
+                          test::effort(8, 256), 9, 2);
   config.type = ElementType::f16;
+  for (const Format format : {Format::dense, Format::w8}) {
+    config.format = format;
+    check_last_steps(config, programs::grid_driver_with({{0, 60, architecture}}), test::effort(1, 40));
+  }
+}
+
+TEST_CASE("a gated MLP in codes that is not whole tiles wide is left to the graph driver") {
+  Config config = programs::llama_config(1, 64, 2, 1, 44, test::effort(18, 40), 50);
+  config.type = ElementType::f16;
+  config.format = GENERATE(Format::w4, Format::w4g32, Format::w8);
+  check_last_steps(config, programs::driver_named("auto"), 1);
+  test::check_throws<UnsupportedError>([&] { check_last_steps(config, with_blocks(0), 1); },
+                                       {name(*config.format), "multiple of 16, not 44"});
+}
+
+TEST_CASE("4-bit layers with biases give the CPU's logits on the graph driver") {
+  Config config = programs::gpt2_config(2, 200, 5, test::effort(2, 40), 50);
+  config.int4_layers = true;
   check_last_steps(config, programs::driver_named("graph"), 1);
 }
 
@@ -240,4 +238,6 @@ TEST_CASE("a grid that cannot run at once, or a bad setting, is refused") {
   test::check_throws<ArgumentError>([&] { Engine(model, with_blocks(-1)); }, {"number of blocks is -1"});
   test::check_throws<ArgumentError>([&] { Engine(model, programs::grid_driver_with({{0, 0}})); },
                                     {"timeout is 0"});
+  test::check_throws<ArgumentError>([&] { Engine(model, programs::grid_driver_with({{0, 1, 8}})); },
+                                    {"architecture is 8"});
 }

@@ -7,46 +7,55 @@
 #include "support/target.hpp"
 
 using namespace microgpt;
+using detail::Copies;
 using detail::Ring;
 
 namespace {
 
-constexpr int threads = 256;
-constexpr int slot_bytes = threads * sizeof(int);
-constexpr int first_slot = 128;  // after the barriers
+constexpr int taking_warps = 4;
+constexpr int takers = taking_warps * warp::size;
+constexpr int unit_bytes = takers * sizeof(int);
+constexpr int ring_offset = 512;  // after its control
 
-/// Copies `chunks` of a word for each thread from `in` to `out`, through a ring with all its other slots
-/// under way.
-__global__ void pass_through(const int* in, int* out, int chunks, int slots) {
-  const Ring::Place place{first_slot, slots, slot_bytes};
-  Ring ring(place, *shared_memory<Ring::Barriers>());
-  const auto fill = [&](int chunk) {
-    if (chunk >= chunks || !Ring::fills(threads - 1)) return;
-    Ring::reclaim();
-    ring.fill(slot_bytes,
-              [&](auto copy) { copy(0, reinterpret_cast<const char*>(in + chunk * threads), slot_bytes); });
-  };
+/// From one to three words for each taker, in an order that makes the ring wrap in many places.
+MICROGPT_HOST_DEVICE int units_in(int chunk) { return 1 + chunk * chunk / 3 % 3; }
+
+__global__ void pass_through(const int* in, int* out, int chunks, Ring ring, Copies copies) {
+  Ring::Control& control = *shared_memory<Ring::Control>();
+  control.initialize(taking_warps);
   __syncthreads();
-  for (int chunk = 0; chunk < slots - 1; ++chunk) fill(chunk);
-  for (int chunk = 0; chunk < chunks; ++chunk) {
-    __syncthreads();
-    fill(chunk + slots - 1);
-    out[chunk * threads + block::thread()] =
-        shared_memory<int>()[ring.take() / sizeof(int) + block::thread()];
+  detail::RingFiller filler(ring, control, copies);
+  detail::RingTaker::Progress progress{};
+  detail::RingTaker taker(ring, control, progress);
+  for (int chunk = 0, done = 0; chunk < chunks; done += units_in(chunk++) * takers) {
+    const int bytes = units_in(chunk) * unit_bytes;
+    if (warp::index() == taking_warps) {
+      filler.open(bytes);
+      filler.copy(0, reinterpret_cast<const char*>(in + done), bytes);
+      filler.close();
+      continue;
+    }
+    const int* words = shared_memory<int>() + taker.take(bytes) / sizeof(int);
+    for (int i = block::thread(); i < units_in(chunk) * takers; i += takers) out[done + i] = words[i];
+    taker.release();
   }
 }
 
 }  // namespace
 
-TEST_CASE("a ring's slot is refilled only after every thread has read it") {
-  const int slots = GENERATE(2, 3, Ring::max_slots);
-  const int chunks = test::effort(20, 20'000);
-  std::vector<int> words(chunks * threads);
+TEST_CASE("a ring's room is filled again only after every warp has read it") {
+  const int units = GENERATE(3, 7, 60);  // the largest runs out of barriers before it runs out of room
+  const Copies copies = GENERATE(Copies::plain, Copies::async, Copies::bulk);
+  const int chunks = test::effort(40, 20'000);
+  int size = 0;
+  for (int chunk = 0; chunk < chunks; ++chunk) size += units_in(chunk) * takers;
+  std::vector<int> words(size);
   std::iota(words.begin(), words.end(), 1);
   const auto in = upload(words);
   const Buffer<int> out(words.size());
-  launch(pass_through, {1, threads, static_cast<std::size_t>(first_slot + slots * slot_bytes)}, in.data(),
-         out.data(), chunks, slots);
+  const Ring ring{ring_offset, units * unit_bytes};
+  launch(pass_through, {1, takers + warp::size, static_cast<std::size_t>(ring.offset + ring.bytes)},
+         in.data(), out.data(), chunks, ring, copies);
   const bool same = download(out) == words;
   CHECK(same);
 }

@@ -45,27 +45,61 @@ TEST_CASE("persistent takes the grid kernel where one sample could outlast a sma
   test::check_message(engine.info().reason, {"context 40000", "too large"});
 }
 
-TEST_CASE("auto takes the grid kernel for one sample of a large model from sm_90 on, and a graph for many") {
-  Engine engine{test::folder_fixture("gpt2").model, driver_named("auto")};
-  const bool before_sm_90 = engine.info().reason.find("sm_90") != std::string::npos;
+namespace {
+
+/// On the stand-in, the engine is made as for a GPU with asynchronous copies.
+Engine gpt2_from_sm_80_on(const std::string& driver) {
+#if !MICROGPT_REAL_GPU
+  simt::faults.ptx_version = 80;
+#endif
+  Engine engine{test::folder_fixture("gpt2").model, driver_named(driver)};
+#if !MICROGPT_REAL_GPU
+  simt::faults = {};
+#endif
+  return engine;
+}
+
+bool lacks_asynchronous_copies(const Engine& engine) {
+  return engine.info().reason.find("begin with sm_80") != std::string::npos;
+}
+
+}  // namespace
+
+#if !MICROGPT_REAL_GPU
+TEST_CASE("auto takes a graph where the grid kernel's weights would not arrive during its waits") {
+  const Engine engine{test::folder_fixture("gpt2").model, driver_named("auto")};
+  CHECK(engine.info().driver == "graph");
+  CHECK(lacks_asynchronous_copies(engine));
+}
+#endif
+
+TEST_CASE("auto takes the grid kernel for a few samples of a large model, and a graph for many") {
+  Engine engine = gpt2_from_sm_80_on("auto");
+  const std::string for_a_few = MICROGPT_REAL_GPU && lacks_asynchronous_copies(engine) ? "" : "grid";
   const auto alone = engine.generate(std::vector<int>{5}, {1, 2, 3, {1}});
-  CHECK(engine.info().kernel == (before_sm_90 ? "" : "grid"));
+  CHECK(engine.info().kernel == for_a_few);
   CHECK(engine.generate(std::vector<int>{5}, {3, 0, 3, {1}}).at(2).tokens == alone.at(0).tokens);
+  CHECK(engine.info().kernel == for_a_few);
+  CHECK(engine.generate(std::vector<int>{5}, {9, 0, 3, {1}}).at(2).tokens == alone.at(0).tokens);
   CHECK(engine.info().driver == "graph");
 }
 
 TEST_CASE("info says what ran each kind of call") {
   const std::string driver = GENERATE("auto", "persistent");
-  Engine engine{test::folder_fixture("gpt2").model, programs::driver_named(driver)};
+  Engine engine = gpt2_from_sm_80_on(driver);
   const DriverInfo& info = engine.info();
-  const std::string for_one = info.driver + " " + info.kernel;  // a graph, for auto before sm_90
+  const std::string for_one =
+      MICROGPT_REAL_GPU && lacks_asynchronous_copies(engine) ? "graph " : "persistent grid";
   const std::string for_others = driver == "auto" ? "graph " : "persistent ";
   const auto ran = [&] { return info.driver + " " + info.kernel; };
-  const std::vector<int> ids{5, 6};
-  Session session = engine.session(8);
+  const std::vector<int> ids(9, 5);  // one more than the kernel takes in a step
+  Session session = engine.session(16);
   session.feed(ids);
   session.step({0});
   CHECK(ran() == for_others);
+  session.step({0});
+  CHECK(ran() == for_one);
+  session.feed(std::vector<int>{5, 6});
   session.step({0});
   CHECK(ran() == for_one);
   engine.score(ids);

@@ -166,10 +166,10 @@ TEST_CASE("a wrong guess whose keys and values overflow spoils no token") {
   CHECK_THROWS_AS(Engine(model, cpu_driver).generate(Ids{5, 0}, alone(1, 0)), NumericError);
   check_drafts(model, [](Engine& engine, Draft draft) {
     // The engine learns that 5 follows 4. It is drawn last, and so never fed.
-    CHECK(engine.generate(Ids{2}, alone(3, draft)).at(0).tokens == Ids{3, 4, 5});
-    Options options = alone(5, draft);
+    CHECK(engine.generate(Ids{1}, alone(4, draft)).at(0).tokens == Ids{2, 3, 4, 5});
+    Options options = alone(6, draft);
     options.logit_bias = {{5, -HUGE_VALF}};
-    return engine.generate(Ids{2}, options);
+    return engine.generate(Ids{1}, options);
   });
 }
 

@@ -12,7 +12,7 @@ using namespace microgpt;
 TEST_CASE("w8 and w4g32 give the logits of their rounded weights, at once and step by step") {
   // Rows that are not whole groups, a tied head and one of its own.
   Config config = GENERATE(programs::gpt2_config(1, 72, 3, test::effort(3, 40), 50),
-                           programs::llama_config(2, 64, 2, 1, 44, test::effort(3, 40), 70));
+                           programs::llama_config(2, 64, 2, 1, 48, test::effort(3, 40), 70));
   config.tied_head = !config.gated_mlp;
   config.type = ElementType::f16;
   const Format format = GENERATE(Format::w8, Format::w4g32);

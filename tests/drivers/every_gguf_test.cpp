@@ -38,17 +38,10 @@ TEST_CASE("a GGUF file of each block type gives the logits of its dequantised we
   test::on_every_driver(gguf_in_f32(name), [&](Engine& engine) { check_gguf_logits(engine, name, 1e-4); });
 }
 
-TEST_CASE("a GGUF file of each block type gives those logits in its own formats, or the grid refuses them") {
+TEST_CASE("a GGUF file of each block type gives those logits in its own formats") {
   const std::string name = GENERATE(from_range(test::gguf_block_types));
-  const Model model = load(test::gguf_path(name));
-  const Format narrowest = layer_format(model.config, model.weights.layers.at(0).mlp_down);
-  for (const test::NamedDriver& driver : test::drivers_for(model.config)) {
-    CAPTURE(name, driver.name);
-    if (driver.name == "grid" && narrowest != Format::dense) {
-      test::check_throws<UnsupportedError>([&] { Engine{model, driver.make}; }, {microgpt::name(narrowest)});
-    } else {
-      Engine engine{model, driver.make};
-      check_gguf_logits(engine, name, 0.02);  // for f16. The logits' own deviation is 1.3
-    }
-  }
+  CAPTURE(name);
+  test::on_every_driver(load(test::gguf_path(name)), [&](Engine& engine) {
+    check_gguf_logits(engine, name, 0.02);  // for f16. The logits' own deviation is 1.3
+  });
 }

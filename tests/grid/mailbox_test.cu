@@ -127,3 +127,30 @@ TEST_CASE("a clock that jumps neither ends a wait early nor keeps one from endin
   CHECK(silent.failed >= 3);
 }
 #endif
+
+namespace {
+
+__global__ void round_trip(grid::Mailbox<float, 22> mailbox, grid::Alarm* alarm, unsigned round,
+                           float* values) {
+  mailbox.post(block::thread(), values[block::thread()], round);
+  __syncthreads();
+  grid::Watch watch(alarm, 1'000'000);
+  float got[2];
+  mailbox.gather(got, {block::thread(), -1}, round, watch);
+  values[block::thread()] = watch.failed() ? 0 : got[0] + got[1];
+}
+
+}  // namespace
+
+TEST_CASE("a float in 22 bits keeps its range, 13 bits of its fraction, infinity and NaN") {
+  const auto memory = upload(std::vector<char>(128));
+  const auto alarm = upload(std::vector<grid::Alarm>(1));
+  for (const unsigned round : {1U, 1023U}) {
+    const auto values = upload(std::vector<float>{1 + 0x1p-13F, 1 + 0x1p-14F, -0x1.8p100F, HUGE_VALF, NAN});
+    launch(round_trip, {1, 5}, grid::Mailbox<float, 22>(memory.data()), alarm.data(), round, values.data());
+    const std::vector<float> got = download(values);
+    CHECK(std::vector<float>(got.begin(), got.end() - 1) ==
+          std::vector<float>{1 + 0x1p-13F, 1, -0x1.8p100F, HUGE_VALF});
+    CHECK(std::isnan(got.back()));
+  }
+}

@@ -70,6 +70,7 @@ inline int __syncthreads_and(int vote) { return 1 - __syncthreads_or(vote == 0 ?
 inline void __barrier_sync_count(int id, int threads) { simt::barrier(id, threads); }
 
 // One thread runs at a time, so every write is seen at once.
+inline void __threadfence_block() {}
 inline void __threadfence() {}
 inline void __threadfence_system() {}
 

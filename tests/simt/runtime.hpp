@@ -129,6 +129,7 @@ struct Faults {
   bool none_free = false;     ///< `cudaMemGetInfo` says so, as on a Jetson whose page cache is full
   long long clock_jump = 0;   ///< in every hundredth round, as where threads wake on other multiprocessors
   int shared_bytes = 0;       ///< above 0, the most that a block may ask for, as on a smaller GPU
+  int ptx_version = 75;       ///< the architecture that the kernels say they were compiled for
 };
 inline Faults faults;
 
@@ -140,7 +141,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const s
 
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
-  *attributes = {0, 75};
+  *attributes = {0, simt::faults.ptx_version};
   return simt::faults.no_code ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 

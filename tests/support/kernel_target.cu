@@ -17,8 +17,7 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config) {
   std::vector<NamedDriver> drivers{{"naive", programs::driver_named("naive")},
                                    {"graph", programs::driver_named("graph")}};
   if (detail::beyond_microgpt(config) != nullptr) {
-    if (lacked_by_grid(config) == nullptr)
-      drivers.push_back({"grid", programs::grid_driver_with({{0, 60}})});  // long enough for a sanitizer
+    drivers.push_back({"grid", programs::grid_driver_with({{0, 60}})});  // long enough for a sanitizer
     if (MICROGPT_REAL_GPU)
       drivers.push_back({"auto", programs::driver_named("auto")});  // else it is the graph
     return drivers;

@@ -1,4 +1,4 @@
-// Inline PTX lives here, in copy_intrinsics.hpp and in pair_intrinsics.hpp, and nowhere else.
+// Inline PTX lives here and in the other files named for intrinsics, and nowhere else.
 // Every function has a portable path beside it.
 #pragma once
 
@@ -92,9 +92,12 @@ MICROGPT_HOST_DEVICE inline std::uint32_t mask_and_set(std::uint32_t bits, std::
 }
 
 /// Has `value` worked out by here. The compiler would otherwise leave that until its first use, after a wait.
-MICROGPT_HOST_DEVICE inline int computed_now(int value) {
+template <class Word>
+MICROGPT_HOST_DEVICE Word computed_now(Word value) {
 #ifdef __CUDA_ARCH__
-  asm volatile("mov.b32 %0, %0;" : "+r"(value));
+  auto bits = bit_cast<std::uint32_t>(value);
+  asm volatile("mov.b32 %0, %0;" : "+r"(bits));
+  value = bit_cast<Word>(bits);
 #endif
   return value;
 }
@@ -188,8 +191,31 @@ MICROGPT_HOST_DEVICE inline void prefetch([[maybe_unused]] const void* address, 
 #endif
 }
 
+/// A fence for the whole GPU. It is cheaper than `__threadfence`, which also orders all fences with each
+/// other.
+MICROGPT_HOST_DEVICE inline void release_and_acquire() {
+#ifdef __CUDA_ARCH__
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
 // Words of 4 or 8 bytes in global memory that other blocks use meanwhile.
 // Each is loaded or stored whole, at the L2 cache, and orders nothing else.
+
+template <class Word>
+MICROGPT_HOST_DEVICE Word load_relaxed(const Word* from) {
+#ifdef __CUDA_ARCH__
+  Word word;
+  if constexpr (sizeof(Word) == 4) {
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+  } else {
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(from) : "memory");
+  }
+  return word;
+#else
+  return __atomic_load_n(from, __ATOMIC_RELAXED);
+#endif
+}
 
 /// `from` is aligned to 16 bytes.
 template <class Word>
@@ -207,7 +233,7 @@ MICROGPT_HOST_DEVICE void load_relaxed(Word (&words)[16 / sizeof(Word)], const W
                  : "memory");
   }
 #else
-  for (Word& word : words) word = __atomic_load_n(from++, __ATOMIC_RELAXED);
+  for (Word& word : words) word = load_relaxed(from++);
 #endif
 }
 

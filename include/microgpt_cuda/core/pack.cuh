@@ -90,7 +90,20 @@ struct alignas(pack_bytes) Pack {
     return count > 0 ? load_rarely(from, count) : Pack{};
   }
 
-  /// The same an element at a time, for a loop that expects no alignment.
+  /// Whole, aligned elements in global memory, which the L1 cache is not to keep.
+  __device__ static Pack load_uncached(const T* from) {
+    Pack pack;
+#pragma unroll
+    for (int first = 0; first < N; first += pack_size<T>) {
+      std::uint32_t four[4];
+      detail::load_once(four, from + first);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) pack.words[first / per_word + i] = four[i];
+    }
+    return pack;
+  }
+
+  /// Like `load`, an element at a time, for a loop that expects no alignment.
   __device__ static Pack load_elements(const T* from, int count) {
     Pack pack{};
 #pragma unroll

@@ -65,13 +65,9 @@ MICROGPT_LOCAL std::unique_ptr<Driver> small_kernels_or(Make make, const Model& 
   return driver;
 }
 
-/// The grid kernel for one row, and a graph for more. The graph alone where the kernel cannot run, or where
-/// its weights would not arrive during its waits, as they do from sm_90 on.
+/// The grid kernel for a few rows, and a graph for more. The graph alone where the kernel cannot run.
 MICROGPT_LOCAL inline std::unique_ptr<Backend> grid_or_graph(const Model& model, const Placement& placement) {
   try {
-    const DeviceScope scope(find_gpu(placement.device).index);
-    if (!can_overlap(grid::grid_kernel<float, false>))
-      throw UnsupportedError("the grid kernel is at its best only from sm_90 on");
     return grid::make_backend<false>(model, placement, grid::Company::on_a_graph, {});
   } catch (const UnsupportedError& error) {
     return operators::make_backend(model, placement, operators::Launches::as_graph, error.cause());

@@ -26,8 +26,8 @@ MICROGPT_LOCAL DriverFactory grid_factory(const grid::Setup& setup) {
 }  // namespace detail
 
 #ifndef MICROGPT_COMPILED
-/// The persistent driver with the `grid` kernel, for any model: after the prompt, the whole GPU makes one
-/// sample's tokens in one launch.
+/// The persistent driver with the `grid` kernel, for any model: the whole GPU makes the tokens of up to
+/// eight samples in one launch.
 MICROGPT_LOCAL inline std::unique_ptr<Driver> grid_driver(const Model& model, const Placement& placement) {
   return detail::grid_factory<false>({})(model, placement);
 }

@@ -9,8 +9,9 @@
 //     rounds of one mailbox, the writer collects something that every reader posted after it had read. That
 //     post depends on the read, by its value or by the branch that ended the wait, so the read cannot see
 //     the later store.
-//  3. A mailbox is zero at the start of a launch, and rounds count from 1. A 16-bit value has only 16 bits of
-//     its round, so each of its words must be posted at least once in 65,535 rounds.
+//  3. A mailbox starts as zeros, and rounds count from 1, in one launch or on through several. A word has
+//  only the lowest bits of
+//     its round: beside a 16-bit value, each must be posted at least once in 65,535 rounds.
 //  4. It orders no other memory. To hand over ordinary stores too, put __syncthreads() and __threadfence()
 //     before the post, and __threadfence() and __syncthreads() after the collect: a release and an acquire.
 #pragma once
@@ -24,13 +25,14 @@
 
 namespace microgpt::grid {
 
-/// A view of an array of `T`s, of 2 or 4 bytes, on their way between blocks.
-template <class T>
+/// A view of an array of `T`s, of 2 or 4 bytes, on their way between blocks. Only the highest `ValueBits` of
+/// each travel: with 22 of a float's, it shares 4 bytes with its round, where the whole float would take 8.
+template <class T, int ValueBits = 8 * sizeof(T)>
 class Mailbox {
-  static_assert(sizeof(T) == 2 || sizeof(T) == 4);
+  static_assert((sizeof(T) == 2 || sizeof(T) == 4) && ValueBits <= 8 * sizeof(T));
   using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
-  using Word = std::conditional_t<sizeof(T) == 2, std::uint32_t, std::uint64_t>;
-  static constexpr int value_bits = 8 * sizeof(T);
+  using Word = std::conditional_t<(ValueBits < 32), std::uint32_t, std::uint64_t>;
+  static constexpr int dropped_bits = 8 * sizeof(T) - ValueBits;
 
  public:
   /// The neighbouring values that one load brings.
@@ -44,12 +46,12 @@ class Mailbox {
 
   Mailbox() = default;
   /// `memory` is aligned to 16 bytes.
-  explicit Mailbox(void* memory) : words_(static_cast<Word*>(memory)) {}
+  MICROGPT_HOST_DEVICE explicit Mailbox(void* memory) : words_(static_cast<Word*>(memory)) {}
 
   /// For any one thread.
   __device__ void post(int index, T value, unsigned round) const {
-    detail::store_relaxed(words_ + index,
-                          static_cast<Word>(round) << value_bits | detail::bit_cast<Bits>(value));
+    detail::store_relaxed(words_ + index, static_cast<Word>(round) << ValueBits |
+                                              detail::bit_cast<Bits>(value) >> dropped_bits);
   }
 
   /// Posts zeros after the last of `size` values, to the end of its run. `thread` counts from 0 among a few
@@ -63,7 +65,7 @@ class Mailbox {
   /// barrier.
   template <int Depth = 1, class Use>
   __device__ void collect(int begin, int end, unsigned round, Share share, Watch& watch, Use use) const {
-    const Word tag = static_cast<Word>(round) << value_bits;
+    const Word tag = static_cast<Word>(round) << ValueBits;
     const int step = share.count * run;
 #pragma unroll 1
     for (int first = (begin & -run) + share.index * run; first < end; first += Depth * step) {
@@ -78,19 +80,44 @@ class Mailbox {
         }
 #pragma unroll
         for (int i = 0; i < Depth * run; ++i) differences |= words[i / run][i % run] ^ tag;
-        return differences >> value_bits == 0;
+        return differences >> ValueBits == 0;
       });
 #pragma unroll
       for (int i = 0; i < Depth; ++i) {
         Run values;
 #pragma unroll
-        for (int j = 0; j < run; ++j) values.values[j] = detail::bit_cast<T>(static_cast<Bits>(words[i][j]));
+        for (int j = 0; j < run; ++j) values.values[j] = value_of(words[i][j]);
         if (first + i * step < end) use(first + i * step, values);
       }
     }
   }
 
+  /// Waits for the values at `indices`, for any one thread. An index below zero gives a zero.
+  template <int N>
+  __device__ void gather(T (&values)[N], const int (&indices)[N], unsigned round, Watch& watch) const {
+    const Word tag = static_cast<Word>(round) << ValueBits;
+    Word words[N];
+#pragma unroll
+    for (Word& word : words) word = tag;
+    watch.wait_until([&] {
+      Word differences = 0;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (indices[i] >= 0) words[i] = detail::load_relaxed(words_ + indices[i]);
+      }
+#pragma unroll
+      for (const Word word : words) differences |= word ^ tag;
+      return differences >> ValueBits == 0;
+    });
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = value_of(words[i]);
+  }
+
  private:
+  __device__ static T value_of(Word word) {
+    return detail::bit_cast<T>(static_cast<Bits>(word << dropped_bits));
+  }
+
   Word* words_ = nullptr;
 };
 

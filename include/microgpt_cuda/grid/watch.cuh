@@ -9,7 +9,8 @@
 
 namespace microgpt::grid {
 
-/// Global memory, zero at the start of a launch, by which one wait that gives up ends all the others.
+/// Global memory, which must be zero at the start of a launch, by which one wait that gives up ends all the
+/// others.
 struct alignas(16) Alarm {
   std::uint32_t words[4];
 };
@@ -22,19 +23,19 @@ class Watch {
   /// A wait gives up after `patience` clock cycles, not counting any time that the thread was preempted.
   __device__ Watch(Alarm* alarm, long long patience) : alarm_(alarm), patience_(patience) {}
 
-  __device__ bool failed() const { return failed_; }
+  __device__ bool failed() const { return failed_ != 0; }
 
   /// Calls `ready()` until it is true, or this wait or any other has given up.
   template <class Ready>
   __device__ void wait_until(Ready ready) {
     constexpr int tries_between_looks = 64;  // at the alarm, which costs a trip to L2 too
     detail::CycleCounter counter;
-    for (unsigned tries = 0; !ready() && !failed_; ++tries) {
+    for (unsigned tries = 0; !ready() && failed_ == 0; ++tries) {
       const long long now = clock64();
       if (tries % tries_between_looks < tries_between_looks - 1) continue;
       if (counter.count_to(now) <= patience_ && !alarmed()) continue;
       detail::store_relaxed(alarm_->words, 1U);
-      failed_ = true;
+      failed_ = detail::computed_now(1);
     }
   }
 
@@ -47,7 +48,8 @@ class Watch {
 
   Alarm* alarm_;
   long long patience_;
-  bool failed_ = false;
+  int failed_ =
+      detail::computed_now(0);  // where the compiler knows the values, it keeps a copy for each wait
 };
 
 }  // namespace microgpt::grid

@@ -25,11 +25,6 @@ class HeadAttention {
   /// The first of this lane's elements.
   __device__ static int start() { return warp::lane<Lanes>() * run; }
 
-  /// `query` is aligned to 16 bytes, and padded with zeros to whole runs.
-  __device__ static Pack<T, run> load_query(const T* query, int head_size) {
-    return start() < head_size ? *reinterpret_cast<const Pack<T, run>*>(query + start()) : Pack<T, run>{};
-  }
-
   /// The positions of the turn from `first`, as far as they are below `end`. No other slot is read.
   __device__ static Turn load(const CachedHead<T>& head, int first, int end) {
     const int head_size = head.cache.head_size;
@@ -41,25 +36,6 @@ class HeadAttention {
     for (int i = 0; i < depth; ++i) {
       loaded.keys[i] = Pack<T, run>::load(slots[i].key + start(), head_size - start());
       loaded.values[i] = Pack<T, run>::load(slots[i].value + start(), head_size - start());
-    }
-    return loaded;
-  }
-
-  /// The same where the turn's heads follow one another from `keys` and `values`, and `count` of them exist.
-  /// With `Aligned` they are whole, aligned packs.
-  template <bool Aligned>
-  __device__ static Turn load(const T* keys, const T* values, int head_size, int count) {
-    Turn loaded{};
-    if (start() >= head_size) return loaded;
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      const int place = ::min(position(0, i), count - 1) * head_size + start();
-      const auto pack = [&](const T* from) {
-        return Aligned ? *reinterpret_cast<const Pack<T, run>*>(from)
-                       : Pack<T, run>::load_elements(from, head_size - start());
-      };
-      loaded.keys[i] = pack(keys + place);
-      loaded.values[i] = pack(values + place);
     }
     return loaded;
   }

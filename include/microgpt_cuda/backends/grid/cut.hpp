@@ -1,104 +1,187 @@
-// How a matrix is cut up: a stretch of rows for each block, and that into chunks that fit a slot of shared
-// memory.
+// How a matrix is cut up. Each block gets a stretch of its outputs, which reaches shared memory in chunks. A
+// chunk is a few tiles of rows, and several warps share each tile's inputs.
+//
+// The cut fixes the order of every sum. It depends on the model and the GPU, and never on the tokens.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
+#include "microgpt_cuda/core/format.hpp"
 #include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/size.hpp"
 
 namespace microgpt::detail::grid {
 
-inline constexpr int block_warps = 16;
-inline constexpr int block_threads = 32 * block_warps;
+/// The warps that run the model. A block has one more, which feeds them weights.
+inline constexpr int worker_warps = 12;
+inline constexpr int worker_threads = 32 * worker_warps;
+inline constexpr int block_threads = worker_threads + 32;
 
-/// The most outputs in a chunk: the last four warps finish one each.
-inline constexpr int most_chunk_outputs = 128;
+/// The most tokens in a step: the columns of the tensor cores.
+inline constexpr int max_step_rows = 8;
 
-/// What the first `inputs` of a band take. An `element_bytes` of 0 stands for 4-bit weights.
-MICROGPT_HOST_DEVICE constexpr int weight_bytes(int inputs, int element_bytes) {
-  return element_bytes == 0 ? pieces(inputs, Int4Shape::tile_columns) * Int4Shape::tile_words * 4
-                            : inputs * element_bytes;
-}
-MICROGPT_HOST_DEVICE constexpr int group_bytes(int inputs, int element_bytes) {
-  return element_bytes == 0 ? pieces(inputs, Int4Shape{}.group_size) * Int4Shape::tile_rows * 4 : 0;
-}
+/// The most outputs in a chunk: a warp finishes a token's, one in each lane.
+inline constexpr int max_chunk_outputs = 32;
 
-/// A band is one row, or 16 rows of 4-bit weights. In a gated matrix a chunk takes the same bands of both
-/// halves. Every instruction between two hand-overs delays the token, so the host works out all that it can.
+/// Divides by a multiplication. It is exact while the number times the divisor is below 2^40.
+class Divisor {
+ public:
+  Divisor() = default;
+  explicit Divisor(int divisor) : inverse_(((std::uint64_t{1} << bits) - 1) / divisor + 1) {}
+
+  MICROGPT_HOST_DEVICE int quotient(int number) const {
+    return static_cast<int>(static_cast<unsigned>(number) * inverse_ >> bits);
+  }
+
+ private:
+  static constexpr int bits = 40;
+  std::uint64_t inverse_ = 0;
+};
+
+/// A matrix as it lies in global memory: in bands, each of which is contiguous. A band is one dense row, or
+/// 16 rows of codes, whose scales lie in an array of their own.
+struct Storage {
+  Format format;
+  int element_bytes;
+  int outputs;  ///< of one half
+  int inputs;   ///< padded
+  int halves;   ///< 2 for a gate and its units, which are finished together
+
+  bool is_dense() const { return format == Format::dense; }
+  int band_rows() const { return is_dense() ? 1 : 16; }
+  int tile_rows() const { return is_dense() ? 8 : 16; }
+
+  /// The inputs that a warp takes at a time.
+  int step() const {
+    return is_dense() ? 64 / element_bytes : format == Format::w8 ? 32 : Int4Shape::tile_columns;
+  }
+
+  /// What the first `count` inputs of a band take. A step of codes has 16 bytes for each lane.
+  int weight_bytes(int count) const {
+    return is_dense() ? count * element_bytes : pieces(count, step()) * 512;
+  }
+  int scale_bytes(int count) const {
+    return is_dense() ? 0 : pieces(count, group_size(format)) * band_rows() * (format == Format::w8 ? 2 : 4);
+  }
+};
+
+/// The way of the weights, or of their scales, from global memory to a chunk. All in bytes.
+struct Route {
+  int whole_band = 0;
+  int in_chunk = 0;  ///< of a band, in any chunk but the last along the inputs
+  int pitch = 0;     ///< from a band to the next in a chunk
+  int offset = 0;    ///< of the first there
+};
+
+/// A chunk has the same outputs of each half, one half after the other. A block's last chunk may have fewer
+/// outputs or inputs, but is laid out like the others.
 struct Cut {
-  int outputs = 0;  ///< of one half
-  int inputs = 0;   ///< padded
+  Format format = Format::dense;
+  int outputs = 0;
+  int inputs = 0;
   int halves = 1;
-  int element_bytes = 0;
   int log2_band_rows = 0;
+
   int block_outputs = 0;
-  int busy_blocks = 0;  ///< that have any
-
-  // A whole chunk. A block's last may be smaller, but lies in its slot in the same way: each half's weights,
-  // and then each half's groups.
   int chunk_outputs = 0;
-  int chunk_inputs = 0;  ///< all of them, unless one band is more than a slot holds
-  int bands = 0;         ///< of both halves
-  int band_weight_bytes = 0;
-  int band_group_bytes = 0;
-  int tasks = 0;         ///< no more than the warps: each is a pair of rows, or a band of 4-bit weights
-  int log2_sharers = 0;  ///< the warps that share a task's inputs
+  int chunk_inputs = 0;
+  int chunk_bytes = 0;
+  Route weights;
+  Route scales;
 
-  // From the first half of the matrix to the second.
-  std::ptrdiff_t half_weight_bytes = 0;
-  std::ptrdiff_t half_group_bytes = 0;
-
-  Cut() = default;
-
-  /// A warp takes `turn` inputs at a time, up to `most_turns` times in a chunk. A slot holds at least one
-  /// turn of one band of each half.
-  Cut(int output_count, int input_count, bool gated, int bytes, int turn, int most_turns, int blocks,
-      int slot_bytes)
-      : outputs(output_count),
-        inputs(input_count),
-        halves(gated ? 2 : 1),
-        element_bytes(bytes),
-        log2_band_rows(bytes == 0 ? 4 : 0) {
-    static_assert(Int4Shape::tile_rows == 1 << 4);
-    // The bands of each half, `count` inputs long, that both a slot and the warps' turns have room for.
-    const auto fitting = [&](int count) {
-      int sharers = 1;
-      while (sharers * most_turns < pieces(count, turn)) sharers *= 2;
-      const int for_warps = block_warps / sharers * (bytes == 0 ? 1 : 2);
-      return std::min(slot_bytes / (weight_bytes(count, bytes) + group_bytes(count, bytes)), for_warps) /
-             halves;
-    };
-    const auto evenly = [](int count, int most) { return pieces(count, pieces(count, most)); };
-    const int most_bands = most_chunk_outputs >> log2_band_rows;
-    const int block_bands = pieces(pieces(outputs, 1 << log2_band_rows), blocks);
-    const int chunk_bands = evenly(block_bands, std::clamp(fitting(inputs), 1, most_bands));
-    block_outputs = block_bands << log2_band_rows;
-    busy_blocks = pieces(outputs, block_outputs);
-    chunk_outputs = chunk_bands << log2_band_rows;
-    int turns = std::min(pieces(inputs, turn), block_warps * most_turns);
-    while (fitting(std::min(inputs, turns * turn)) == 0) --turns;
-    chunk_inputs = std::min(inputs, turn * evenly(pieces(inputs, turn), turns));
-    bands = halves * chunk_bands;
-    band_weight_bytes = weight_bytes(chunk_inputs, bytes);
-    band_group_bytes = group_bytes(chunk_inputs, bytes);
-    tasks = bytes == 0 ? bands : pieces(bands, 2);
-    while (tasks << (log2_sharers + 1) <= block_warps && turn << log2_sharers < chunk_inputs) ++log2_sharers;
-    const std::ptrdiff_t half_bands = outputs >> log2_band_rows;
-    half_weight_bytes = half_bands * weight_bytes(inputs, bytes);
-    half_group_bytes = half_bands * group_bytes(inputs, bytes);
-  }
-
-  template <class T>
-  MICROGPT_HOST_DEVICE bool is_int4() const {
-    return sizeof(T) == 2 && element_bytes == 0;
-  }
+  int tiles = 0;
+  int sharers = 0;  ///< the warps for each tile
+  int share = 0;    ///< the inputs of a chunk for each of those
+  Divisor by_sharers;
 
   MICROGPT_HOST_DEVICE int first_output(int block) const { return block * block_outputs; }
   MICROGPT_HOST_DEVICE int end_output(int block) const {
     return first_output(block + 1) < outputs ? first_output(block + 1) : outputs;
   }
+
+  /// A row's partial sums lie side by side. An odd stride keeps the rows on different banks.
+  MICROGPT_HOST_DEVICE int sums_stride() const { return sharers | 1; }
+};
+
+/// The room for one token's partial sums of any chunk, which also keeps the tokens on different banks.
+inline constexpr int sums_per_token = 244;
+
+/// Makes cuts whose chunks take no more than `chunk_room` bytes.
+class Cutter {
+ public:
+  /// Room for the smallest chunk of any format: one step or group of one band of each half.
+  static constexpr int least_room = 4096;
+
+  Cutter(int blocks, int chunk_room) : blocks_(blocks), chunk_room_(chunk_room) {}
+
+  /// A layer's products delay the token, so their rows are padded to spare the warps bank conflicts. The head
+  /// waits only for memory, and is better off with one long copy for each chunk.
+  Cut cut(const Storage& matrix, bool pads_rows) const {
+    Cut cut;
+    cut.format = matrix.format;
+    cut.outputs = matrix.outputs;
+    cut.inputs = matrix.inputs;
+    cut.halves = matrix.halves;
+    cut.log2_band_rows = matrix.is_dense() ? 0 : 4;
+    choose_outputs(cut, matrix);
+    choose_inputs(cut, matrix, pads_rows);
+    share_among_warps(cut, matrix);
+    return cut;
+  }
+
+ private:
+  /// Shorter copies would keep neither the memory nor the copy engine busy.
+  static constexpr int shortest_copy = 2048;
+  static constexpr int bank_line = 128;
+
+  /// The size of the fewest equal pieces, each of at most `most` and in whole `unit`s, that cover `count`.
+  static int evenly(int count, int most, int unit) {
+    const int units = pieces(count, unit);
+    return pieces(units, pieces(units, std::max(most / unit, 1))) * unit;
+  }
+
+  void choose_outputs(Cut& cut, const Storage& matrix) const {
+    // A tile takes as long half empty as full, so a block gets whole tiles even if some blocks then get none.
+    const int unit = std::max(matrix.tile_rows() / matrix.halves, matrix.band_rows());
+    cut.block_outputs = round_up(pieces(matrix.outputs, blocks_), unit);
+    const int copy = std::min(matrix.weight_bytes(matrix.inputs), shortest_copy) + bank_line;
+    const int fitting = chunk_room_ / (copy * matrix.halves) * matrix.band_rows();
+    cut.chunk_outputs = evenly(cut.block_outputs, std::min(fitting, max_chunk_outputs), unit);
+  }
+
+  void choose_inputs(Cut& cut, const Storage& matrix, bool pads_rows) const {
+    const int unit = matrix.is_dense() ? matrix.step() : std::max(matrix.step(), group_size(matrix.format));
+    int units = pieces(matrix.inputs, unit);
+    do {
+      cut.chunk_inputs = std::min(evenly(matrix.inputs, units-- * unit, unit), matrix.inputs);
+      place_bands(cut, matrix, pads_rows);
+    } while (cut.chunk_bytes > chunk_room_ && units > 0);
+  }
+
+  static void place_bands(Cut& cut, const Storage& matrix, bool pads_rows) {
+    const int bands = matrix.halves * cut.chunk_outputs / matrix.band_rows();
+    const int weights = matrix.weight_bytes(cut.chunk_inputs);
+    const int scales = matrix.scale_bytes(cut.chunk_inputs);
+    // Eight lanes read 64 bytes of each of two rows at once, which must lie in different halves of the banks.
+    const int half_line = bank_line / 2;
+    const int pitch =
+        pads_rows && matrix.is_dense() ? round_up(weights + half_line, bank_line) - half_line : weights;
+    cut.weights = {matrix.weight_bytes(matrix.inputs), weights, pitch, 0};
+    cut.scales = {matrix.scale_bytes(matrix.inputs), scales, scales, bands * pitch};
+    cut.chunk_bytes = round_up(bands * (pitch + scales), bank_line);
+  }
+
+  static void share_among_warps(Cut& cut, const Storage& matrix) {
+    cut.tiles = matrix.halves * cut.chunk_outputs / matrix.tile_rows();
+    cut.share = round_up(pieces(cut.chunk_inputs, worker_warps / cut.tiles), matrix.step());
+    cut.sharers = pieces(cut.chunk_inputs, cut.share);
+    cut.by_sharers = Divisor(cut.sharers);
+  }
+
+  int blocks_;
+  int chunk_room_;
 };
 
 }  // namespace microgpt::detail::grid

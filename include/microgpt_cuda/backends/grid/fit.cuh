@@ -3,83 +3,153 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "microgpt_cuda/backends/grid/plan.cuh"
+#include "microgpt_cuda/backends/grid/pages.cuh"
 #include "microgpt_cuda/core/shared_memory_limit.hpp"
 
 namespace microgpt::detail::grid {
 
-/// The first thing in `model` that only the operators implement, or nothing.
-inline std::string beyond_grid(const Model& model) {
-  const Config& config = model.config;
-  for (const LayerConfig& layer : config.own_layers) {
-    if (layer.head_norms) return "layers with norms on queries and keys";
-    if (layer.output_norms) return "layers with norms after a block";
-    if (layer.window > 0) return "layers with a sliding window";
-    if (layer.parallel) return "layers with a parallel residual";
-  }
-  if (!config.own_layers.empty()) return "layers with settings of their own";
-  if (config.embedding_scale != 1 || config.logit_cap != 0) return "scaled embeddings or capped logits";
-  if (config.rotary && config.rotary->amplitude != 1) return "RoPE with an attention factor";
-  const Weights& weights = model.weights;
-  std::vector<Format> formats{vocabulary_format(config, weights.token_embedding),
-                              vocabulary_format(config, weights.head())};
-  for (const LayerWeights& layer : weights.layers) {
-    for (const Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
-      formats.push_back(layer_format(config, *matrix));
-  }
-  for (const Format format : formats) {
-    if (format != Format::dense && format != Format::w4)
-      return message("weights in the format ", name(format));
-  }
-  return "";
-}
+/// A word of a mailbox has 16 bits of its round.
+inline constexpr int most_rounds = 65535;
 
 /// Throws an UnsupportedError for a GPU or a model that lacks what the kernel needs, shared memory aside.
 inline void require_fit(const Model& model, const Gpu& gpu) {
   const Config& config = model.config;
-  if (const std::string lacking = beyond_grid(model); !lacking.empty())
-    throw UnsupportedError(message("the grid kernel does not implement ", lacking));
   int cooperative = 0;
   check(cudaDeviceGetAttribute(&cooperative, cudaDevAttrCooperativeLaunch, gpu.index), "query the GPU");
   if (cooperative == 0)
     throw UnsupportedError("the grid kernel needs a cooperative launch, which this GPU does not offer");
-  const bool int4 = layer_format(config, model.weights.layers[0].mlp_up) == Format::w4;
-  if (int4 && config.gated_mlp && config.mlp_width % Int4Shape::tile_rows != 0) {
+  if (config.layers > most_rounds)
     throw UnsupportedError(
-        message("the grid kernel takes a 4-bit gated MLP only if its width is a multiple of 16, not ",
-                config.mlp_width));
+        message("the grid kernel takes up to ", most_rounds, " layers, not ", config.layers));
+  for (const LayerWeights& layer : model.weights.layers) {
+    const Format format = layer_format(config, layer.mlp_up);
+    if (format == Format::dense || !config.gated_mlp || config.mlp_width % Int4Shape::tile_rows == 0)
+      continue;
+    throw UnsupportedError(message("the grid kernel takes a gated MLP in the format ", name(format),
+                                   " only if its width is a multiple of 16, not ", config.mlp_width));
   }
 }
 
-/// Throws an UnsupportedError if a block has no room for the model's vectors and two slots.
-inline SharedLayout lay_out(const Config& config, std::size_t available) {
-  SharedLayout layout{};
-  int used = sizeof(Header);
-  const auto take = [&](int count, int bytes) {
-    return std::exchange(used, used + round_up(operators::padded(count) * bytes, pack_bytes));
-  };
-  const int element = size_of(config.type);
-  layout.residual = take(config.width, sizeof(float));
-  layout.gain = take(config.width, element);
-  layout.bias = take(config.width, element);
-  layout.input = take(std::max({config.width, config.query_width(), config.mlp_width}), element);
-  layout.head = take(3 * operators::padded(config.head_size()), element);
-  layout.frequencies = take(config.head_size() / 2, sizeof(float));
-  layout.parts = take(most_splits * warp::attention_part_size(config.head_size()), sizeof(float));
-  layout.ring.offset = round_up(used, 128);
+/// What a plan may use of a GPU.
+struct Card {
+  int blocks;
+  std::size_t shared_memory;  ///< of one
+  Copies copies;
 
-  // A large slot saves barriers, and many keep more of the ring in flight.
-  constexpr int least_slot = 4096;  // a turn of both halves of a gated matrix
-  constexpr int good_slot = 34 * 1024;
-  require_shared_memory(layout.ring.offset + 2 * least_slot, available, "grid");
-  const int room = static_cast<int>(available) - layout.ring.offset;
-  layout.ring.slots = std::clamp(room / good_slot, 2, Ring::max_slots);
-  layout.ring.slot_bytes = room / layout.ring.slots / 128 * 128;
-  return layout;
+  /// No more than `architecture` has, such as 86 for sm_86.
+  Card within(int architecture) const {
+    const int kilobytes = architecture == 75                         ? 64
+                          : architecture == 80 || architecture == 87 ? 163
+                          : architecture >= 90 && architecture < 120 ? 227
+                                                                     : 99;
+    const Copies its = architecture >= 90 ? Copies::bulk : architecture >= 80 ? Copies::async : Copies::plain;
+    return {blocks, std::min(shared_memory, std::size_t{1024} * kilobytes), std::min(copies, its)};
+  }
+};
+
+template <class T>
+AttentionShape shape_attention(const Config& config, int blocks) {
+  const auto log2_above = [](int count) {
+    int log2 = 0;
+    while (1 << log2 < count) ++log2;
+    return log2;
+  };
+  AttentionShape shape{};
+  shape.heads = config.heads;
+  shape.kv_heads = config.kv_heads();
+  shape.head_size = config.head_size();
+  shape.log2_slices = log2_above(pieces(shape.head_size, PageAttention<T>::slice));
+  shape.teams = worker_warps >> shape.log2_slices;
+  shape.group = shape.heads / shape.kv_heads;
+  shape.tasks_per_kv = pieces(shape.group, PageAttention<T>::max_queries);
+  shape.queries = pieces(shape.group, shape.tasks_per_kv);
+  shape.most_splits = std::clamp(blocks / shape.bundles(), 1, PageAttention<T>::max_parts);
+  shape.by_span = Divisor(shape.teams);
+  shape.by_bundles = Divisor(shape.bundles());
+  shape.by_tasks_per_kv = Divisor(shape.tasks_per_kv);
+  return shape;
 }
+
+/// Shares out a block's shared memory between the rows' vectors and the ring.
+template <class T>
+class Layouts {
+ public:
+  /// Throws an UnsupportedError if a block has no room for one row and the smallest ring.
+  Layouts(const Config& config, const Card& card)
+      : config_(config), attention_(shape_attention<T>(config, card.blocks)), available_(card.shared_memory) {
+    require_shared_memory(least_bytes(config, card.blocks), available_, "grid");
+    // A large chunk saves barriers, but each row that a step takes leaves less room for two of them.
+    constexpr int largest_chunk = 52 * 1024;
+    chunk_room_ = std::clamp(of(1, false).ring.bytes / 4, Cutter::least_room, largest_chunk);
+    chunk_room_ = std::min(chunk_room_, of(1, true).ring.bytes / fewest_chunks);
+    while (most_rows_ < max_step_rows && of(most_rows_ + 1, true).ring.bytes >= fewest_chunks * chunk_room_)
+      ++most_rows_;
+  }
+
+  static std::size_t least_bytes(const Config& config, int blocks) {
+    return vectors(config, shape_attention<T>(config, blocks), 1, true).ring.offset +
+           fewest_chunks * Cutter::least_room;
+  }
+
+  const AttentionShape& attention() const { return attention_; }
+  int chunk_room() const { return chunk_room_; }
+  int most_rows() const { return most_rows_; }
+
+  /// For a launch whose steps have up to `rows`, and whose sampling `filters` or not.
+  Layout of(int rows, bool filters) const {
+    Layout layout = vectors(config_, attention_, rows, filters);
+    layout.ring.bytes = (static_cast<int>(available_) - layout.ring.offset) / line * line;
+    return layout;
+  }
+
+ private:
+  static constexpr int fewest_chunks = 2;
+  static constexpr int line = 128;
+
+  static Layout vectors(const Config& config, const AttentionShape& attention, int rows, bool filters) {
+    using Slice = PageAttention<T>;
+    constexpr int element = sizeof(T);
+    constexpr int word = sizeof(float);
+    const bool normed_updates =
+        config.embedding_norm || std::any_of(config.own_layers.begin(), config.own_layers.end(),
+                                             [](const LayerConfig& layer) { return layer.output_norms; });
+    const int segments = pieces(config.width, segment_size<T>);
+    int used = round_up(sizeof(Header<T>), line);
+    const auto take = [&](int bytes) { return std::exchange(used, used + round_up(bytes, line)); };
+
+    Layout layout{};
+    layout.rows = rows;
+    layout.ranks = take(rows * warp::size * sizeof(warp::Rank));
+    layout.sums = take(2 * rows * sums_per_token * word);
+    for (int vector = 0; vector < (normed_updates ? 2 : 1); ++vector) {
+      layout.vectors[vector] = {take(rows * segments * segment_size<T> * word),
+                                take(rows * round_up(segments, moments_in_batch) * 2 * word),
+                                take(2 * padded(config.width) * element)};
+    }
+
+    layout.input = take((attention.queries + 2 * rows) * padded(attention.head_size) * element);
+    const int scores =
+        2 * worker_warps * attention.queries * warp::quad_size * sizeof(typename Slice::Scores);
+    layout.scores = take(attention.log2_slices > 0 ? scores : 0);
+    const int parts =
+        std::max(attention.queries * worker_warps, attention.pieces_per_task() + attention.most_splits);
+    layout.parts = take(parts * Slice::part_size * word);
+    // Two rows that are read together lie in different halves of the banks.
+    const int widest = padded(std::max({config.width, config.query_width(), config.mlp_width}));
+    layout.input_stride = (round_up(widest * element + line / 2, line) - line / 2) / element;
+    const int sampler = filters ? sizeof(block::SamplerScratch) : 0;
+    layout.ring.offset = std::max(
+        used, round_up(layout.input + std::max(rows * layout.input_stride * element, sampler), line));
+    return layout;
+  }
+
+  const Config& config_;
+  AttentionShape attention_;
+  std::size_t available_;
+  int chunk_room_ = 0;
+  int most_rows_ = 1;
+};
 
 }  // namespace microgpt::detail::grid

@@ -1,87 +1,89 @@
-// The host's side of the grid kernel: planning it for a model and a GPU, and launching it.
+// The host's side of the grid kernel: launching it, and reading its tokens while it runs.
 #pragma once
 
 #include <algorithm>
-#include <climits>
 #include <cstddef>
-#include <type_traits>
 #include <vector>
 
 #include "microgpt_cuda/backends/grid/kernel.cuh"
-#include "microgpt_cuda/backends/operators/forward.cuh"
+#include "microgpt_cuda/backends/grid/planner.cuh"
+#include "microgpt_cuda/runtime/backend.hpp"
 
 namespace microgpt::detail::grid {
+
+/// The GPU memory of the backend's that a launch uses. Any but the cache may be null.
+template <class T>
+struct Loan {
+  T* cache;
+  std::ptrdiff_t cache_stride;
+  MatrixView<float> logits;
+  MatrixView<float> scores;
+  MatrixView<Tally> tallies;  ///< a row for each stream
+};
 
 template <class T, bool Timed>
 class MICROGPT_LOCAL Launcher {
  public:
-  Launcher(const Config& config, const operators::Forward<T>& forward, const Gpu& gpu, cudaStream_t stream,
-           const SharedLayout& layout, const Setup& setup)
-      : times_(setup.times) {
-    const GridOptions& options = setup.options;
-    plan_.shared = layout;
-    grid_ = {options.blocks > 0 ? options.blocks : gpu.multiprocessors,
-             block_threads,
-             static_cast<std::size_t>(plan_.shared.total()),
-             stream,
-             false,
-             true};
-    const int most = resident_blocks(grid_kernel<T, Timed>, grid_, gpu);
-    if (grid_.blocks > most) {
-      throw UnsupportedError(message("the grid kernel's ", grid_.blocks,
-                                     " blocks must all run at once, and this GPU holds ", most));
-    }
-    describe(config, forward);
-    cut_matrices(config);
-    open_mailboxes(config);
-    std::vector<int> ends = config.more_end_tokens;
-    ends.push_back(config.end_token);
-    end_tokens_ = upload(ends, stream);
-    plan_.end_tokens = {end_tokens_.data(), static_cast<int>(ends.size())};
-    pages_.make_room(pieces(config.context, page_size));
-    fill_bytes(mail_.data(), 0, mail_.size(), stream);
-    fill_bytes(cycles_.data(), 0, cycles_.size(), stream);
+  Launcher(const Config& config, const operators::DeviceWeights<T>& weights, const Card& card,
+           const Layouts<T>& layouts, cudaStream_t stream, const Setup& setup)
+      : config_(config),
+        layouts_(layouts),
+        planner_(config, weights, card, layouts, stream),
+        grid_{card.blocks, block_threads, 0, stream, false, true},
+        times_(setup.times) {
+    Plan<T>& plan = planner_.plan;
     constexpr double cycles_per_second = 2e9;
-    plan_.patience = static_cast<long long>(std::min(options.timeout_seconds, 1e9) * cycles_per_second);
-    plan_.delay = setup.delay;
-    plan_.signals = signals_.data();
-    surveys_.make_room(grid_.blocks);
-    plan_.surveys = surveys_.data();
-    plan_.cycles = cycles_.data();
-    weight_bytes_ = static_cast<double>(config.parameters()) * sizeof(T) + 2e6 * config.layers;
-    // Few heads leave most blocks out of attention, and a small head takes as long as one of 256 may.
-    const double attending = std::min(grid_.blocks, config.heads * plan_.blocks_per_head);
-    const int head_size = config.head_size() % 8 == 0 ? std::max(64, config.head_size()) : 256;
-    position_bytes_ = 2.0 * config.layers * config.heads * head_size * sizeof(T) * grid_.blocks / attending;
+    plan.patience = static_cast<long long>(std::min(setup.options.timeout_seconds, 1e9) * cycles_per_second);
+    plan.delay = setup.delay;
+    plan.signals = signals_.data();
+    signals().timed_out = 0;
+    plan.cycles = cycles_.data();
+    fill_bytes(cycles_.data(), 0, cycles_.size(), stream);
+    fill_bytes(draft_memory_.data(), 0, 1, stream);
+    planner_.clear_mailboxes(stream);
+    pages_.make_room(pieces(config.context, page_size));
+    ids_.make_room(config.context + 1);
   }
 
-  /// Launches `job`, whose pages are on the host and which needs no `tokens`. Returns the most steps that it
-  /// will make.
-  int start(Steps<T> job) {
-    // A tenth of a second's worth, on a GPU whose multiprocessors each read as slowly as any.
-    constexpr double bytes_per_launch_and_block = 8e8;
-    const double step_bytes = weight_bytes_ + position_bytes_ * (job.draw.position + job.count);
-    job.count = static_cast<int>(std::clamp<double>(grid_.blocks * bytes_per_launch_and_block / step_bytes, 1,
-                                                    std::min(job.count, most_steps)));
-    job.pages = send_pages(job.pages, pieces(job.draw.position + job.count, page_size));
-    job.tokens = tokens_.data();
-    std::fill_n(job.tokens, job.count, not_drawn_yet);
-    read_ = 0;
-    signals().cancelled = signals().timed_out = 0;
-    launch(grid_kernel<T, Timed>, grid_, plan_, job);
+  /// The most tokens in a step.
+  int most_rows() const { return layouts_.most_rows(); }
+  std::size_t weight_bytes() const { return planner_.weight_bytes; }
+
+  /// Launches a step of `rows`, which have no more than `most_rows` tokens in all, and then goes on with what
+  /// each draws. Returns the most tokens that it will make for each, from 1 to `most_tokens`.
+  int start(const std::vector<Row>& rows, int most_tokens, const Loan<T>& loan) {
+    forget_any_timeout();
+    Job<T> job{};
+    const int guesses = rows.size() == 1 ? most_guesses(rows[0]) : 0;
+    job.tokens = affordable_tokens(rows, guesses, std::min(most_tokens, max_tokens));
+    job.first_rows = list_streams(job, rows, loan.tallies);
+    if (guesses > 0 && job.tokens > 1) job.drafting = drafting_for(rows[0], guesses);
+    job.layout = layouts_.of(job.first_rows + job.drafting.most, job.filters);
+    job.steps_before = take_steps(job.tokens);
+    job.cache = loan.cache;
+    job.cache_stride = loan.cache_stride;
+    job.logits = loan.logits;
+    job.scores = loan.scores;
+    job.drawn = {drawn_.data(), static_cast<int>(rows.size()), job.tokens, max_tokens};
+    for (int stream = 0; stream < job.drawn.rows; ++stream)
+      std::fill_n(job.drawn.row(stream), job.tokens, Drawn::not_yet);
+    signals().cancelled = 0;
+    grid_.shared_bytes = job.layout.total();
+    launch(grid_kernel<T, Timed>, grid_, planner_.plan, job);
     if (Timed) add_times();
-    fill_bytes(mail_.data(), 0, mail_.size(),
-               grid_.stream);  // for the next launch, which it then never delays
-    return job.count;
+    return job.tokens;
   }
 
-  /// Waits for the launch's next token. False if it has ended without one.
-  bool next(int& token) {
-    const volatile int& slot = tokens_.data()[read_++];
-    while (slot == not_drawn_yet && cudaStreamQuery(grid_.stream) == cudaErrorNotReady) continue;
-    if (slot == not_drawn_yet) synchronize(grid_.stream);
-    token = slot;
-    if (token != not_drawn_yet) return true;
+  /// Waits for a stream's token number `index`. False if the launch has ended without it.
+  bool await(int stream, int index, Outcome& outcome) {
+    const volatile int& slot = tokens(stream)[index];
+    while (slot == Drawn::not_yet && cudaStreamQuery(grid_.stream) == cudaErrorNotReady) continue;
+    if (slot == Drawn::not_yet) synchronize(grid_.stream);
+    if (const int drawn = slot; drawn != Drawn::not_yet) {
+      outcome.guessed = drawn >= Drawn::guessed;
+      outcome.token = outcome.guessed ? drawn - Drawn::guessed : drawn;
+      return true;
+    }
     if (signals().timed_out == 0) return false;
     throw DeviceError(
         "a block of the grid kernel gave up waiting for another; under a debugger or a sanitizer, raise the "
@@ -91,88 +93,95 @@ class MICROGPT_LOCAL Launcher {
   /// The launch ends after the step that is under way, or the next.
   void cancel() { signals().cancelled = 1; }
 
-  /// Where its tokens go, which the GPU can read too.
-  const int* tokens() const { return tokens_.data(); }
+  /// Where a stream's tokens go, which the GPU can read too.
+  const int* tokens(int stream) const { return drawn_.data() + stream * max_tokens; }
 
  private:
-  static constexpr int most_steps = 1024;
-  static constexpr int not_drawn_yet = no_token - 1;
+  static constexpr int max_tokens = 1024;
+  /// What one more row adds to the time of a step, as a share of it.
+  static constexpr float row_cost = 0.05F;
 
   volatile Signals& signals() const { return *signals_.data(); }
 
+  /// A wait may have given up even in a launch that made all its tokens. Its alarm must not stop the next.
+  void forget_any_timeout() {
+    if (signals().timed_out == 0) return;
+    synchronize(grid_.stream);
+    signals().timed_out = 0;
+    steps_ = most_steps();  // which has the mailboxes and the alarm cleared
+  }
+
+  /// A tenth of a second's worth, on a GPU whose multiprocessors each read as slowly as any.
+  int affordable_tokens(const std::vector<Row>& rows, int guesses, int wanted) const {
+    constexpr double bytes_per_launch_and_block = 8e8;
+    constexpr double bytes_per_layers_waits = 2e6;
+    // Few heads leave most blocks out of attention. A small head takes as long as a whole slice, and one that
+    // is read an element at a time takes far longer.
+    const AttentionShape& attention = layouts_.attention();
+    const int head_bytes =
+        attention.slices() * PageAttention<T>::slice * (attention.head_size % 8 == 0 ? sizeof(T) : 16);
+    const double position_bytes = 2.0 * config_.layers * head_bytes * (1 + guesses) *
+                                  std::max(attention.bundles(), grid_.blocks / attention.most_splits);
+    double step_bytes = static_cast<double>(weight_bytes()) + bytes_per_layers_waits * config_.layers;
+    for (const Row& row : rows) step_bytes += position_bytes * (row.end() + wanted);
+    return static_cast<int>(std::clamp<double>(grid_.blocks * bytes_per_launch_and_block / step_bytes, 1,
+                                               std::min(wanted, most_steps())));
+  }
+
+  /// Fills in the streams and the first step, and gives its number of rows.
+  int list_streams(Job<T>& job, const std::vector<Row>& rows, MatrixView<Tally> tallies) {
+    const auto pages_of = [&](const Row& row) { return pieces(row.end() + job.tokens - 1, page_size); };
+    tables_.clear();
+    for (const Row& row : rows) tables_.insert(tables_.end(), row.pages, row.pages + pages_of(row));
+    const int* table = send_tables();
+    int fed = 0;
+    for (int stream = 0; stream < static_cast<int>(rows.size()); ++stream) {
+      const Row& row = rows[stream];
+      const Sampling sampling = row.draws ? row.options->sampling : Sampling{0};
+      job.streams[stream] = {table,
+                             row.end() - 1,
+                             row.sample,
+                             sampling,
+                             penalties_of(*row.options),
+                             row.adjusts() ? tallies.row(stream) : nullptr};
+      job.filters = job.filters || sampling.filters();
+      table += pages_of(row);
+      for (int i = 0; i < row.count; ++i)
+        job.first_step.rows[fed++] = {stream, row.ids[row.position + i], row.position + i, i};
+    }
+    return fed;
+  }
+
   /// A session's change only once in a page's worth of steps.
-  const int* send_pages(const int* pages, int count) {
-    if (!std::equal(pages, pages + count, sent_pages_.begin(), sent_pages_.end())) {
-      sent_pages_.clear();
-      copy(pages_.data(), pages, count, grid_.stream);
-      sent_pages_.assign(pages, pages + count);
+  const int* send_tables() {
+    if (tables_ != sent_tables_) {
+      sent_tables_.clear();
+      if (tables_.size() > pages_.size()) pages_.make_room(2 * tables_.size());
+      copy(pages_.data(), tables_.data(), tables_.size(), grid_.stream);
+      sent_tables_ = tables_;
     }
     return pages_.data();
   }
 
-  void describe(const Config& config, const operators::Forward<T>& forward) {
-    const operators::DeviceWeights<T>& weights = forward.weights();
-    const operators::Layer<T>& first = weights.layers[0];
-    plan_.layers = config.layers;
-    plan_.width = config.width;
-    plan_.inverse_width = 1 / static_cast<float>(config.width);
-    plan_.heads = config.heads;
-    plan_.kv_heads = config.kv_heads();
-    plan_.group = config.heads / config.kv_heads();
-    plan_.head_size = config.head_size();
-    plan_.blocks_per_head = std::clamp(grid_.blocks / config.heads, 1, most_splits);
-    plan_.log2_lanes = plan_.head_size % 8 != 0 || plan_.head_size > 128 ? 5 : plan_.head_size > 64 ? 4 : 3;
-    plan_.log2_turn = (sizeof(T) == 2 ? 7 : 6) - plan_.log2_lanes;
-    static_assert(HeadAttention<8, T>::turn == (sizeof(T) == 2 ? 16 : 8));
-    plan_.activation = config.activation;
-    plan_.score_scale = config.score_scale(0);
-    plan_.scale_scores_by_layer = config.scale_scores_by_layer;
-    plan_.embed = forward.embedding(weights.token_embedding.weights);
-    plan_.rope = first.rope;
-    plan_.layer_bytes = weights.layer_bytes;
-    plan_.norms[0] = first.attention_norm;
-    plan_.norms[1] = first.mlp_norm;
-    plan_.norms[2] = weights.final_norm;
-    const operators::Product<T> products[matrices] = {first.qkv, first.attention_output, first.mlp_up,
-                                                      first.mlp_down, weights.head};
-    std::copy_n(products, matrices, plan_.products);
+  int most_guesses(const Row& row) const {
+    return std::min(row.options->draft.value_or(max_step_rows), most_rows() - 1);
   }
 
-  void cut_matrices(const Config& config) {
-    constexpr int unlimited_turns = Config::max_size / band_turn;
-    for (int which = 0; which < matrices; ++which) {
-      const operators::Product<T>& product = plan_.products[which];
-      const bool gated = which == mlp_up && config.gated_mlp;
-      const bool int4 = product.is_coded();
-      plan_.cuts[which] =
-          Cut(product.weights.rows / (gated ? 2 : 1), product.weights.columns, gated, int4 ? 0 : sizeof(T),
-              int4 ? band_turn : RowPair<T>::turn, int4 ? unlimited_turns : RowPair<T>::most_turns,
-              grid_.blocks, plan_.shared.ring.slot_bytes);
-      if (which != head) plan_.layer_blocks = std::max(plan_.layer_blocks, plan_.cuts[which].busy_blocks);
-    }
+  Drafting drafting_for(const Row& row, int most) {
+    copy(ids_.data(), row.ids, row.end(), grid_.stream);
+    return {most, row.options->draft ? 0 : row_cost, ids_.data(), draft_memory_.data()};
   }
 
-  /// Goes through them twice: for their sizes, and then to place them.
-  void open_mailboxes(const Config& config) {
-    for (const Which which : {qkv, attention_output, mlp_up, mlp_down}) {
-      const Cut& cut = plan_.cuts[which];
-      plan_.posted[which] = cut.outputs + (is_update(which) ? grid_.blocks - cut.busy_blocks : 0);
+  /// That the mailboxes can tell apart.
+  int most_steps() const { return std::min((1 << (32 - update_bits)) - 1, most_rounds / config_.layers); }
+
+  /// The steps count on from launch to launch, so the mailboxes are cleared only when the numbers run out.
+  unsigned take_steps(int count) {
+    if (steps_ + count > most_steps()) {
+      planner_.clear_mailboxes(grid_.stream);
+      steps_ = 0;
     }
-    for (const bool placing : {false, true}) {
-      std::size_t used = 128;  // the alarm
-      const auto open = [&](auto& mailbox, int size) {
-        using Box = std::decay_t<decltype(mailbox)>;
-        if (placing) mailbox = Box(mail_.data() + used);
-        used += Box::bytes(size);
-      };
-      Mailboxes<T>& mail = plan_.mail;
-      for (int which = 0; which < head; ++which) open(mail.outputs[which], plan_.posted[which]);
-      open(mail.parts, config.heads * most_splits * warp::attention_part_size(config.head_size()));
-      open(mail.attended, config.query_width());
-      for (auto& end : mail.ends) open(end, 2 * grid_.blocks + 2);
-      mail_.make_room(used);
-    }
-    plan_.alarm = reinterpret_cast<microgpt::grid::Alarm*>(mail_.data());
+    return std::exchange(steps_, steps_ + count);
   }
 
   void add_times() {
@@ -184,18 +193,18 @@ class MICROGPT_LOCAL Launcher {
     fill_bytes(cycles_.data(), 0, cycles_.size(), grid_.stream);
   }
 
-  StageTimes* times_;
-  Plan<T> plan_{};
+  const Config& config_;
+  Layouts<T> layouts_;
+  Planner<T> planner_;
   Grid grid_;
-  double weight_bytes_ = 0;    // that a step reads, with a layer's waits counted as 2 MB
-  double position_bytes_ = 0;  // and for each position of the context
-  Buffer<char> mail_;
-  Buffer<int> end_tokens_;
-  std::vector<int> sent_pages_;
+  StageTimes* times_;
+  int steps_ = 0;            // since the mailboxes were cleared, at most
+  std::vector<int> tables_;  // the streams' pages, one after another
+  std::vector<int> sent_tables_;
   Buffer<int> pages_;
-  Buffer<int, Memory::pinned> tokens_{most_steps};
-  int read_ = 0;  // of those
-  Buffer<block::RowSummary> surveys_;
+  Buffer<int> ids_;
+  Buffer<drafts::Memory> draft_memory_{1};
+  Buffer<int, Memory::pinned> drawn_{max_step_rows * max_tokens};
   Buffer<Signals, Memory::pinned> signals_{1};
   Buffer<long long> cycles_{Timer::count + 1};
 };

@@ -11,6 +11,8 @@ struct GridOptions {
   /// About how long one block waits for another before the call throws a DeviceError. Raise it under a
   /// sanitizer or a debugger.
   double timeout_seconds = 2;
+  /// Plans as for a smaller or older GPU, such as 86 for sm_86: with no more shared memory than that has, and
+  /// with its instructions for copying. 0 is the GPU's own.
   int architecture = 0;
 };
 
@@ -27,7 +29,7 @@ struct StageTimes {
 
 namespace detail::grid {
 
-/// For tests: one block spins for so many clock cycles, twice in each layer.
+/// For tests: one block's weights are held back for so many clock cycles, twice in each layer.
 struct Delay {
   int block = -1;
   long long cycles = 0;

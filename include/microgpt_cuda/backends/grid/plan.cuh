@@ -1,4 +1,4 @@
-// All that the grid kernel is told: the model, how it is cut up, and where things lie.
+// What the grid kernel knows of a model: a list of stages, and where things lie.
 #pragma once
 
 #include <cstddef>
@@ -6,67 +6,149 @@
 
 #include "microgpt_cuda/backends/grid/cut.hpp"
 #include "microgpt_cuda/backends/grid/options.hpp"
-#include "microgpt_cuda/backends/grid/steps.cuh"
-#include "microgpt_cuda/backends/grid/timers.hpp"
-#include "microgpt_cuda/backends/operators/kernels.cuh"
 #include "microgpt_cuda/backends/operators/weights.cuh"
-#include "microgpt_cuda/block/ring.cuh"
 #include "microgpt_cuda/block/sampler.cuh"
+#include "microgpt_cuda/core/copy_intrinsics.hpp"
 #include "microgpt_cuda/grid/mailbox.cuh"
-#include "microgpt_cuda/warp/attention_parts.cuh"
+#include "microgpt_cuda/runtime/prefix_index.hpp"
+#include "microgpt_cuda/warp/page_attention.cuh"
 
 namespace microgpt::detail::grid {
 
 using microgpt::grid::Mailbox;
 using microgpt::grid::Watch;
+using operators::padded;
 
 /// A layer's matrices in the order that they are used, and then the head.
-enum Which { qkv, attention_output, mlp_up, mlp_down, head, matrices };
+enum Which { qkv, attention_output, mlp_up, mlp_down, head };
 
-/// Whether a product is added to the residual stream.
+/// Whether a product is added to the residual stream. The others are of the stream's norm.
 MICROGPT_HOST_DEVICE constexpr bool is_update(Which which) {
   return which == attention_output || which == mlp_down;
 }
 
-/// The most blocks that share one head's attention.
-inline constexpr int most_splits = block_warps;
+/// The elements that one load of a warp brings from a mailbox.
+template <class T>
+inline constexpr int segment_size = warp::size * Mailbox<T>::run;
+
+/// A norm adds up the moments of this many segments at a time.
+inline constexpr int moments_in_batch = 8;
+
+/// An update of the residual stream may outgrow f16, and its rounding would be the logits' largest error. So
+/// it travels as most of a float, in a word of the same size as the other values'. That leaves fewer bits for
+/// its round, and so its rounds are the steps, where the others' are the layers.
+inline constexpr int update_bits = 22;
+template <class T>
+using UpdateBox = Mailbox<float, sizeof(T) == 2 ? update_bits : 32>;
+
+/// A vector for each row of a step, on its way between blocks. Zeros pad each to its `stride`.
+template <class T>
+struct RowMail {
+  void* words = nullptr;
+  int size = 0;  ///< or 0 where there is no such vector
+  int stride = 0;
+  Divisor by_stride;
+
+  __device__ Mailbox<T> box() const { return Mailbox<T>(words); }
+  __device__ UpdateBox<T> updates() const { return UpdateBox<T>(words); }
+
+  // For any one thread.
+  __device__ void post(int row, int index, float value, unsigned round) const {
+    box().post(row * stride + index, from_float<T>(value), round);
+  }
+  __device__ void post_update(int row, int index, float value, unsigned step) const {
+    updates().post(row * stride + index, value, step);
+  }
+};
+
+/// Any kind of norm, in a form that takes no branch.
+template <class T>
+struct Normalizer {
+  const T* gain = nullptr;
+  const T* bias = nullptr;
+  float mean_share = 0;    ///< one over the width, or 0 where the mean stays in
+  float square_share = 0;  ///< the same, or 0 and an epsilon of 1 where the scale stays
+  float epsilon = 1;
+};
+
+/// What differs between the layers' attention.
+template <class T>
+struct LayerAttention {
+  Rope rope;
+  ops::HeadNorms<T> norms;
+  float score_scale = 1;
+  int window = 0;  ///< the most positions that a token sees
+};
+
+/// One product, and what leads up to it.
+template <class T>
+struct alignas(16) Stage {
+  Which which = qkv;
+  int layer = 0;
+
+  /// The input. Before `qkv`, `mlp_up` and `head` it is an update of the residual stream, with these four:
+  RowMail<T> from;
+  Normalizer<T> update_norm;
+  Normalizer<T> norm;
+  bool normed_update = false;
+  bool parallel = false;  ///< whether `norm` takes the stream as it was before the update
+  /// Before `attention_output`.
+  LayerAttention<T> attention;
+
+  Cut cut;
+  const char* weights = nullptr;
+  const char* scales = nullptr;
+  const T* bias = nullptr;
+  RowMail<T> to;
+};
+
+/// How attention is shared out. A task is one row's queries of one KV head, over some of its pages. A team of
+/// warps takes a page, each warp a slice of the head.
+struct AttentionShape {
+  int heads, kv_heads, head_size;
+  int log2_slices;
+  int teams;
+  int queries;       ///< in a task
+  int tasks_per_kv;  ///< 1 unless a KV head has more queries than a task takes
+  int group;         ///< the queries of a KV head
+  int most_splits;   ///< the tasks that may share a row's pages
+  Divisor by_span, by_bundles, by_tasks_per_kv;
+
+  MICROGPT_HOST_DEVICE int bundles() const { return kv_heads * tasks_per_kv; }
+  MICROGPT_HOST_DEVICE int slices() const { return 1 << log2_slices; }
+  /// A piece is one slice of one query's result.
+  MICROGPT_HOST_DEVICE int pieces_per_task() const { return queries << log2_slices; }
+};
+
+struct ResidualShape {
+  int width;
+  int stride;  ///< the width, in whole segments
+  Divisor by_stride;
+  int moments;  ///< its segments, in whole batches
+};
 
 template <class T>
-struct Mailboxes {
-  /// Of a layer's four products. Those of attention_output and mlp_down are updates of the residual stream,
-  /// and end with a zero from each block that has no row of them. So every block both posts and collects
-  /// twice in each layer, which is what lets all the mailboxes be reused.
-  Mailbox<T> outputs[head];
-  Mailbox<float> parts;  ///< [heads, most_splits, a part of attention]
-  Mailbox<T> attended;
-  Mailbox<int> ends[2];  ///< of the head and of a survey: [blocks + 1, 2]
+struct Embeddings {
+  operators::Product<T> tokens;
+  MatrixView<const T> positions;  ///< or null
+  float scale;
+  bool normed;
+  Normalizer<T> norm;
 };
 
-/// What a warp does in every chunk of a product.
-struct alignas(16) Assignment {
-  int first, second;  ///< where in a slot its two rows lie, or its 4-bit band and that band's groups
-  int sharer;         ///< which share of the inputs it takes, or -1 for none
-  int partial_sum;    ///< where its first goes
-};
+/// The scheduler decides where a sample ends. The kernel only saves the steps that it would make before it
+/// hears of a failed draw or of one of the first few end tokens.
+struct EndTokens {
+  static constexpr int room = 4;
 
-/// The start of a block's shared memory.
-struct Header {
-  Ring::Barriers ring;
-  alignas(16) float partial_sums[2][2 * most_chunk_outputs];  // in turn, since a chunk is finished while the
-                                                              // next is multiplied
-  block::SamplerScratch sampler;
-  Assignment assignments[matrices][block_warps];
-  alignas(16) float2 moments[block_warps];  // from here on, all starts as zeros
-  alignas(16) char zeros[pack_bytes];
-  long long cycles[Timer::count];
-};
+  int ids[room];  ///< padded with `no_token`
 
-/// Where the rest lies, in bytes.
-struct SharedLayout {
-  int residual, gain, bias, input, head, frequencies, parts;
-  Ring::Place ring;
-
-  int total() const { return ring.offset + ring.slots * ring.slot_bytes; }
+  __device__ bool contain(int token) const {
+    bool found = token == no_token;
+#pragma unroll
+    for (const int id : ids) found = found || id == token;
+    return found;
+  }
 };
 
 /// What the host reads and writes while a launch runs, in pinned memory.
@@ -75,65 +157,44 @@ struct Signals {
   int timed_out;
 };
 
+/// The mailboxes that belong to no one stage.
+///
+/// No word is posted again before its readers have it. Within a layer, whoever reads the queries, the parts,
+/// the attention or the hidden units then posts something that the next layer needs. An update is read by
+/// blocks that may post nothing, so each layer has its own mailboxes for those. Between steps, every block
+/// reports to the conductor, and waits for its answer.
 template <class T>
-struct Plan {
-  int layers, width, heads, kv_heads, head_size;
-  int group;  ///< the query heads for each KV head
-  int blocks_per_head;
-  int log2_lanes;  ///< that share a position of the cache
-  int log2_turn;   ///< the positions that a warp takes at a time
-  float inverse_width;
-  Activation activation;
-  float score_scale;
-  bool scale_scores_by_layer;
-
-  operators::Embedding<T> embed;
-  Rope rope;
-  std::ptrdiff_t layer_bytes;  ///< from each of a layer's tensors to the next layer's
-  Norm<T> norms[3];            ///< the first layer's two, and the final one
-  operators::Product<T> products[matrices];
-  Cut cuts[matrices];
-  int layer_blocks;  ///< that have rows of any of a layer's matrices
-  int posted[head];  ///< the values in each product's mailbox
-
-  EndTokens end_tokens;
-
-  SharedLayout shared;
-  Mailboxes<T> mail;
-  microgpt::grid::Alarm* alarm;
-  long long patience;
-  block::RowSummary* surveys;  ///< one for each block
-  volatile Signals* signals;
-  long long* cycles;  ///< for the timers
-  Delay delay;
-
-  /// The tensor of `layer` whose first layer's is at `first`, which may be null.
-  template <class Element>
-  __device__ const Element* of_layer(const Element* first, int layer) const {
-    return first == nullptr
-               ? nullptr
-               : reinterpret_cast<const Element*>(reinterpret_cast<const char*>(first) + layer * layer_bytes);
-  }
+struct Mailboxes {
+  RowMail<T> qkv;
+  Mailbox<float> parts;   ///< [rows, bundles, pieces, splits, a part of attention]
+  Mailbox<int> ranks;     ///< [rows, blocks, 2]: each block's best token
+  Mailbox<int> surveyed;  ///< [rows, blocks, 2]: only that a survey is there
+  Mailbox<int> decided;   ///< [rows]: the tokens that top-k, top-p or min-p had a part in
+  Mailbox<int> next_step;
 };
 
-template <class Element>
-__device__ Element* shared_at(int offset) {
-  return reinterpret_cast<Element*>(shared_memory<char>() + offset);
-}
+template <class T>
+struct Plan {
+  const Stage<T>* stages;  ///< four for each layer, and the head
+  int stage_count;
+  ResidualShape residual;
+  int vocabulary;
+  Activation activation;
+  float logit_cap;
+  Embeddings<T> embeddings;
+  AttentionShape attention;
+  EndTokens end_tokens;
 
-__device__ inline Header& header() { return *shared_memory<Header>(); }
-__device__ inline int this_block() { return static_cast<int>(blockIdx.x); }
-__device__ inline int blocks() { return static_cast<int>(gridDim.x); }
+  Mailboxes<T> mail;
+  block::RowSummary* surveys;  ///< [rows, survey_shares]
+  int survey_shares;
+  microgpt::grid::Alarm* alarm;
+  long long patience;
+  volatile Signals* signals;
+  long long* cycles;  ///< for the timers
 
-// Between two stages the warps have different things to wait for, and so wait at the same time: the first
-// poll, the next load a norm's weights, one posts zeros, one fills the ring, and the last finish the outputs.
-inline constexpr int polling_threads = block_threads / 2;
-inline constexpr int padding_warp = block_warps - 4;
-inline constexpr int filling_thread = block_threads - 2 * warp::size;
-
-__device__ inline int from_last() { return block_threads - 1 - block::thread(); }
-__device__ inline int before_padder() {
-  return (padding_warp * warp::size - 1 - block::thread()) & (block_threads - 1);
-}
+  Copies copies;
+  Delay delay;
+};
 
 }  // namespace microgpt::detail::grid

@@ -1,105 +1,140 @@
-// The end of a step. Greedy and plain sampling happen in the head, as each logit is made, and take one
-// hand-over. Top-k, top-p and min-p take a second. Every block comes to the same token, so none has to be
-// told.
+// Drawing each row's token. Greedy and plain sampling happen in the head, as each logit is made, so a block
+// has only its best token to report. Top-k, top-p and min-p take two more hand-overs: some blocks survey a
+// row's scores, and one decides.
 #pragma once
 
-#include "microgpt_cuda/backends/grid/plan.cuh"
+#include "microgpt_cuda/backends/grid/block.cuh"
 
 namespace microgpt::detail::grid {
 
-/// Not inlined, so that their registers do not crowd the layers'.
-template <class = void>
-__device__ __noinline__ void survey(block::RowSummary& out, const float* logits, int vocabulary,
-                                    Sampling sampling, Draw draw, Share share) {
-  block::survey(out, logits, vocabulary, sampling, draw, header().sampler, share);
+/// The best of the logits that this thread has taken in this step. Only the warps with a row have one.
+template <class T>
+__device__ warp::Rank& best_so_far() {
+  return shared_at<warp::Rank>(Context<T>::header().job.layout.ranks)[block::thread()];
 }
 
-template <class = void>
-__device__ __noinline__ int decide(const block::RowSummary* surveys, int count, const float* logits,
-                                   int vocabulary, Sampling sampling, Draw draw) {
-  return block::decide(surveys, count, logits, vocabulary, sampling, draw, header().sampler);
+/// For a lane of warp r: takes one of this block's logits of row r.
+template <class T>
+__device__ __noinline__ void take_logit(int token, float logit) {
+  const Plan<T>& plan = Context<T>::header().plan;
+  const Job<T>& job = Context<T>::header().job;
+  const int row = warp::index();
+  const Feed feed = Context<T>::feed(row);
+  const Stream& stream = job.streams[feed.stream];
+  if (feed.position < stream.first_draw) return;
+  if (plan.logit_cap != 0) logit = plan.logit_cap * tanhf(logit / plan.logit_cap);
+  if (job.logits.data != nullptr) job.logits.row(row)[token] = logit;
+  if (stream.tallies != nullptr) {
+    Tally tally = stream.tallies[token];
+    // This row counts only if the guesses up to it are right, and they have then been drawn.
+#pragma unroll 1
+    for (int back = 0; back < min(feed.earlier, feed.position - stream.first_draw); ++back)
+      tally.uses += Context<T>::feed(row - back).token == token ? Tally::drawn : 0;
+    logit = adjust(logit, tally, stream.penalties);
+  }
+  if (stream.sampling.filters()) {
+    job.scores.row(row)[token] = logit;
+  } else if (stream.sampling.temperature > 0) {
+    logit += noise(stream.sampling, {stream.sample, feed.position}, token);
+  }
+  if (const int key = warp::ordered(logit); key > best_so_far<T>().key) best_so_far<T>() = {key, token};
 }
 
-/// What every block knows once a step is over.
-struct StepEnd {
-  int token = no_token;
-  bool cancelled = false;
-  bool failed = false;  ///< a wait gave up, and the rest means nothing
-};
-
+/// The rest of a step's draws. Warp r has row r.
 template <class T>
 class Sampler {
  public:
-  __device__ Sampler(const Plan<T>& plan, const Steps<T>& job, Draw draw)
-      : plan_(plan),
-        job_(job),
-        draw_(draw),
-        // The host's memory is far away, but the answer is not needed until the head is done.
-        cancelled_(this_block() == 0 && block::thread() == 0 ? plan.signals->cancelled : 0) {}
+  __device__ explicit Sampler(Context<T>& context)
+      : context_(context), plan_(context.plan), job_(context.job) {}
 
-  /// Takes one of this block's logits.
-  __device__ void take(int token, float logit) {
-    job_.logits[token] = logit;
-    if (job_.tallies != nullptr)
-      job_.scores[token] = logit = adjust(logit, job_.tallies[token], job_.penalties);
-    const bool noisy = job_.sampling.temperature > 0 && !job_.sampling.filters();
-    const int key = warp::ordered(noisy ? logit + noise(job_.sampling, draw_, token) : logit);
-    if (key > best_.key) best_ = {key, token};
+  /// For the whole block. Whoever gets a block's report also sees all that it has written: the KV cache above
+  /// all. A block that has failed stays silent, so that no other takes its nonsense for a token.
+  __device__ void report() {
+    const warp::Rank best = warp::first(warp::index() < context_.rows ? best_so_far<T>() : warp::Rank{});
+    __syncthreads();
+    if (context_.any_failed()) return;
+    if (warp::index() < context_.rows && warp::lane() == 0) {
+      release_and_acquire();
+      plan_.mail.ranks.post(slot(warp::index(), this_block()), best.key, context_.round);
+      plan_.mail.ranks.post(slot(warp::index(), this_block()) + 1, best.token, context_.round);
+    }
+    if (!job_.filters) return;
+    survey_shares();
+    decide_rows();
+    __syncthreads();  // so that no warp still reads this step's rows when the next arrive
   }
 
-  /// For all the blocks. It also makes what each has written so far visible to the others: the KV cache above
-  /// all.
-  __device__ StepEnd finish(unsigned round, Watch& watch) {
-    StepEnd outcome;
-    const warp::Rank best = meet(plan_.mail.ends[0], first(best_), round, watch, outcome);
-    if (outcome.failed || !best.can_be_drawn()) return outcome;
-    outcome.token = best.token;
-    if (!job_.sampling.filters()) return outcome;
-
-    const int vocabulary = plan_.cuts[head].outputs;
-    const Share share{this_block(), min(blocks(), block::max_shares(vocabulary, block_threads))};
-    if (share.index < share.count)
-      survey(plan_.surveys[share.index], job_.scores, vocabulary, job_.sampling, draw_, share);
-    meet(plan_.mail.ends[1], {}, round, watch, outcome);
-    if (!outcome.failed)
-      outcome.token = decide(plan_.surveys, share.count, job_.scores, vocabulary, job_.sampling, draw_);
-    return outcome;
+  /// For a warp: waits for every block's report, and gives the row's token.
+  __device__ int await_token(int row) {
+    const warp::Rank best = await_first(plan_.mail.ranks, row, blocks());
+    if (!filters(row)) return best.can_be_drawn() ? best.token : no_token;
+    int token[1];
+    plan_.mail.decided.gather(token, {row}, context_.round, context_.watch);
+    return token[0];
   }
 
  private:
-  __device__ static warp::Rank first(warp::Rank mine) {
-    return block::first(mine, header().sampler.summary.reduce);
+  __device__ static int slot(int row, int block) { return 2 * (row * blocks() + block); }
+
+  __device__ const float* scores(int row) const { return job_.scores.row(row); }
+  __device__ block::SamplerScratch& scratch() const {
+    return *shared_at<block::SamplerScratch>(job_.layout.input);
+  }
+  __device__ const Stream& stream_of(int row) const { return job_.streams[context_.feed(row).stream]; }
+  __device__ Draw draw_of(int row) const { return {stream_of(row).sample, context_.feed(row).position}; }
+  __device__ bool filters(int row) const {
+    return stream_of(row).sampling.filters() && context_.feed(row).position >= stream_of(row).first_draw;
   }
 
-  /// A barrier for the whole grid, with a release and an acquire, that gives the first of the blocks' ranks.
-  __device__ warp::Rank meet(const Mailbox<int>& mailbox, warp::Rank mine, unsigned round, Watch& watch,
-                             StepEnd& outcome) const {
-    // A block that has failed stays silent, so that no other takes its nonsense for a token.
-    if (__syncthreads_or(static_cast<int>(watch.failed())) == 0 && block::thread() == 0) {
-      __threadfence();
-      mailbox.post(2 * this_block(), mine.key, round);
-      mailbox.post(2 * this_block() + 1, mine.token, round);
-      for (int i = 0; i < 2 && this_block() == 0; ++i) mailbox.post(2 * blocks() + i, cancelled_, round);
-    }
+  /// For a warp: the first of a row's `count` ranks, and an acquire of what their writers released.
+  __device__ warp::Rank await_first(const Mailbox<int>& mailbox, int row, int count) {
     warp::Rank best;
-    int cancelled = 0;
-    mailbox.collect(0, 2 * blocks() + 2, round, {block::thread(), block_threads}, watch,
-                    [&](int index, const auto& run) {
-                      const warp::Rank theirs{run.values[0], run.values[1]};
-                      if (index == 2 * blocks()) cancelled = run.values[0];
-                      if (index < 2 * blocks() && theirs.ahead_of(best)) best = theirs;
-                    });
-    if (block::thread() <= blocks()) __threadfence();  // in each thread that has collected
-    outcome.cancelled = __syncthreads_or(cancelled) != 0;
-    outcome.failed = __syncthreads_or(static_cast<int>(watch.failed())) != 0;
-    return first(best);
+    mailbox.collect<5>(slot(row, 0), slot(row, count), context_.round, {warp::lane(), warp::size},
+                       context_.watch, [&](int /*index*/, const auto& run) {
+                         const warp::Rank theirs{run.values[0], run.values[1]};
+                         if (theirs.ahead_of(best)) best = theirs;
+                       });
+    release_and_acquire();
+    __syncwarp();
+    return warp::first(best);
   }
 
+  /// For the whole block: the same wait. False if it failed.
+  __device__ bool await_all(const Mailbox<int>& mailbox, int row, int count) {
+    if (warp::index() == 0) await_first(mailbox, row, count);
+    return !context_.any_failed();
+  }
+
+  __device__ void survey_shares() {
+    const int shares = plan_.survey_shares;
+#pragma unroll 1
+    for (int task = this_block(); task < context_.rows * shares; task += blocks()) {
+      const int row = task / shares;
+      const Share share{task % shares, shares};
+      if (!filters(row) || !await_all(plan_.mail.ranks, row, blocks())) continue;
+      const Sampling sampling = stream_of(row).sampling;
+      block::survey(plan_.surveys[task], scores(row), plan_.vocabulary, sampling, draw_of(row), scratch(),
+                    share);
+      if (block::thread() >= 2) continue;
+      release_and_acquire();
+      plan_.mail.surveyed.post(slot(row, share.index) + block::thread(), 0, context_.round);
+    }
+  }
+
+  __device__ void decide_rows() {
+#pragma unroll 1
+    for (int row = blocks() - 1 - this_block(); row < context_.rows; row += blocks()) {
+      if (!filters(row) || !await_all(plan_.mail.surveyed, row, plan_.survey_shares)) continue;
+      const Sampling sampling = stream_of(row).sampling;
+      const int token = block::decide(plan_.surveys + row * plan_.survey_shares, plan_.survey_shares,
+                                      scores(row), plan_.vocabulary, sampling, draw_of(row), scratch());
+      if (block::thread() == 0) plan_.mail.decided.post(row, token, context_.round);
+    }
+  }
+
+  Context<T>& context_;
   const Plan<T>& plan_;
-  const Steps<T>& job_;
-  Draw draw_;
-  int cancelled_;
-  warp::Rank best_;
+  const Job<T>& job_;
 };
 
 }  // namespace microgpt::detail::grid

@@ -1,6 +1,8 @@
 // The stages that a timed build of the grid kernel counts cycles for.
 #pragma once
 
+#include "microgpt_cuda/core/macros.hpp"
+
 namespace microgpt::detail::grid {
 
 struct Timer {
@@ -20,6 +22,12 @@ struct Timer {
     sample,
     count
   };
+
+  /// That of the product with this place in a layer, or at 4 of the head. The wait for its input is the one
+  /// before.
+  MICROGPT_HOST_DEVICE static int of_product(int which) {
+    return which == 0 ? qkv : attention_output + 2 * (which - 1);
+  }
 
   static constexpr const char* names[count] = {"embed",
                                                "wait, add, norm",

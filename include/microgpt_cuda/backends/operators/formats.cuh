@@ -35,7 +35,7 @@ class Int4Matrix {
  public:
   static constexpr int group_size = detail::group_size(Kind);
 
-  Int4Matrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
+  MICROGPT_HOST_DEVICE Int4Matrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
       : codes_(codes), groups_(groups), shape_{rows, columns, group_size} {}
 
   std::size_t code_words(int rows) const { return Int4Shape{rows, shape_.columns, group_size}.code_words(); }
@@ -117,7 +117,7 @@ class Int8Matrix {
  public:
   static constexpr int group_size = Int8Group::size;
 
-  Int8Matrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
+  MICROGPT_HOST_DEVICE Int8Matrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
       : codes_(codes), groups_(reinterpret_cast<Int8Group*>(groups)), shape_{rows, columns} {}
 
   std::size_t code_words(int rows) const { return shape_.code_word(round_up(rows, Int8Tiles::tile_rows), 0); }
