@@ -26,7 +26,7 @@ inline microgpt::DriverFactory driver_for(const ModelWorkload& workload) {
   if (workload.architecture == 0) return programs::driver_named(workload.driver);
   microgpt::GridOptions options;
   options.architecture = workload.architecture;
-  return microgpt::grid_driver_with(options);
+  return programs::grid_driver_with({options});
 }
 
 /// A workload's engine, and the CPU's to hold it to.

@@ -31,6 +31,7 @@ std::vector<int> counting(int first, int count) {
 
 std::vector<float> logprobs_of(const Sample& sample) {
   std::vector<float> all;
+  all.reserve(sample.logprobs.size());
   for (const TokenLogprobs& token : sample.logprobs) all.push_back(token.logprob);
   return all;
 }
@@ -99,10 +100,12 @@ TEST_CASE("more requests than the grid kernel has rows, each with its own option
   };
   std::vector<Submission> submissions;
   const int requests = test::effort(9, 30);
+  submissions.reserve(requests);
   for (int request = 0; request < requests; ++request)
     submissions.push_back(
         engine.submit(counting(request, 1 + request % test::effort(1, 8)), options_of(request)));
   std::vector<std::vector<Sample>> together;
+  together.reserve(requests);
   for (Submission& submission : submissions) together.push_back(submission.wait());
   for (int request = 0; request < requests; request += test::effort(4, 1)) {
     CAPTURE(request);

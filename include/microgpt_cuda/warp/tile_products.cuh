@@ -31,53 +31,53 @@ struct TileSums {
 };
 
 /// A dense tile has eight rows, and `row` is this quad's.
+///
+/// The tensor cores want 16. A pack's even words serve as the upper eight and its odd words as the lower, so
+/// that it goes in as it was loaded. Each meets its own words of the tokens.
 template <class T>
 __device__ void multiply_dense(TileSums& sums, const T* row, const TileInputs<T>& x) {
   constexpr int step = warp::quad_size * pack_size<T>;
+  constexpr int depth = 2;
   const int mine = warp::lane<warp::quad_size>() * pack_size<T>;
-  const auto weights_at = [&](int input) {
-    return input + mine < x.end ? *reinterpret_cast<const Pack<T>*>(row + input + mine) : Pack<T>{};
-  };
-  if constexpr (sizeof(T) == 2) {
-    // The tensor cores want 16 rows. A pack's even words serve as the upper eight and its odd words as the
-    // lower, so that it goes in as it was loaded. Each meets its own words of the tokens.
-    constexpr int depth = 2;
-    float even[depth][4] = {};
-    float odd[depth][4] = {};
+  float even[depth][4] = {};
+  float odd[depth][4] = {};
 #pragma unroll 1
-    for (int input = x.begin; input < x.end; input += depth * step) {
-      Pack<T> weights[depth];
-      Pack<T> inputs[depth];
+  for (int first = x.begin; first < x.end; first += depth * step) {
+    Pack<T> weights[depth];
+    Pack<T> inputs[depth];
 #pragma unroll
-      for (int i = 0; i < depth; ++i) {
-        weights[i] = weights_at(input + i * step);
-        inputs[i] = x.pack(input + i * step);
-      }
-#pragma unroll
-      for (int i = 0; i < depth; ++i) {
-        warp::mma<T>(even[i], weights[i].words, {inputs[i].words[0], inputs[i].words[2]});
-        warp::mma<T>(odd[i], weights[i].words, {inputs[i].words[1], inputs[i].words[3]});
-      }
+    for (int i = 0; i < depth; ++i) {
+      const int input = first + i * step;
+      weights[i] = input + mine < x.end ? *reinterpret_cast<const Pack<T>*>(row + input + mine) : Pack<T>{};
+      inputs[i] = x.pack(input);
     }
 #pragma unroll
-    for (int i = 0; i < 2; ++i) sums.values[i] += (even[0][i] + even[1][i]) + (odd[0][2 + i] + odd[1][2 + i]);
-  } else {
-    // Tensor cores would round floats to TF32.
+    for (int i = 0; i < depth; ++i) {
+      warp::mma<T>(even[i], weights[i].words, {inputs[i].words[0], inputs[i].words[2]});
+      warp::mma<T>(odd[i], weights[i].words, {inputs[i].words[1], inputs[i].words[3]});
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < 2; ++i) sums.values[i] += (even[0][i] + even[1][i]) + (odd[0][2 + i] + odd[1][2 + i]);
+}
+
+/// Tensor cores would round floats to TF32, so these take one token after another.
+__device__ inline void multiply_dense(TileSums& sums, const float* row, const TileInputs<float>& x) {
+  constexpr int run = pack_size<float>;
+  const int in_quad = warp::lane<warp::quad_size>();
 #pragma unroll 1
-    for (int token = 0; token < x.tokens; ++token) {
-      float parts[pack_size<T>] = {};
+  for (int token = 0; token < x.tokens; ++token) {
+    float parts[run] = {};
 #pragma unroll 4
-      for (int input = x.begin + mine; input < x.end; input += step) {
-        const auto weights = *reinterpret_cast<const Pack<T>*>(row + input);
-        const auto inputs = *reinterpret_cast<const Pack<T>*>(x.first_token + token * x.stride + input);
+    for (int input = x.begin + in_quad * run; input < x.end; input += warp::quad_size * run) {
+      const auto weights = *reinterpret_cast<const Pack<float>*>(row + input);
+      const auto inputs = *reinterpret_cast<const Pack<float>*>(x.first_token + token * x.stride + input);
 #pragma unroll
-        for (int i = 0; i < pack_size<T>; ++i) parts[i] = fmaf(weights[i], inputs[i], parts[i]);
-      }
-      const float product = warp::sum<warp::quad_size>((parts[0] + parts[1]) + (parts[2] + parts[3]));
-#pragma unroll
-      for (int i = 0; i < 2; ++i)
-        sums.values[i] += token == 2 * warp::lane<warp::quad_size>() + i ? product : 0;
+      for (int i = 0; i < run; ++i) parts[i] = fmaf(weights[i], inputs[i], parts[i]);
     }
+    const float product = warp::sum<warp::quad_size>((parts[0] + parts[1]) + (parts[2] + parts[3]));
+#pragma unroll
+    for (int i = 0; i < 2; ++i) sums.values[i] += token == 2 * in_quad + i ? product : 0;
   }
 }
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -41,17 +40,17 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
   }
 
   int start(const std::vector<Row>& rows, int most_steps) override {
-    passes_.emplace(rows, launcher_.most_rows());
+    passes_ = Passes(rows, launcher_.most_rows());
     way_ = choose_way(rows);
     if (on_operators()) return Operators::start(rows, most_steps);
-    return way_ == Way::one_launch ? launch(passes_->on_kernel[0], most_steps) : 1;
+    return way_ == Way::one_launch ? launch(passes_.on_kernel[0], most_steps) : 1;
   }
 
   bool next(std::vector<Outcome>& outcomes) override {
     if (on_operators()) return Operators::next(outcomes);
-    if (way_ == Way::one_launch) return await(passes_->on_kernel[0], outcomes);
-    run_prompts(passes_->on_operators, outcomes);
-    for (const Pass& pass : passes_->on_kernel) {
+    if (way_ == Way::one_launch) return await(passes_.on_kernel[0], outcomes);
+    run_prompts(passes_.on_operators, outcomes);
+    for (const Pass& pass : passes_.on_kernel) {
       launch(pass, 1);
       await(pass, outcomes);
     }
@@ -69,8 +68,8 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
   enum class Way { one_launch, in_turn, graph, prompts };
 
   Way choose_way(const std::vector<Row>& rows) const {
-    if (passes_->is_one_launch()) return Way::one_launch;
-    if (named_ && !passes_->on_kernel.empty()) return Way::in_turn;
+    if (passes_.is_one_launch()) return Way::one_launch;
+    if (named_ && !passes_.on_kernel.empty()) return Way::in_turn;
     const bool decodes = std::any_of(rows.begin(), rows.end(), [](const Row& row) { return row.decodes; });
     return decodes ? Way::graph : Way::prompts;
   }
@@ -148,7 +147,7 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
   Launcher<T, Timed> launcher_;
   operators::Route by_kernel_;
   operators::Route prompts_only_;
-  std::optional<Passes> passes_;
+  Passes passes_;
   Way way_ = Way::one_launch;
   int read_ = 0;  // of each stream's tokens in this launch
 };

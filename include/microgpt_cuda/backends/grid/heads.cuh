@@ -68,17 +68,29 @@ class FreshHeads {
   __device__ int cached_heads() const { return 2 * (task_.feed.earlier + 1); }
   __device__ T* head(int index) const { return heads_ + index * stride(); }
 
+  /// Where one of the heads comes from, and what is done to it.
+  struct Source {
+    bool is_query;
+    int rows_back;  ///< from the task's row
+    int number;     ///< among a row's queries, keys and values
+    int turning;    ///< pairs
+    const T* gain;  ///< or null for no norm
+  };
+
+  __device__ Source source_of(const LayerAttention<T>& layer, int index) const {
+    if (index >= cached_heads())
+      return {true, 0, task_.first_head + index - cached_heads(), layer.rope.pairs, layer.norms.query_gain};
+    const int rows_back = task_.feed.earlier - index / 2;
+    const int key = shape_.heads + task_.kv_head;
+    if (index % 2 == 0) return {false, rows_back, key, layer.rope.pairs, layer.norms.key_gain};
+    return {false, rows_back, key + shape_.kv_heads, 0, nullptr};
+  }
+
   /// For a warp. All that does not need the head is done while it is on its way.
   __device__ void receive(const LayerAttention<T>& layer, int index) const {
-    const bool is_query = index >= cached_heads();
-    const bool is_value = !is_query && index % 2 == 1;
-    const int rows_back = is_query ? 0 : task_.feed.earlier - index / 2;
-    const int number = is_query ? task_.first_head + index - cached_heads()
-                                : shape_.heads + (is_value ? shape_.kv_heads : 0) + task_.kv_head;
+    const auto [is_query, rows_back, number, turning, gain] = source_of(layer, index);
     const RowMail<T> mail = context_.plan.mail.qkv;
     const int start = (task_.row - rows_back) * mail.stride + number * head_.size();
-    const int turning = is_value ? 0 : layer.rope.pairs;
-    const T* gain = is_value ? nullptr : is_query ? layer.norms.query_gain : layer.norms.key_gain;
     const float epsilon = layer.norms.epsilon;
 
     int indices[2 * pairs];

@@ -26,6 +26,8 @@ struct Passes {
   Pass on_operators;
   std::vector<Pass> on_kernel;
 
+  Passes() = default;
+
   /// The kernel takes up to `most_rows` tokens in a pass, and has logits only for a row's last. A piece of a
   /// prompt that has more to come stays with the operators, however short.
   Passes(const std::vector<Row>& rows, int most_rows) {
