@@ -8,6 +8,26 @@
 using namespace microgpt;
 using namespace microgpt::detail::grid;
 
+namespace {
+
+/// Whether the warps whose sums make each row of a chunk have that row's tile, and share out all its inputs.
+bool has_each_input_once(const Cut& cut, const Storage& matrix) {
+  const int lanes = std::min(cut.chunk_outputs, finishing_lanes);
+  for (int row = 0; row < cut.halves * cut.chunk_outputs; ++row) {
+    const int tile = (row - row % matrix.tile_rows()) / matrix.band_rows() * cut.weights.pitch;
+    int done = 0;
+    for (int warp = 0; warp < worker_warps; ++warp) {
+      if ((cut.sums[row % lanes].warps[row / lanes] >> warp & 1) == 0) continue;
+      if (cut.shares[warp].weights != tile || cut.shares[warp].begin != done) return false;
+      done = cut.shares[warp].end;
+    }
+    if (done != cut.chunk_inputs) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
 TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their sums") {
   std::mt19937 generator(7);
   const auto up_to = [&](int bits) { return 1 + static_cast<int>(generator() % (2U << generator() % bits)); };
@@ -16,15 +36,14 @@ TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their s
     const int bytes = format == Format::dense && trial % 2 == 0 ? 4 : 2;
     const Storage matrix{format, bytes, up_to(18), 8 * up_to(12), up_to(1)};
     const int blocks = up_to(8), room = Cutter::least_room + 128 * (up_to(9) - 1);
-    const Cut cut = Cutter(blocks, room).cut(matrix, trial % 3 > 0);
+    const Cut cut = Cutter(blocks, room).cut(matrix);
     const int rows = cut.halves * cut.chunk_outputs;
     const bool whole_groups = matrix.is_dense() || cut.chunk_inputs % detail::group_size(format) == 0;
     const bool sound =
-        cut.chunk_bytes <= room && cut.tiles * matrix.tile_rows() == rows &&
+        cut.chunk_bytes <= room && rows % matrix.tile_rows() == 0 && rows <= 2 * finishing_lanes &&
         cut.scales.offset + rows / matrix.band_rows() * cut.scales.pitch <= cut.chunk_bytes &&
-        cut.weights.pitch >= cut.weights.in_chunk && cut.tiles * cut.sharers <= worker_warps &&
-        cut.sharers * cut.share >= cut.chunk_inputs && rows * cut.sums_stride() <= sums_per_token &&
-        cut.chunk_outputs <= max_chunk_outputs && cut.end_output(blocks - 1) == matrix.outputs &&
+        cut.weights.pitch >= cut.weights.in_chunk && has_each_input_once(cut, matrix) &&
+        cut.end_output(blocks - 1) == matrix.outputs &&
         (cut.chunk_inputs == matrix.inputs || (cut.chunk_inputs % matrix.step() == 0 && whole_groups));
     if (!sound) {
       FAIL(matrix.outputs << " x " << matrix.inputs << " in " << name(format) << ", " << blocks
@@ -32,10 +51,10 @@ TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their s
     }
   }
   // GPT-2's MLP on an H100: 24 rows a block in one chunk, as three tiles with four warps each.
-  const Cut gpt2 = Cutter(132, 50'000).cut({Format::dense, 2, 3072, 768, 1}, true);
+  const Cut gpt2 = Cutter(132, 50'000).cut({Format::dense, 2, 3072, 768, 1});
   CHECK(gpt2.chunk_outputs == 24);
   CHECK(gpt2.chunk_inputs == 768);
-  CHECK(gpt2.sharers == 4);
+  CHECK(gpt2.sums[8].warps[0] == 0b1111'0000);
   CHECK(gpt2.weights.pitch == 1600);
 }
 

@@ -133,3 +133,45 @@ TEST_CASE("a row that has lain idle takes nothing that an earlier step left in t
     CHECK(tokens_of(engine.generate(second, options)) == expected);
   }
 }
+
+TEST_CASE("a short prompt across a page edge has the same bits where several blocks share its pages") {
+  Config config = programs::llama_config(1, 16, 2, 1, 16, 117, 20);
+  config.own_head_size = 256;
+  const Model model = programs::random_large_model(config, 6);
+  std::vector<int> ids = counting(0, config.context);
+  for (int& id : ids) id = id * id % 19;
+  const std::vector<int> cached(ids.begin(), ids.end() - 7);
+  Engine one_by_one{model, with_blocks(5)};
+  const std::vector<float> expected = test::stepped_logits(one_by_one, ids, cached.size());
+
+  Engine engine{model, with_blocks(5)};
+  Session session = engine.session(config.context);
+  session.feed(cached);
+  session.logits();
+  session.feed(std::vector<int>(ids.end() - 7, ids.end() - 1));
+  CHECK(std::equal(expected.end() - 40, expected.end() - 20, session.logits().begin()));
+  session.feed(std::vector<int>{ids.back()});  // which finds the prompt's keys and values in the cache
+  CHECK(std::equal(expected.end() - 20, expected.end(), session.logits().begin()));
+}
+
+TEST_CASE("many samples are the same alone with drafts as eight at a time without") {
+  const int context = test::effort(9, 2500);  // on a GPU, a million tokens in all
+  Engine engine{test::endless_model(context), with_blocks(test::effort(2, 0))};
+  const int samples = test::effort(2, 200);
+  std::vector<Prompt> prompts;
+  prompts.reserve(samples);
+  for (int sample = 0; sample < samples; ++sample)
+    prompts.emplace_back(std::vector<int>{sample % 50, sample / 50});
+  Options options{1, 0, context, {GENERATE(0.F, 0.2F), 0, 1, 8}};
+  options.streams = 8;
+  options.draft = 0;
+  const std::vector<Sample> together = engine.generate(prompts, options);
+  options.streams = 1;
+  options.draft = 7;
+  const std::vector<Sample> drafted = engine.generate(prompts, options);
+  const bool same = tokens_of(drafted) == tokens_of(together);
+  CHECK(same);
+  CHECK(drafted.back().finish == Finish::context);
+  const auto guessed = [](const Sample& sample) { return sample.guessed > 0; };
+  if (test::effort(0, 1) == 1) CHECK(std::any_of(drafted.begin(), drafted.end(), guessed));
+}

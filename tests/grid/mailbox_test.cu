@@ -146,11 +146,14 @@ TEST_CASE("a float in 22 bits keeps its range, 13 bits of its fraction, infinity
   const auto memory = upload(std::vector<char>(128));
   const auto alarm = upload(std::vector<grid::Alarm>(1));
   for (const unsigned round : {1U, 1023U}) {
-    const auto values = upload(std::vector<float>{1 + 0x1p-13F, 1 + 0x1p-14F, -0x1.8p100F, HUGE_VALF, NAN});
-    launch(round_trip, {1, 5}, grid::Mailbox<float, 22>(memory.data()), alarm.data(), round, values.data());
+    std::vector<float> sent{1 + 0x1p-13F, 1 + 0x1p-14F, -0x1.8p100F, HUGE_VALF, NAN};
+    sent.resize(warp::size);
+    const auto values = upload(sent);
+    launch(round_trip, {1, warp::size}, grid::Mailbox<float, 22>(memory.data()), alarm.data(), round,
+           values.data());
     const std::vector<float> got = download(values);
-    CHECK(std::vector<float>(got.begin(), got.end() - 1) ==
+    CHECK(std::vector<float>(got.begin(), got.begin() + 4) ==
           std::vector<float>{1 + 0x1p-13F, 1, -0x1.8p100F, HUGE_VALF});
-    CHECK(std::isnan(got.back()));
+    CHECK(std::isnan(got[4]));
   }
 }

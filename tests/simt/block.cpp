@@ -79,13 +79,18 @@ std::uint64_t Block::exchange(std::uint64_t bits, int source) {
   return offers[source];
 }
 
-bool Block::barrier(int id, int threads, bool vote) {
-  Barrier& barrier = barriers_.at(id);
+bool Block::vote_at(Barrier& barrier, int count, bool vote) {
   bool& any = barrier.votes[barrier.generation % 2];
   any = vote || (any && barrier.arrived > 0);
-  reached_barrier_ = true;
-  wait_at(barrier, threads);
+  wait_at(barrier, count);
   return any;
+}
+
+bool Block::any_lane(bool vote) { return vote_at(warps_[threadIdx.x / warp_size].barrier, warp_size, vote); }
+
+bool Block::barrier(int id, int threads, bool vote) {
+  reached_barrier_ = true;
+  return vote_at(barriers_.at(id), threads, vote);
 }
 
 void Block::yield() { wait_at(yielded_, INT_MAX); }
@@ -93,6 +98,11 @@ void Block::yield() { wait_at(yielded_, INT_MAX); }
 std::uint64_t exchange(unsigned mask, std::uint64_t bits, int source) {
   if (mask != ~0U) std::abort();
   return Block::running().exchange(bits, source);
+}
+
+bool any_lane(unsigned mask, bool vote) {
+  if (mask != ~0U) std::abort();
+  return Block::running().any_lane(vote);
 }
 
 bool barrier(int id, int threads, bool vote) { return Block::running().barrier(id, threads, vote); }

@@ -29,6 +29,7 @@ class Block {
   static Block& running();
 
   std::uint64_t exchange(std::uint64_t bits, int source);
+  bool any_lane(bool vote);
   bool barrier(int id, int threads, bool vote);
 
   /// Pauses the calling thread until the next `run`.
@@ -64,6 +65,7 @@ class Block {
   };
 
   void wait_at(Barrier& barrier, int count);
+  bool vote_at(Barrier& barrier, int count, bool vote);
   bool run_warp(int warp);
 
   std::deque<Thread> threads_;

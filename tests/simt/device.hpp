@@ -22,6 +22,9 @@ struct dim3 {
   unsigned x, y, z;
   dim3(unsigned x_size = 1, unsigned y_size = 1, unsigned z_size = 1) : x(x_size), y(y_size), z(z_size) {}
 };
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
 struct alignas(8) float2 {
   float x, y;
 };
@@ -35,6 +38,9 @@ namespace simt {
 
 /// Waits until all 32 lanes have offered their bits, and returns those of lane `source`.
 std::uint64_t exchange(unsigned mask, std::uint64_t bits, int source);
+
+/// Waits until all 32 lanes have voted. Returns whether any of them voted yes.
+bool any_lane(unsigned mask, bool vote);
 
 /// Waits until `threads` threads have reached barrier `id`. Returns whether any of them voted yes.
 bool barrier(int id, int threads, bool vote = false);
@@ -56,10 +62,8 @@ T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x) ^ distance);
 }
 
-inline int __any_sync(unsigned mask, bool vote) {
-  for (int distance = 16; distance > 0; distance /= 2) vote = __shfl_xor_sync(mask, vote, distance) || vote;
-  return vote ? 1 : 0;
-}
+inline int __any_sync(unsigned mask, bool vote) { return simt::any_lane(mask, vote) ? 1 : 0; }
+inline int __all_sync(unsigned mask, bool vote) { return 1 - __any_sync(mask, !vote); }
 
 inline void __syncwarp(unsigned mask = ~0U) { simt::exchange(mask, 0, 0); }
 inline void __syncthreads() { simt::barrier(0, static_cast<int>(blockDim.x)); }

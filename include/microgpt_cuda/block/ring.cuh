@@ -1,5 +1,5 @@
-// A ring of shared memory that one warp fills with chunks from global memory, while other warps take them in
-// the same order. From sm_80 on a fill goes on by itself, so the memory is busy whatever the block waits for.
+// A ring of shared memory that some warps fill with chunks from global memory, while others take them in the
+// same order. From sm_80 on a fill goes on by itself, so the memory is busy whatever the block waits for.
 #pragma once
 
 #include "microgpt_cuda/block/threads.cuh"
@@ -7,6 +7,7 @@
 #include "microgpt_cuda/core/copy_intrinsics.hpp"
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/core/pack.cuh"
+#include "microgpt_cuda/core/size.hpp"
 
 namespace microgpt::detail {
 
@@ -21,9 +22,10 @@ struct Ring {
     int starts[max_chunks];
 
     /// For the whole block. A barrier must follow.
-    __device__ void initialize(int taking_warps) {
+    __device__ void initialize(int filling_warps, int taking_warps) {
       if (block::thread() >= max_chunks) return;
-      filled[block::thread()].initialize(warp::size);
+      filled[block::thread()].initialize(filling_warps * warp::size +
+                                         1);  // each lane's copies, and the start
       freed[block::thread()].initialize(taking_warps);
       PhaseBarrier::fence_bulk_copies();
     }
@@ -32,45 +34,66 @@ struct Ring {
   int offset;
   int bytes;
 
-  /// A chunk follows the one before it, which stops at `end`, or goes to the front where it would not fit.
-  __device__ int start_of(int chunk_bytes, int end) const { return end + chunk_bytes <= bytes ? end : 0; }
-
   __device__ static void await(const PhaseBarrier (&barriers)[max_chunks], unsigned chunk) {
-    while (!barriers[chunk % max_chunks].has_ended(chunk / max_chunks % 2)) clock64();
+    while (__all_sync(warp::all_lanes, barriers[chunk % max_chunks].has_ended(chunk / max_chunks % 2)) == 0)
+      clock64();
   }
 };
 
-/// The filling warp's end. All its lanes call `open`, `copy` any number of times, and `close`, for each
-/// chunk.
+/// Some stretches of global memory on their way to a chunk. All but `count` are bytes, and multiples of 16.
+struct Bands {
+  const char* from;
+  int stride;  ///< from one to the next there
+  int offset;  ///< of the first in the chunk
+  int pitch;   ///< from one to the next there
+  int bytes;
+  int count;
+};
+
+/// A filling warp's end. All the lanes of all such `warps` call `open`, `copy` any number of times, and
+/// `close`, for each chunk. Bulk copies take only one warp.
 class RingFiller {
  public:
-  __device__ RingFiller(const Ring& ring, Ring::Control& control, Copies copies)
-      : ring_(ring), control_(control), copies_(copies) {}
+  std::uint64_t policy = streaming_policy(0);
+  /// The fewest cycles that a kilobyte of bulk copies takes to start. A burst of them would fill the queues
+  /// that the block's other loads wait in.
+  int pace = 0;
 
-  /// Waits until the chunks in the way have been freed.
+  __device__ RingFiller(const Ring& ring, Ring::Control& control, Copies copies, Share warps)
+      : ring_(ring), control_(control), copies_(copies), warps_(warps) {}
+
+  /// A chunk follows the one before it, or goes to the front where it would not fit. Waits until the chunks
+  /// in its way have been freed.
   __device__ void open(int bytes) {
-    start_ = ring_.start_of(bytes, end_);
+    start_ = end_ + bytes <= ring_.bytes ? end_ : 0;
     while (oldest_ != next_ && oldest_is_in_the_way(bytes)) Ring::await(control_.freed, oldest_++);
-    __syncwarp();
-    if (warp::lane() == 0) control_.starts[next_ % Ring::max_chunks] = start_;
+    if (warp::lane() == static_cast<int>(next_ % Ring::max_chunks)) starts_ = start_;
+    if (warp::lane() == 0 && warps_.index == 0) {
+      control_.starts[next_ % Ring::max_chunks] = start_;
+      filled().arrive();
+    }
     end_ = start_ + bytes;
     if (in_bulk()) PhaseBarrier::fence_bulk_copies();
   }
 
-  /// Starts a copy to `offset` in the chunk. All three arguments are multiples of 16.
-  __device__ void copy(int offset, const char* from, int bytes) {
-    char* to = shared_memory<char>() + ring_.offset + start_ + offset;
-    if (in_bulk()) {
-      if (warp::lane() == 0) filled().copy_in_bulk(to, from, bytes);
-    } else if (copies_ == Copies::plain) {
-      copy_through_registers(to, from, bytes);
+  __device__ void copy(const Bands& bands) {
+    if (in_bulk()) return copy_in_bulk(bands);
+    const int own = warp::lane() * pack_bytes;
+    if (copies_ == Copies::plain) {
+      for_each_piece(bands, 2 * piece, [&](char* to, const char* from, int bytes) {
+        copy_through_registers(to + own, from + own, bytes - own);
+      });
     } else {
-#pragma unroll 4
-      for (int i = warp::lane() * pack_bytes; i < bytes; i += warp_bytes) copy_async_once(to + i, from + i);
+      for_each_piece(bands, piece, [&](char* to, const char* from, int bytes) {
+#pragma unroll 1
+        for (int done = 0; done < bytes; done += piece)
+          start_piece(to + own + done, from + own + done, bytes - own - done);
+      });
     }
   }
 
   __device__ void close() {
+    __syncwarp();
     in_bulk() || copies_ == Copies::plain ? filled().arrive() : filled().arrive_after_copies();
     ++next_;
     __syncwarp();
@@ -83,23 +106,67 @@ class RingFiller {
 
  private:
   static constexpr int warp_bytes = warp::size * pack_bytes;
+  static constexpr int piece = 4 * warp_bytes;
 
   __device__ bool in_bulk() const { return PhaseBarrier::has_bulk_copies && copies_ == Copies::bulk; }
   __device__ PhaseBarrier& filled() const { return control_.filled[next_ % Ring::max_chunks]; }
 
   __device__ bool oldest_is_in_the_way(int bytes) const {
     if (next_ - oldest_ == Ring::max_chunks) return true;
-    const int oldest = control_.starts[oldest_ % Ring::max_chunks];
+    const int oldest = __shfl_sync(warp::all_lanes, starts_, oldest_ % Ring::max_chunks);
     // The chunks in use run from the oldest's start to `end_`, and so wrap round if that start is further on.
     const bool wrap = oldest >= end_;
     if (start_ == end_) return wrap && oldest < end_ + bytes;
     return wrap || oldest < bytes;  // a chunk that goes to the front passes over all that lies behind
   }
 
+  /// Calls `start(to, from, bytes)` for this warp's share of the bands. Bands with nothing between them are
+  /// cut anew, into pieces of `size`.
+  template <class Start>
+  __device__ void for_each_piece(Bands bands, int size, Start start) const {
+    const int total = bands.count * bands.bytes;
+    if (bands.pitch == bands.bytes && bands.stride == bands.bytes)
+      bands.pitch = bands.stride = bands.bytes = size;
+    char* to = without_cluster(shared_memory<char>()) + ring_.offset + start_ + bands.offset +
+               warps_.index * bands.pitch;
+    const char* from = bands.from + warps_.index * bands.stride;
+#pragma unroll 1
+    for (int left = total - warps_.index * bands.bytes; left > 0; left -= warps_.count * bands.bytes) {
+      start(to, from, min(bands.bytes, left));
+      to += warps_.count * bands.pitch;
+      from += warps_.count * bands.stride;
+    }
+  }
+
+  __device__ void copy_in_bulk(const Bands& bands) {
+    if (!PhaseBarrier::is_elected()) return;
+    filled().expect(bands.count * bands.bytes);
+    for_each_piece(bands, pace > 0 ? 2 * piece : bands.count * bands.bytes,
+                   [&](char* to, const char* from, int bytes) {
+                     if (pace > 0) keep_pace(bytes * pace / 1024U);
+                     filled().copy_in_bulk(to, from, bytes, policy);
+                   });
+  }
+
+  __device__ void keep_pace(unsigned cycles) {
+    auto now = static_cast<unsigned>(clock64());
+    while (now - last_copy_ < cycles) now = static_cast<unsigned>(clock64());
+    last_copy_ = now;
+  }
+
+  /// For a lane, which takes a pack of every `warp_bytes`.
+  __device__ void start_piece(char* to, const char* from, int bytes) const {
+#pragma unroll
+    for (int i = 0; i < piece; i += warp_bytes) {
+      if (i < bytes) copy_async_once(to + i, from + i, policy);
+    }
+  }
+
+  /// The same for any length, and done on return.
   __device__ static void copy_through_registers(char* to, const char* from, int bytes) {
     constexpr int depth = 8;
 #pragma unroll 1
-    for (int first = warp::lane() * pack_bytes; first < bytes; first += depth * warp_bytes) {
+    for (int first = 0; first < bytes; first += depth * warp_bytes) {
       Pack<float> packs[depth] = {};
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
@@ -116,8 +183,11 @@ class RingFiller {
   const Ring& ring_;
   Ring::Control& control_;
   Copies copies_;
+  Share warps_;
   unsigned oldest_ = 0;  // the first chunk that may still be in use
   unsigned next_ = 0;
+  unsigned last_copy_ = 0;  // by the clock
+  int starts_ = 0;          // lane n has that of the chunk with entry n
   int start_ = 0;
   int end_ = 0;
 };
@@ -125,34 +195,25 @@ class RingFiller {
 /// A taking warp's end. All its lanes call `take` and then `release` for every chunk.
 class RingTaker {
  public:
-  /// How far it has come, which starts as zeros.
-  struct Progress {
-    unsigned chunks;
-    int end;
-  };
-
-  __device__ RingTaker(const Ring& ring, Ring::Control& control, Progress& progress)
-      : ring_(ring), control_(control), next_(progress.chunks), end_(progress.end) {}
+  __device__ RingTaker(const Ring& ring, Ring::Control& control) : ring_(ring), control_(control) {}
 
   /// Waits for the next chunk, and gives its offset in `shared_memory`.
-  __device__ int take(int bytes) {
-    const int start = ring_.start_of(bytes, end_);
-    end_ = start + bytes;
+  __device__ int take() const {
     Ring::await(control_.filled, next_);
-    return ring_.offset + start;
+    return ring_.offset + control_.starts[next_ % Ring::max_chunks];
   }
 
-  __device__ void release() {
+  /// `lane` is the caller's.
+  __device__ void release(int lane) {
     __syncwarp();
-    if (warp::lane() == 0) control_.freed[next_ % Ring::max_chunks].arrive();
+    if (lane == 0) control_.freed[next_ % Ring::max_chunks].arrive();
     ++next_;
   }
 
  private:
-  Ring ring_;
+  const Ring& ring_;
   Ring::Control& control_;
-  unsigned& next_;
-  int& end_;
+  unsigned next_ = 0;
 };
 
 }  // namespace microgpt::detail

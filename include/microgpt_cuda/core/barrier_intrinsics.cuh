@@ -15,6 +15,13 @@ namespace microgpt::detail {
 #define MICROGPT_COPY_TARGET "shared::cta"
 #endif
 
+// From sm_90 on, a warp can sleep until a phase ends, and leave its turns to the others.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define MICROGPT_PHASE_TEST "mbarrier.try_wait"
+#else
+#define MICROGPT_PHASE_TEST "mbarrier.test_wait"
+#endif
+
 /// A barrier in shared memory at which some threads arrive without waiting, and others wait without arriving.
 /// A phase ends with its last arrival and its last copy, and what came before those is then visible to a
 /// thread that has waited. No thread may fall two phases behind.
@@ -39,7 +46,8 @@ class alignas(8) PhaseBarrier {
   /// Whether a phase has ended, of whose number `parity` is the lowest bit.
   __device__ bool has_ended(int parity) const {
     int ended = 0;
-    asm volatile("{ .reg .pred p;\nmbarrier.test_wait.parity.shared.b64 p, [%1], %2;\nselp.b32 %0, 1, 0, p; }"
+    asm volatile("{ .reg .pred p;\n" MICROGPT_PHASE_TEST
+                 ".parity.shared.b64 p, [%1], %2;\nselp.b32 %0, 1, 0, p; }"
                  : "=r"(ended)
                  : "r"(in_shared(this)), "r"(parity)
                  : "memory");
@@ -72,24 +80,35 @@ class alignas(8) PhaseBarrier {
   /// the thread's later bulk copies. A barrier alone does not, since those reach memory by another proxy.
   __device__ static void fence_bulk_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-  /// Starts a copy that this phase waits for, and so comes before the thread arrives. All three arguments are
-  /// multiples of 16. The bytes are wanted only once, so they are the first to leave the L2 cache.
-  __device__ void copy_in_bulk(void* to, const void* from, int bytes) {
+  /// Starts a copy of `bytes` that are expected. The first three arguments are multiples of 16, and `policy`
+  /// is a `streaming_policy`.
+  __device__ void copy_in_bulk(void* to, const void* from, int bytes, std::uint64_t policy) {
     asm volatile(
-        "{ .reg .b64 policy;\n"
-        "createpolicy.fractional.L2::evict_first.b64 policy;\n"
-        "mbarrier.expect_tx.shared::cta.b64 [%3], %2;\n"
         "cp.async.bulk." MICROGPT_COPY_TARGET
-        ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
-        "[%0], [%1], %2, [%3], policy; }" ::"r"(in_shared(to)),
-        "l"(from), "r"(bytes), "r"(in_shared(this))
+        ".global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(in_shared(to)),
+        "l"(from), "r"(bytes), "r"(in_shared(this)), "l"(policy)
         : "memory");
+  }
+
+  /// For a warp: true in one lane. The compiler then knows that a copy has one set of arguments, and not 32.
+  __device__ static bool is_elected() {
+    int elected = 0;
+    asm volatile("{ .reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.b32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected != 0;
+  }
+
+  /// Makes this phase wait for so many bytes of bulk copies. It comes before the thread arrives.
+  __device__ void expect(int bytes) {
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(in_shared(this)), "r"(bytes)
+                 : "memory");
   }
 #else
   static constexpr bool has_bulk_copies = false;
 
   __device__ static void fence_bulk_copies() {}
-  __device__ void copy_in_bulk(void* /*to*/, const void* /*from*/, int /*bytes*/) {}
+  __device__ void copy_in_bulk(void* /*to*/, const void* /*from*/, int /*bytes*/, std::uint64_t /*policy*/) {}
+  __device__ static bool is_elected() { return false; }
+  __device__ void expect(int /*bytes*/) {}
 #endif
 
  private:
@@ -97,5 +116,6 @@ class alignas(8) PhaseBarrier {
 };
 
 #undef MICROGPT_COPY_TARGET
+#undef MICROGPT_PHASE_TEST
 
 }  // namespace microgpt::detail

@@ -22,15 +22,27 @@ MICROGPT_HOST_DEVICE inline void copy_async(void* to, const void* from, bool wan
 #endif
 }
 
-/// The same for bytes that are wanted only once, and so are the first to leave the L2 cache.
-MICROGPT_HOST_DEVICE inline void copy_async_once(void* to, const void* from) {
+/// Tells the L2 cache that bytes are wanted only once, and so are the first to leave it, but for a `kept`
+/// share of them from 0 to 1. An address is always in that share, or never.
+MICROGPT_HOST_DEVICE inline std::uint64_t streaming_policy([[maybe_unused]] float kept) {
+  std::uint64_t policy = 0;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile(
-      "{ .reg .b64 policy;\n"
-      "createpolicy.fractional.L2::evict_first.b64 policy;\n"
-      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, policy; }" ::"r"(in_shared(to)),
-      "l"(from)
-      : "memory");
+  if (kept > 0) {
+    asm("createpolicy.fractional.L2::evict_normal.L2::evict_first.b64 %0, %1;" : "=l"(policy) : "f"(kept));
+  } else {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  }
+#endif
+  return policy;
+}
+
+/// A `copy_async` under such a `policy`.
+MICROGPT_HOST_DEVICE inline void copy_async_once(void* to, const void* from,
+                                                 [[maybe_unused]] std::uint64_t policy) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(in_shared(to)), "l"(from),
+               "l"(policy)
+               : "memory");
 #else
   copy_async(to, from, true);
 #endif

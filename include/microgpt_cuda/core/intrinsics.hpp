@@ -168,6 +168,24 @@ __device__ inline std::uint32_t in_shared(const void* address) {
 }
 #endif
 
+/// The same `address` in shared memory, for a kernel that has no clusters. From sm_90 on, the compiler
+/// otherwise asks again and again for the block's place in its cluster, which makes the highest byte.
+template <class T>
+MICROGPT_HOST_DEVICE T* without_cluster(T* address) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  return static_cast<T*>(__cvta_shared_to_generic(in_shared(address) & 0xffffff));
+#else
+  return address;
+#endif
+}
+
+/// Starts moving the line at `address` to the L2 cache.
+MICROGPT_HOST_DEVICE inline void prefetch_line([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 /// Loads 16 aligned bytes of global memory that are wanted only once, and so keeps them out of the L1 cache.
 MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void* from) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800

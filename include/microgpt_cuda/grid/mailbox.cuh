@@ -48,6 +48,9 @@ class Mailbox {
   /// `memory` is aligned to 16 bytes.
   MICROGPT_HOST_DEVICE explicit Mailbox(void* memory) : words_(static_cast<Word*>(memory)) {}
 
+  /// The values from `index` on.
+  __device__ Mailbox from(int index) const { return Mailbox(words_ + index); }
+
   /// For any one thread.
   __device__ void post(int index, T value, unsigned round) const {
     detail::store_relaxed(words_ + index, static_cast<Word>(round) << ValueBits |
@@ -65,55 +68,81 @@ class Mailbox {
   /// barrier.
   template <int Depth = 1, class Use>
   __device__ void collect(int begin, int end, unsigned round, Share share, Watch& watch, Use use) const {
-    const Word tag = static_cast<Word>(round) << ValueBits;
     const int step = share.count * run;
 #pragma unroll 1
     for (int first = (begin & -run) + share.index * run; first < end; first += Depth * step) {
-      Word words[Depth][run];
-#pragma unroll
-      for (int i = 0; i < Depth * run; ++i) words[i / run][i % run] = tag;  // for a run past the end
-      watch.wait_until([&] {
-        Word differences = 0;
-#pragma unroll
-        for (int i = 0; i < Depth; ++i) {
-          if (i == 0 || first + i * step < end) detail::load_relaxed(words[i], words_ + first + i * step);
-        }
-#pragma unroll
-        for (int i = 0; i < Depth * run; ++i) differences |= words[i / run][i % run] ^ tag;
-        return differences >> ValueBits == 0;
-      });
+      const auto wanted = [&](int i) { return i == 0 || first + i * step < end; };
+      Polled<Depth, run> polled(round);
+      watch.wait_until([&] { return polled.load_runs(words_ + first, step, wanted); });
 #pragma unroll
       for (int i = 0; i < Depth; ++i) {
-        Run values;
-#pragma unroll
-        for (int j = 0; j < run; ++j) values.values[j] = value_of(words[i][j]);
-        if (first + i * step < end) use(first + i * step, values);
+        if (wanted(i)) use(first + i * step, polled.run_of(i));
       }
     }
   }
 
-  /// Waits for the values at `indices`, for any one thread. An index below zero gives a zero.
+  /// For a warp: waits for each lane's runs, which lie `step` apart from `first` on. Run i is zeros unless it
+  /// is `wanted(i)`.
+  template <int N, class Wanted>
+  __device__ void gather(Run (&runs)[N], int first, int step, Wanted wanted, unsigned round,
+                         Watch& watch) const {
+    Polled<N, run> polled(round);
+    watch.wait_in_warp_until([&] { return polled.load_runs(words_ + first, step, wanted); });
+#pragma unroll
+    for (int i = 0; i < N; ++i) runs[i] = polled.run_of(i);
+  }
+
+  /// For a warp: waits for the values at each lane's `indices`. An index below zero gives a zero.
   template <int N>
   __device__ void gather(T (&values)[N], const int (&indices)[N], unsigned round, Watch& watch) const {
-    const Word tag = static_cast<Word>(round) << ValueBits;
-    Word words[N];
-#pragma unroll
-    for (Word& word : words) word = tag;
-    watch.wait_until([&] {
-      Word differences = 0;
+    Polled<1, N> polled(round);
+    watch.wait_in_warp_until([&] {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        if (indices[i] >= 0) words[i] = detail::load_relaxed(words_ + indices[i]);
+        if (indices[i] >= 0) polled.words[0][i] = detail::load_relaxed(words_ + indices[i]);
       }
-#pragma unroll
-      for (const Word word : words) differences |= word ^ tag;
-      return differences >> ValueBits == 0;
+      return polled.has_arrived();
     });
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = value_of(words[i]);
+    for (int i = 0; i < N; ++i) values[i] = value_of(polled.words[0][i]);
   }
 
  private:
+  /// The words that a thread has loaded. Until then each is a zero that has arrived.
+  template <int Loads, int Words>
+  struct Polled {
+    Word tag;
+    Word words[Loads][Words];
+
+    __device__ explicit Polled(unsigned round) : tag(static_cast<Word>(round) << ValueBits) {
+#pragma unroll
+      for (int i = 0; i < Loads * Words; ++i) words[i / Words][i % Words] = tag;
+    }
+
+    __device__ bool has_arrived() const {
+      Word differences = 0;
+#pragma unroll
+      for (int i = 0; i < Loads * Words; ++i) differences |= words[i / Words][i % Words] ^ tag;
+      return differences >> ValueBits == 0;
+    }
+
+    template <class Wanted>
+    __device__ bool load_runs(const Word* first, int step, Wanted wanted) {
+#pragma unroll
+      for (int i = 0; i < Loads; ++i) {
+        if (wanted(i)) detail::load_relaxed(words[i], first + i * step);
+      }
+      return has_arrived();
+    }
+
+    __device__ Run run_of(int load) const {
+      Run values;
+#pragma unroll
+      for (int i = 0; i < run; ++i) values.values[i] = value_of(words[load][i]);
+      return values;
+    }
+  };
+
   __device__ static T value_of(Word word) {
     return detail::bit_cast<T>(static_cast<Bits>(word << dropped_bits));
   }

@@ -6,6 +6,7 @@
 
 #include "microgpt_cuda/core/cycles.cuh"
 #include "microgpt_cuda/core/intrinsics.hpp"
+#include "microgpt_cuda/warp/lanes.cuh"
 
 namespace microgpt::grid {
 
@@ -28,9 +29,22 @@ class Watch {
   /// Calls `ready()` until it is true, or this wait or any other has given up.
   template <class Ready>
   __device__ void wait_until(Ready ready) {
+    keep_trying([&] { return ready() || failed(); });
+  }
+
+  /// The same for a warp, until `ready()` is true in all its lanes at once. Lanes that leave a wait one by
+  /// one may go on apart, and then each shuffle or barrier takes them several times as long.
+  template <class Ready>
+  __device__ void wait_in_warp_until(Ready ready) {
+    keep_trying([&] { return __all_sync(warp::all_lanes, ready() || failed()) != 0; });
+  }
+
+ private:
+  template <class Done>
+  __device__ void keep_trying(Done done) {
     constexpr int tries_between_looks = 64;  // at the alarm, which costs a trip to L2 too
     detail::CycleCounter counter;
-    for (unsigned tries = 0; !ready() && failed_ == 0; ++tries) {
+    for (unsigned tries = 0; !done(); ++tries) {
       const long long now = clock64();
       if (tries % tries_between_looks < tries_between_looks - 1) continue;
       if (counter.count_to(now) <= patience_ && !alarmed()) continue;
@@ -39,7 +53,6 @@ class Watch {
     }
   }
 
- private:
   __device__ bool alarmed() const {
     Alarm seen;
     detail::load_relaxed(seen.words, alarm_->words);

@@ -104,39 +104,48 @@ class PageAttention {
       for (int i = 0; i < 8; ++i) {
         const float sum = sizeof(T) == 2 ? sums_[i / 2][i % 2 * 2 + column]
                                          : warp::sum<warp::quad_size>(sums_[i / 2][i % 2]);
-        if (query < queries) parts[query * stride + 2 + 8 * warp::quad() + i] = sum;
+        if (query < queries) parts[query * stride + 2 + 8 * i + warp::quad()] = sum;
       }
     }
     if (in_quad() == 0 && warp::quad() < queries)
       *reinterpret_cast<float2*>(parts + warp::quad() * stride) = {highest_, total};
   }
 
-  /// Several parts as one, of which a lane has the sums of elements 2 x `lane()` and the next.
+  /// Several parts as one, of which a lane has the sums at places 2 x `lane()` and the next.
   struct Merged {
-    float highest;
-    float total;
-    float2 sums;
+    float highest = -infinity;
+    float total = 0;
+    float2 sums{0, 0};
+
+    /// A part has its sums in the order that spares `store` bank conflicts.
+    __device__ static int element(int i) { return 8 * (2 * in_quad() + i) + warp::quad(); }
   };
 
-  /// For a warp. There are from 1 to `max_parts` parts, one after another.
+  /// There is at least one part, and they lie one after another. Each lane works out all their weights, which
+  /// is quicker than passing those round.
+  template <int AtOnce>
   __device__ static Merged merge(const float* parts, int count) {
-    constexpr int at_once = 6;
-    static_assert(round_up(max_parts, at_once) <= warp::size);
-    const auto* pairs = reinterpret_cast<const float2*>(parts);
-    const float2 mine = warp::lane() < count ? pairs[warp::lane() * (part_size / 2)] : float2{-infinity, 0};
-    const float highest = warp::max(mine.x);
-    const float fade = fast_exp2(mine.x - highest);
-    Merged merged{highest, warp::sum(fade * mine.y), {0, 0}};
+    Merged merged;
 #pragma unroll 1
-    for (int first = 0; first < count; first += at_once) {
-      float2 sums[at_once];
+    for (int first = 0; first < count; first += AtOnce) {
+      float2 weights[AtOnce];
+      float2 sums[AtOnce];
+      float highest = merged.highest;
 #pragma unroll
-      for (int i = 0; i < at_once; ++i)  // a part past the last repeats it, and has no weight
-        sums[i] = pairs[::min(first + i, count - 1) * (part_size / 2) + 1 + warp::lane()];
+      for (int i = 0; i < AtOnce; ++i) {
+        const auto* pairs = reinterpret_cast<const float2*>(parts + (first + i) * part_size);
+        const bool exists = i == 0 || first + i < count;
+        weights[i] = exists ? pairs[0] : float2{-infinity, 0};
+        sums[i] = exists ? pairs[1 + warp::lane()] : float2{0, 0};
+        highest = fmaxf(highest, weights[i].x);
+      }
+      const float fade = fast_exp2(merged.highest - highest);
+      merged = {highest, fade * merged.total, {fade * merged.sums.x, fade * merged.sums.y}};
 #pragma unroll
-      for (int i = 0; i < at_once; ++i) {
-        const float its_fade = __shfl_sync(warp::all_lanes, fade, first + i);
-        merged.sums = {fmaf(its_fade, sums[i].x, merged.sums.x), fmaf(its_fade, sums[i].y, merged.sums.y)};
+      for (int i = 0; i < AtOnce; ++i) {
+        const float weight = fast_exp2(weights[i].x - highest);
+        merged.total = fmaf(weight, weights[i].y, merged.total);
+        merged.sums = {fmaf(weight, sums[i].x, merged.sums.x), fmaf(weight, sums[i].y, merged.sums.y)};
       }
     }
     return merged;

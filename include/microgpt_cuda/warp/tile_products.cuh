@@ -7,8 +7,8 @@
 
 namespace microgpt::detail {
 
-/// The tokens, and the inputs from `begin` to `end` that a warp is to take. Both are whole packs, and `begin`
-/// is a whole number of the format's steps.
+/// The tokens, and the inputs from `begin` to `end` that a warp is to take. `begin` is a whole number of the
+/// format's steps, and zeros follow `end` to the next.
 template <class T>
 struct TileInputs {
   const T* first_token;
@@ -17,12 +17,8 @@ struct TileInputs {
   int begin;
   int end;
 
-  /// This lane's pack of the step at `input`, of token `quad()`.
-  __device__ Pack<T> pack(int input) const {
-    const int mine = input + warp::lane<warp::quad_size>() * pack_size<T>;
-    if (mine >= end || warp::quad() >= tokens) return {};
-    return *reinterpret_cast<const Pack<T>*>(first_token + warp::quad() * stride + mine);
-  }
+  /// The token of this lane's quad. Any past the last repeat it.
+  __device__ const T* own_token() const { return first_token + ::min(warp::quad(), tokens - 1) * stride; }
 };
 
 /// A lane's sums: of tokens 2 x `lane<4>()` and the next, for its quad's row and then for any second row.
@@ -30,35 +26,62 @@ struct TileSums {
   float values[4] = {};
 };
 
-/// A dense tile has eight rows, and `row` is this quad's.
+/// A warp's part of a dense tile, which has eight rows. Its weights go to registers before the tokens are
+/// there.
 ///
-/// The tensor cores want 16. A pack's even words serve as the upper eight and its odd words as the lower, so
-/// that it goes in as it was loaded. Each meets its own words of the tokens.
+/// The tensor cores want 16 rows. A pack's even words serve as the upper eight and its odd words as the
+/// lower, so that it goes in as it was loaded. Each meets its own words of the tokens.
+template <class T>
+class DenseTile {
+ public:
+  static constexpr int step = 2 * warp::quad_size * pack_size<T>;
+  static constexpr int most_steps = 4;
+  static constexpr int most_inputs = most_steps * step;
+
+  /// Takes the `count` weights from `row` on, which is this quad's, or as many as fit. They are whole packs.
+  /// `in_quad` is `lane<4>()`.
+  __device__ DenseTile(const T* row, int count, int in_quad) : count_(count), first_(in_quad * pack_size<T>) {
+    const auto* packs = reinterpret_cast<const Pack<T>*>(row + first_);
+#pragma unroll
+    for (int i = 0; i < 2 * most_steps; ++i)
+      weights_[i] = i * (step / 2) < count - first_ ? packs[i * warp::quad_size] : Pack<T>{};
+  }
+
+  /// `token` is this quad's, padded with zeros to a whole step.
+  __device__ void multiply(TileSums& sums, const T* token) const {
+    token += first_;
+    if (count_ <= 2 * step) return count_ <= step ? multiply<1>(sums, token) : multiply<2>(sums, token);
+    count_ <= 3 * step ? multiply<3>(sums, token) : multiply<4>(sums, token);
+  }
+
+ private:
+  /// With no branch between the steps, no load waits for another.
+  template <int Steps>
+  __device__ void multiply(TileSums& sums, const T* token) const {
+    float even[2][4] = {};
+    float odd[2][4] = {};
+#pragma unroll
+    for (int i = 0; i < 2 * Steps; ++i) {
+      const Pack<T> inputs = *reinterpret_cast<const Pack<T>*>(token + i * (step / 2));
+      warp::mma<T>(even[i % 2], weights_[i].words, {inputs.words[0], inputs.words[2]});
+      warp::mma<T>(odd[i % 2], weights_[i].words, {inputs.words[1], inputs.words[3]});
+    }
+#pragma unroll
+    for (int i = 0; i < 2; ++i) sums.values[i] += (even[0][i] + even[1][i]) + (odd[0][2 + i] + odd[1][2 + i]);
+  }
+
+  Pack<T> weights_[2 * most_steps];
+  int count_;
+  int first_;  // this lane's
+};
+
+/// Any number of inputs of a dense tile, where `row` is this quad's.
 template <class T>
 __device__ void multiply_dense(TileSums& sums, const T* row, const TileInputs<T>& x) {
-  constexpr int step = warp::quad_size * pack_size<T>;
-  constexpr int depth = 2;
-  const int mine = warp::lane<warp::quad_size>() * pack_size<T>;
-  float even[depth][4] = {};
-  float odd[depth][4] = {};
 #pragma unroll 1
-  for (int first = x.begin; first < x.end; first += depth * step) {
-    Pack<T> weights[depth];
-    Pack<T> inputs[depth];
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      const int input = first + i * step;
-      weights[i] = input + mine < x.end ? *reinterpret_cast<const Pack<T>*>(row + input + mine) : Pack<T>{};
-      inputs[i] = x.pack(input);
-    }
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      warp::mma<T>(even[i], weights[i].words, {inputs[i].words[0], inputs[i].words[2]});
-      warp::mma<T>(odd[i], weights[i].words, {inputs[i].words[1], inputs[i].words[3]});
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < 2; ++i) sums.values[i] += (even[0][i] + even[1][i]) + (odd[0][2 + i] + odd[1][2 + i]);
+  for (int first = x.begin; first < x.end; first += DenseTile<T>::most_inputs)
+    DenseTile<T>(row + first, x.end - first, warp::lane<warp::quad_size>())
+        .multiply(sums, x.own_token() + first);
 }
 
 /// Tensor cores would round floats to TF32, so these take one token after another.
@@ -87,18 +110,21 @@ template <class Reader, class T, class LoadGroups>
 __device__ void multiply_codes(TileSums& sums, const char* codes, const TileInputs<T>& x,
                                LoadGroups load_groups) {
   constexpr int pack_step = warp::quad_size * pack_size<T>;
+  const T* own = x.own_token() + warp::lane<warp::quad_size>() * pack_size<T> + x.begin;
+  const auto* words =
+      reinterpret_cast<const Pack<T>*>(codes) + x.begin / unsigned{Reader::step} * warp::size + warp::lane();
   Products<T, 2, warp::quads> products;
 #pragma unroll 2
-  for (int input = x.begin; input < x.end; input += Reader::step) {
+  for (int input = x.begin; input < x.end; input += Reader::step, own += Reader::step, words += warp::size) {
     typename Reader::Step step;
-    const Pack<T> words =
-        reinterpret_cast<const Pack<T>*>(codes)[input / unsigned{Reader::step} * warp::size + warp::lane()];
-    static_assert(sizeof step.codes == sizeof words);
-    memcpy(step.codes, words.words, sizeof words);
+    const Pack<T> loaded = *words;
+    static_assert(sizeof step.codes == sizeof loaded);
+    memcpy(step.codes, loaded.words, sizeof loaded);
     load_groups(step, static_cast<unsigned>(input));
     TokenPacks<T, warp::quads> inputs[Reader::step / pack_step];
 #pragma unroll
-    for (int i = 0; i < Reader::step / pack_step; ++i) inputs[i].packs[0] = x.pack(input + i * pack_step);
+    for (int i = 0; i < Reader::step / pack_step; ++i)
+      inputs[i].packs[0] = *reinterpret_cast<const Pack<T>*>(own + i * pack_step);
     Reader::multiply(products, step, inputs, x.tokens);
   }
 #pragma unroll
@@ -109,8 +135,10 @@ template <class T>
 __device__ void multiply_int8(TileSums& sums, const char* codes, const char* groups, const TileInputs<T>& x) {
   using Reader = Int8Weights<T>;
   const auto* pairs = reinterpret_cast<const typename Reader::GroupPair*>(groups) + warp::quad();
-  multiply_codes<Reader>(sums, codes, x, [&](auto& step, unsigned input) {
-    step.groups = pairs[input / Int8Group::size * warp::quads];
+  pairs += x.begin / unsigned{Int8Group::size} * warp::quads;
+  multiply_codes<Reader>(sums, codes, x, [&](auto& step, unsigned /*input*/) {
+    step.groups = *pairs;
+    pairs += warp::quads;
   });
 }
 

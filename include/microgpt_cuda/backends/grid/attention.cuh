@@ -20,22 +20,21 @@ class Attention {
   __device__ Attention(Context<T>& context, const Stage<T>& stage)
       : context_(context), shape_(context.plan.attention), stage_(stage) {}
 
-  /// Calls `visit(task)` for each of this block's.
+  /// Calls `visit(row, bundle, split)` for each of this block's tasks. Lane r counts those of row r.
   template <class Visit>
   __device__ void for_each_task(Visit visit) const {
-    int index = blocks() - 1 - this_block();
+    const bool has_row = context_.lane < context_.rows;
+    const int splits = has_row ? splits_of(shape_, pages_of(context_.feed(context_.lane))) : 0;
+    const int all = agreed(warp::sum(splits)) * shape_.bundles();
 #pragma unroll 1
-    for (int row = 0; row < context_.rows;) {
-      const Feed feed = context_.feed(row);
-      const int splits = splits_of(shape_, pages_of(feed));
-      if (index >= shape_.bundles() * splits) {
-        index -= shape_.bundles() * splits;
-        ++row;
-        continue;
-      }
-      const int split = shape_.by_bundles.quotient(index);
-      visit(row, index - split * shape_.bundles(), Share{split, splits});
-      index += blocks();
+    for (int index = blocks() - 1 - this_block(); index < all; index += blocks()) {
+      const int number = shape_.by_bundles.quotient(index);  // among all the rows' splits
+      const int end = warp::running_sum(splits);
+      const int row = agreed(warp::sum(end <= number ? 1 : 0));
+      const int count = agreed(__shfl_sync(warp::all_lanes, splits, row));
+      // Some splits have more to do than others. Turning them by the row spreads those over the blocks.
+      const int split = count == 1 ? 0 : (__shfl_sync(warp::all_lanes, end, row) - 1 - number + row) % count;
+      visit(row, index - number * shape_.bundles(), Share{split, count});
     }
   }
 
@@ -64,11 +63,12 @@ class Attention {
     const RowMail<T> mail = stage_.from;
     meet();
 #pragma unroll 1
-    for (int piece = warp::index(); piece < task.queries * head.slices(); piece += worker_warps) {
-      const auto merged = Slice::merge(made + piece * head.teams() * part_size, busy_teams);
+    for (int piece = context_.warp; piece < task.queries * head.slices(); piece += worker_warps) {
+      const auto merged = Slice::template merge<worker_warps / HeadSize<Size>::most_slices>(
+          made + piece * head.teams() * part_size, busy_teams);
       task.split.count == 1 ? post<Size>(task, piece, merged, mail) : post_part(task, piece, merged);
     }
-    if (task.split.index == 0 && task.first_head == task.kv_head * shape_.group) walk.append();
+    if (task.first_head == task.kv_head * shape_.group) walk.append();
     meet();
   }
 
@@ -80,15 +80,26 @@ class Attention {
     const int count = min(each, all - first);
     if (task.split.count == 1 || count <= 0) return;
     const int start = mailed_parts(task, first);
-    context_.plan.mail.parts.template collect<2>(
-        start, mailed_parts(task, first + count), context_.round, {block::thread(), worker_threads},
-        context_.watch, [&](int index, const Mailbox<float>::Run& run) {
-          *reinterpret_cast<Mailbox<float>::Run*>(parts() + (index - start)) = run;
-        });
+    const int size = mailed_parts(task, first + count) - start;
+    constexpr int run = Mailbox<float>::run;
+    constexpr int depth = 3;
+#pragma unroll 1
+    for (int done = context_.warp * warp::size * run; done < size; done += depth * worker_threads * run) {
+      const auto place = [&](int i) { return done + (i * worker_threads + warp::lane()) * run; };
+      Mailbox<float>::Run runs[depth];
+      context_.plan.mail.parts.gather(
+          runs, start + place(0), worker_threads * run, [&](int i) { return place(i) < size; },
+          context_.round, context_.watch);
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (place(i) < size) *reinterpret_cast<Mailbox<float>::Run*>(parts() + place(i)) = runs[i];
+      }
+    }
     meet();
 #pragma unroll 1
-    for (int piece = warp::index(); piece < count; piece += worker_warps) {
-      const auto merged = Slice::merge(parts() + piece * task.split.count * part_size, task.split.count);
+    for (int piece = context_.warp; piece < count; piece += worker_warps) {
+      const auto merged =
+          Slice::template merge<8>(parts() + piece * task.split.count * part_size, task.split.count);
       post<0>(task, first + piece, merged, stage_.from);
     }
     meet();
@@ -115,11 +126,14 @@ class Attention {
   __device__ void post(const AttentionTask& task, int piece, const typename Slice::Merged& merged,
                        const RowMail<T>& mail) const {
     const HeadSize<Size> head{shape_};
-    const int element = (piece & (head.slices() - 1)) * Slice::slice + 2 * warp::lane();
-    const int first = (task.first_head + (piece >> head.log2_slices())) * head.size() + element;
+    const int first = (task.first_head + (piece >> head.log2_slices())) * head.size();
     const float scale = fast_reciprocal(merged.total);
-    if (head.has(element)) mail.post(task.row, first, merged.sums.x * scale, context_.round);
-    if (head.has(element + 1)) mail.post(task.row, first + 1, merged.sums.y * scale, context_.round);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const int element = (piece & (head.slices() - 1)) * Slice::slice + Slice::Merged::element(i);
+      const float sum = i == 0 ? merged.sums.x : merged.sums.y;
+      if (head.has(element)) mail.post(task.row, first + element, sum * scale, context_.round);
+    }
   }
 
   /// For a warp: posts a split's part of a piece.
@@ -141,42 +155,43 @@ class Attention {
 // These two are not inlined, so that their registers do not crowd the products'.
 
 template <class T, int Size>
-__device__ __noinline__ void attend(int slot, unsigned round, int row, int bundle, Share split) {
+__device__ __noinline__ void attend(unsigned round, int row, int bundle, Share split) {
   auto context = Context<T>::from_header(round, 0);
-  const Attention<T> attention(context, context.header().stages[slot]);
-  attention.template attend<Size>(attention.task(row, bundle, split));
+  const Attention<T> attention(context, context.header().stages[attention_output]);
+  attention.template attend<Size>(
+      attention.task(agreed(row), agreed(bundle), {agreed(split.index), agreed(split.count)}));
   context.note_failure();
 }
 
 template <class T>
-__device__ __noinline__ void merge_splits(int slot, unsigned round, int row, int bundle, Share split) {
+__device__ __noinline__ void merge_splits(unsigned round, int row, int bundle, Share split) {
   auto context = Context<T>::from_header(round, 0);
-  const Attention<T> attention(context, context.header().stages[slot]);
-  attention.merge_splits(attention.task(row, bundle, split));
+  const Attention<T> attention(context, context.header().stages[attention_output]);
+  attention.merge_splits(
+      attention.task(agreed(row), agreed(bundle), {agreed(split.index), agreed(split.count)}));
   context.note_failure();
 }
 
-/// For the workers: does this block's tasks, if it has any, and posts their results to the input of the stage
-/// in `slot` of the header.
+/// For the workers: does this block's tasks, if it has any, and posts their results.
 template <class T>
-__device__ void attention(Context<T>& context, int slot) {
-  const Attention<T> tasks(context, context.header().stages[slot]);
+__device__ void attention(Context<T>& context) {
+  const Attention<T> tasks(context, context.header().stages[attention_output]);
   bool any_split = false;
   tasks.for_each_task([&](int row, int bundle, Share split) {
     any_split = any_split || split.count > 1;
     // Floats are bound by their arithmetic, and so are not worth the code.
     if constexpr (sizeof(T) == 2) {
       const int size = context.plan.attention.head_size;
-      if (size == 64) return attend<T, 64>(slot, context.round, row, bundle, split);
-      if (size == 128) return attend<T, 128>(slot, context.round, row, bundle, split);
-      if (size == 256) return attend<T, 256>(slot, context.round, row, bundle, split);
+      if (size == 64) return attend<T, 64>(context.round, row, bundle, split);
+      if (size == 128) return attend<T, 128>(context.round, row, bundle, split);
+      if (size == 256) return attend<T, 256>(context.round, row, bundle, split);
     }
-    attend<T, 0>(slot, context.round, row, bundle, split);
+    attend<T, 0>(context.round, row, bundle, split);
   });
   if (!any_split) return;
   // Only now, so that no block waits for another while it still owes a part.
   tasks.for_each_task(
-      [&](int row, int bundle, Share split) { merge_splits<T>(slot, context.round, row, bundle, split); });
+      [&](int row, int bundle, Share split) { merge_splits<T>(context.round, row, bundle, split); });
 }
 
 }  // namespace microgpt::detail::grid

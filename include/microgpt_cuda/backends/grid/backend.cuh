@@ -157,13 +157,14 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
 template <class T, bool Timed>
 MICROGPT_LOCAL Card card_for(const Gpu& gpu, const Setup& setup) {
   const GridOptions& options = setup.options;
-  const Card own{options.blocks > 0 ? options.blocks : gpu.multiprocessors,
-                 std::min(gpu.shared_memory, setup.shared_memory), Copies::bulk};
+  Card card{options.blocks > 0 ? options.blocks : gpu.multiprocessors,
+            std::min(gpu.shared_memory, setup.shared_memory), Copies::bulk,
+            static_cast<std::size_t>(current_attribute(cudaDevAttrL2CacheSize))};
   // The code may have been compiled for an earlier GPU than this.
-  Card card{own.blocks, own.shared_memory, own.within(load_kernel(grid_kernel<T, Timed>).ptxVersion).copies};
+  card.copies = card.within(load_kernel(grid_kernel<T, Timed>).ptxVersion).copies;
   if (options.architecture > 0) card = card.within(options.architecture);
   const int most =
-      resident_blocks(grid_kernel<T, Timed>, {card.blocks, block_threads, card.shared_memory}, gpu);
+      resident_blocks(grid_kernel<T, Timed>, {card.blocks, card.threads(), card.shared_memory}, gpu);
   if (card.blocks > most) {
     throw UnsupportedError(message("the grid kernel's ", card.blocks,
                                    " blocks must all run at once, and this GPU holds ", most));

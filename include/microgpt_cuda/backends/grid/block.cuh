@@ -18,17 +18,14 @@ struct Verdict {
 /// The start of a block's shared memory. `Layout` places the rest.
 template <class T>
 struct Header {
-  static constexpr int stage_slots = 4;
-  __device__ static int slot_after(int slot) { return (slot + 1) % unsigned{stage_slots}; }
-
   Plan<T> plan;  ///< copies, for the functions that are not inlined
   Job<T> job;
   bool has_failed;  ///< whether a wait has given up
   Ring::Control ring;
   Step step;
   unsigned step_number;  ///< counts on from launch to launch, as the rounds do
-  /// In turn: one arrives while a slow warp may still read the one before last.
-  Stage<T> stages[stage_slots];
+  /// One for each product of a layer, and the head borrows the first. Each arrives during the stage before.
+  Stage<T> stages[4];
   Verdict verdict;
   block::ReduceScratch reduce;
   long long cycles[Timer::count + 1];
@@ -37,28 +34,19 @@ struct Header {
 
 template <class Element>
 __device__ Element* shared_at(int offset) {
-  return reinterpret_cast<Element*>(shared_memory<char>() + offset);
+  return reinterpret_cast<Element*>(without_cluster(shared_memory<char>()) + offset);
 }
 
 __device__ inline int this_block() { return static_cast<int>(blockIdx.x); }
 __device__ inline int blocks() { return static_cast<int>(gridDim.x); }
 
-/// A barrier for the workers, without the feeding warp.
+/// A barrier for the workers, without the feeders.
 __device__ inline void meet() { __barrier_sync_count(1, worker_threads); }
 
-/// Starts copying `bytes` of whole packs to shared memory, for all the workers.
-__device__ inline void fetch(void* to, const void* from, int bytes) {
-#pragma unroll 1
-  for (int i = (worker_threads - 1 - block::thread()) * pack_bytes; i < bytes;
-       i += worker_threads * pack_bytes)
-    copy_async(static_cast<char*>(to) + i, static_cast<const char*>(from) + i, true);
-}
-
-/// The same barrier, after which all that was fetched is there.
-__device__ inline void meet_with_fetches() {
-  await_copies();
-  meet();
-}
+/// Tells the compiler that a warp's lanes agree on `value`. It cannot see that of a thread's index, or across
+/// a call that is not inlined. One branch that may split a warp makes it guard all the later ones, which then
+/// take three times as long.
+__device__ inline int agreed(int value) { return __shfl_sync(warp::all_lanes, value, 0); }
 
 /// What a thread knows during a step.
 template <class T>
@@ -67,14 +55,17 @@ struct Context {
   const Job<T>& job;
   unsigned round;  ///< one for each layer of each step
   int rows;        ///< in this step
+  int warp = agreed(warp::index());
+  /// Through a shuffle, or the compiler would ask the hardware for it at each use, which takes 25 cycles.
+  int lane = __shfl_sync(warp::all_lanes, warp::lane(), warp::lane());
   Watch watch{plan.alarm, plan.patience};
 
   /// For a function that is not inlined, and so cannot reach the kernel's parameters.
   __device__ static Context from_header(unsigned round, int rows) {
-    return {header().plan, header().job, round, rows};
+    return {header().plan, header().job, round, agreed(rows)};
   }
 
-  __device__ static Header<T>& header() { return *shared_memory<Header<T>>(); }
+  __device__ static Header<T>& header() { return *shared_at<Header<T>>(0); }
   __device__ static Feed feed(int row) { return header().step.rows[row]; }
 
   /// Tells the block if a wait of this thread's has given up. Every context does so before the step ends.
@@ -87,15 +78,28 @@ struct Context {
     return __syncthreads_or(static_cast<int>(watch.failed() || header().has_failed)) != 0;
   }
 
-  /// For the workers: waits for every row's vector in `box`, which is `mail`'s and was posted in round
-  /// `posted`. Calls `use(row, first, run)` for each run of its elements. No barrier.
-  template <class Box, class Use>
-  __device__ void collect(RowMail<T> mail, Box box, unsigned posted, Use use) {
-    box.template collect<2>(0, rows * mail.stride, posted, {block::thread(), worker_threads}, watch,
-                            [&](int index, const typename Box::Run& run) {
-                              const int row = mail.by_stride.quotient(index);
-                              use(row, index - row * mail.stride, run);
-                            });
+  /// The row whose outputs this warp finishes. The last workers do that, since they have the least to wait
+  /// for.
+  __device__ int own_row() const { return worker_warps - 1 - warp; }
+  __device__ bool has_own_row() const {
+    return static_cast<unsigned>(own_row()) < static_cast<unsigned>(rows);
+  }
+
+  /// For the workers, of which the last starts copying `stage` to a `place` in the header.
+  __device__ void fetch_stage(const Stage<T>* stage, int place) const {
+    if (own_row() != 0) return;
+    auto* to = reinterpret_cast<char*>(header().stages + place);
+#pragma unroll
+    for (int first = 0; first < static_cast<int>(sizeof *stage); first += warp::size * pack_bytes) {
+      const int i = first + lane * pack_bytes;
+      if (i < static_cast<int>(sizeof *stage))
+        copy_async(to + i, reinterpret_cast<const char*>(stage) + i, true);
+    }
+  }
+
+  /// For the workers. It is there after the next barrier.
+  __device__ void await_stage() const {
+    if (own_row() == 0) await_copies();
   }
 };
 

@@ -21,26 +21,16 @@ class Conductor {
         verdict_(context.header().verdict),
         cancelled_(cancelled) {}
 
-  /// Puts the next step in the block's header, and gives its number of rows. Ends with a barrier.
-  __device__ int next_step(Sampler<T>& sampler) {
+  /// Puts the next step in the block's header. A barrier must follow.
+  __device__ void next_step(Sampler<T>& sampler) {
     if (conducts()) {
       conduct(sampler);
-    } else if (warp::index() == 0) {
+    } else if (context_.warp == 0) {
       int word[1];
       plan_.mail.next_step.gather(word, {warp::lane()}, context_.round, context_.watch);
       release_and_acquire();
       words(context_.header().step)[warp::lane()] = word[0];
     }
-    if (context_.any_failed()) {
-      if (block::thread() == 0) plan_.signals->timed_out = 1;
-      return 0;
-    }
-    return rows_of(context_.header().step);
-  }
-
-  __device__ static int rows_of(const Step& step) {
-    return warp::min(warp::lane() < max_step_rows && step.rows[warp::lane()].stream >= 0 ? max_step_rows
-                                                                                         : warp::lane());
   }
 
  private:
@@ -56,14 +46,14 @@ class Conductor {
 
   __device__ void conduct(Sampler<T>& sampler) {
     cancelled_ = __syncthreads_or(static_cast<int>(cancelled_)) != 0;
-    if (warp::index() < context_.rows) {
-      const int token = sampler.await_token(warp::index());
-      if (warp::lane() == 0) verdict_.drawn[warp::index()] = token;
+    if (context_.warp < context_.rows) {
+      const int token = sampler.await_token(context_.warp);
+      if (warp::lane() == 0) verdict_.drawn[context_.warp] = token;
     }
     if (context_.any_failed()) return;
-    const Kept kept = warp::index() == 0 ? judge() : Kept{};
+    const Kept kept = context_.warp == 0 ? judge() : Kept{};
     if (job_.drafting.most > 0) draft();
-    if (warp::index() != 0) return;
+    if (context_.warp != 0) return;
     __syncwarp();
     const int word = words(verdict_.next)[warp::lane()];
     release_and_acquire();
@@ -107,10 +97,10 @@ class Conductor {
     const Feed next = verdict_.next.rows[0];
     const int length = next.position + 1;
     warp::Rank match{0, 0};
-    if (block::thread() == block_threads - 1) {
+    if (block::thread() == block::threads() - 1) {
       const int before = context_.feed(0).position + 1;
       drafts::learn(*drafting.memory, drafting.ids, before, verdict_.match, verdict_.drawn, verdict_.kept);
-    } else if (warp::index() < worker_warps) {
+    } else if (context_.warp < worker_warps) {
 #pragma unroll 4
       for (int at = block::thread(); at < length; at += worker_threads)
         match.key = max(match.key, drafts::rank_match(drafting.ids, length, at));

@@ -14,16 +14,24 @@
 
 namespace microgpt::detail::grid {
 
-/// The warps that run the model. A block has one more, which feeds them weights.
+/// The warps that run the model. Any others of a block feed them weights.
 inline constexpr int worker_warps = 12;
 inline constexpr int worker_threads = 32 * worker_warps;
-inline constexpr int block_threads = worker_threads + 32;
+inline constexpr int most_feeding_warps = 4;
+inline constexpr int most_threads = worker_threads + 32 * most_feeding_warps;
 
 /// The most tokens in a step: the columns of the tensor cores.
 inline constexpr int max_step_rows = 8;
 
-/// The most outputs in a chunk: a warp finishes a token's, one in each lane.
-inline constexpr int max_chunk_outputs = 32;
+/// A warp finishes a token's outputs of a chunk, with two rows of the chunk in each lane.
+inline constexpr int finishing_lanes = 32;
+
+/// A token's partial sums of a chunk are [the most rows of a tile, warps]. A little more moves the next
+/// token's to other banks.
+inline constexpr int sums_per_token = 16 * worker_warps + 4;
+
+/// The inputs of a dense tile that a warp can hold in registers while it waits.
+inline constexpr int register_inputs = 256;
 
 /// Divides by a multiplication. It is exact while the number times the divisor is below 2^40.
 class Divisor {
@@ -55,7 +63,7 @@ struct Storage {
 
   /// The inputs that a warp takes at a time.
   int step() const {
-    return is_dense() ? 64 / element_bytes : format == Format::w8 ? 32 : Int4Shape::tile_columns;
+    return is_dense() ? 128 / element_bytes : format == Format::w8 ? 32 : Int4Shape::tile_columns;
   }
 
   /// What the first `count` inputs of a band take. A step of codes has 16 bytes for each lane.
@@ -75,6 +83,20 @@ struct Route {
   int offset = 0;    ///< of the first there
 };
 
+/// A warp's part of every chunk: some inputs of one tile.
+struct alignas(16) WarpShare {
+  int weights = 0;  ///< where the tile starts in the chunk
+  int scales = 0;
+  int begin = 0;  ///< among the chunk's inputs
+  int end = 0;
+};
+
+/// Where the partial sums of two of a chunk's rows are.
+struct alignas(16) LaneSums {
+  int first[2] = {};
+  unsigned warps[2] = {};  ///< a bit for each that has one
+};
+
 /// A chunk has the same outputs of each half, one half after the other. A block's last chunk may have fewer
 /// outputs or inputs, but is laid out like the others.
 struct Cut {
@@ -85,28 +107,32 @@ struct Cut {
   int log2_band_rows = 0;
 
   int block_outputs = 0;
+  int first_blocks_output = 0;
+  int to_next_block = 0;
   int chunk_outputs = 0;
   int chunk_inputs = 0;
   int chunk_bytes = 0;
   Route weights;
   Route scales;
 
-  int tiles = 0;
-  int sharers = 0;  ///< the warps for each tile
-  int share = 0;    ///< the inputs of a chunk for each of those
-  Divisor by_sharers;
+  WarpShare shares[worker_warps];
+  /// Of the lane's output, and then of the same in the second half, or else of the output a warp further on.
+  LaneSums sums[finishing_lanes];
 
-  MICROGPT_HOST_DEVICE int first_output(int block) const { return block * block_outputs; }
+  MICROGPT_HOST_DEVICE int first_output(int block) const {
+    return first_blocks_output + block * to_next_block;
+  }
   MICROGPT_HOST_DEVICE int end_output(int block) const {
-    return first_output(block + 1) < outputs ? first_output(block + 1) : outputs;
+    const int end = first_output(block) + block_outputs;
+    return end < outputs ? end : outputs;
   }
 
-  /// A row's partial sums lie side by side. An odd stride keeps the rows on different banks.
-  MICROGPT_HOST_DEVICE int sums_stride() const { return sharers | 1; }
+  /// Deals the outputs from the last of `blocks` down.
+  void reverse(int blocks) {
+    first_blocks_output = (blocks - 1) * block_outputs;
+    to_next_block = -block_outputs;
+  }
 };
-
-/// The room for one token's partial sums of any chunk, which also keeps the tokens on different banks.
-inline constexpr int sums_per_token = 244;
 
 /// Makes cuts whose chunks take no more than `chunk_room` bytes.
 class Cutter {
@@ -116,9 +142,7 @@ class Cutter {
 
   Cutter(int blocks, int chunk_room) : blocks_(blocks), chunk_room_(chunk_room) {}
 
-  /// A layer's products delay the token, so their rows are padded to spare the warps bank conflicts. The head
-  /// waits only for memory, and is better off with one long copy for each chunk.
-  Cut cut(const Storage& matrix, bool pads_rows) const {
+  Cut cut(const Storage& matrix) const {
     Cut cut;
     cut.format = matrix.format;
     cut.outputs = matrix.outputs;
@@ -126,14 +150,12 @@ class Cutter {
     cut.halves = matrix.halves;
     cut.log2_band_rows = matrix.is_dense() ? 0 : 4;
     choose_outputs(cut, matrix);
-    choose_inputs(cut, matrix, pads_rows);
+    choose_inputs(cut, matrix);
     share_among_warps(cut, matrix);
     return cut;
   }
 
  private:
-  /// Shorter copies would keep neither the memory nor the copy engine busy.
-  static constexpr int shortest_copy = 2048;
   static constexpr int bank_line = 128;
 
   /// The size of the fewest equal pieces, each of at most `most` and in whole `unit`s, that cover `count`.
@@ -146,38 +168,56 @@ class Cutter {
     // A tile takes as long half empty as full, so a block gets whole tiles even if some blocks then get none.
     const int unit = std::max(matrix.tile_rows() / matrix.halves, matrix.band_rows());
     cut.block_outputs = round_up(pieces(matrix.outputs, blocks_), unit);
-    const int copy = std::min(matrix.weight_bytes(matrix.inputs), shortest_copy) + bank_line;
-    const int fitting = chunk_room_ / (copy * matrix.halves) * matrix.band_rows();
-    cut.chunk_outputs = evenly(cut.block_outputs, std::min(fitting, max_chunk_outputs), unit);
+    cut.to_next_block = cut.block_outputs;
+    const int band = matrix.weight_bytes(matrix.inputs) + matrix.scale_bytes(matrix.inputs) + bank_line;
+    const int fitting = chunk_room_ / (band * matrix.halves) * matrix.band_rows();
+    // Where two tiles or more allow it, a warp's share of dense weights is no more than its registers take.
+    const int tiles =
+        matrix.is_dense() ? std::max(worker_warps / pieces(matrix.inputs, register_inputs), 2) : worker_warps;
+    const int rows = std::min(tiles * matrix.tile_rows(), 2 * finishing_lanes);
+    cut.chunk_outputs = evenly(cut.block_outputs, std::min(fitting, rows / matrix.halves), unit);
   }
 
-  void choose_inputs(Cut& cut, const Storage& matrix, bool pads_rows) const {
+  void choose_inputs(Cut& cut, const Storage& matrix) const {
     const int unit = matrix.is_dense() ? matrix.step() : std::max(matrix.step(), group_size(matrix.format));
     int units = pieces(matrix.inputs, unit);
     do {
       cut.chunk_inputs = std::min(evenly(matrix.inputs, units-- * unit, unit), matrix.inputs);
-      place_bands(cut, matrix, pads_rows);
+      place_bands(cut, matrix);
     } while (cut.chunk_bytes > chunk_room_ && units > 0);
   }
 
-  static void place_bands(Cut& cut, const Storage& matrix, bool pads_rows) {
+  static void place_bands(Cut& cut, const Storage& matrix) {
     const int bands = matrix.halves * cut.chunk_outputs / matrix.band_rows();
     const int weights = matrix.weight_bytes(cut.chunk_inputs);
     const int scales = matrix.scale_bytes(cut.chunk_inputs);
     // Eight lanes read 64 bytes of each of two rows at once, which must lie in different halves of the banks.
     const int half_line = bank_line / 2;
-    const int pitch =
-        pads_rows && matrix.is_dense() ? round_up(weights + half_line, bank_line) - half_line : weights;
+    const int pitch = matrix.is_dense() ? round_up(weights + half_line, bank_line) - half_line : weights;
     cut.weights = {matrix.weight_bytes(matrix.inputs), weights, pitch, 0};
     cut.scales = {matrix.scale_bytes(matrix.inputs), scales, scales, bands * pitch};
     cut.chunk_bytes = round_up(bands * (pitch + scales), bank_line);
   }
 
   static void share_among_warps(Cut& cut, const Storage& matrix) {
-    cut.tiles = matrix.halves * cut.chunk_outputs / matrix.tile_rows();
-    cut.share = round_up(pieces(cut.chunk_inputs, worker_warps / cut.tiles), matrix.step());
-    cut.sharers = pieces(cut.chunk_inputs, cut.share);
-    cut.by_sharers = Divisor(cut.sharers);
+    const int tile_rows = matrix.tile_rows();
+    const int rows = cut.halves * cut.chunk_outputs;
+    const int tiles = rows / tile_rows;
+    const int share = round_up(pieces(cut.chunk_inputs, worker_warps / tiles), matrix.step());
+    const int sharers = pieces(cut.chunk_inputs, share);
+    for (int warp = 0; warp < tiles * sharers; ++warp) {
+      const int band = warp / sharers * tile_rows / matrix.band_rows();
+      const int begin = warp % sharers * share;
+      cut.shares[warp] = {band * cut.weights.pitch, cut.scales.offset + band * cut.scales.pitch, begin,
+                          std::min(begin + share, cut.chunk_inputs)};
+    }
+    const int lanes = std::min(cut.chunk_outputs, finishing_lanes);
+    for (int row = 0; row < rows; ++row) {
+      // A quad has one row of a dense tile, or two neighbours of a tile of codes.
+      const int place = matrix.is_dense() ? row % 8 : row % 16 / 2 + row % 2 * 8;
+      cut.sums[row % lanes].first[row / lanes] = place * worker_warps;
+      cut.sums[row % lanes].warps[row / lanes] = ((1U << sharers) - 1) << row / tile_rows * sharers;
+    }
   }
 
   int blocks_;

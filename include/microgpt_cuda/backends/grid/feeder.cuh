@@ -1,4 +1,4 @@
-// The last warp of a block streams the block's rows of every product into the ring. Their order never
+// The last warps of a block stream the block's rows of every product into the ring. Their order never
 // changes, so the chunks go ahead of their use, into later stages and layers, whatever the workers are
 // waiting for.
 #pragma once
@@ -13,18 +13,23 @@ namespace microgpt::detail::grid {
 template <class T>
 class Feeder {
  public:
-  __device__ Feeder(const Plan<T>& plan, const Ring& ring)
-      : plan_(plan), ring_(ring, Context<T>::header().ring, plan.copies) {}
+  __device__ explicit Feeder(const Context<T>& context)
+      : plan_(context.plan),
+        ring_(context.job.layout.ring, context.header().ring, plan_.copies,
+              {context.warp - worker_warps, block::warps() - worker_warps}) {}
 
   /// Feeds the rest of a step, and the first chunk of the next. No more is sure to fit before the workers go
-  /// on, and between two steps they need this warp. Calls `at_head()` before it starts on the head.
+  /// on, and between two steps they need these warps. Calls `at_head()` before it starts on the head.
   template <class AtHead>
-  __device__ void feed_step(AtHead at_head) {
+  __device__ void feed_step(int rows, AtHead at_head) {
 #pragma unroll 1
     for (int index = 0; index <= plan_.stage_count; ++index) {
       const bool is_next_step = index == plan_.stage_count;
-      if (index == plan_.stage_count - 1) at_head();
       if (this_block() == plan_.delay.block && index % 2 == 1 && !is_next_step) spin(plan_.delay.cycles);
+      const bool is_head = index == plan_.stage_count - 1;
+      if (is_head) at_head();
+      ring_.policy = streaming_policy(is_head ? plan_.cached_share_of_head : 0);
+      ring_.pace = is_head ? 0 : plan_.paces[rows - 1];
       feed(plan_.stages[is_next_step ? 0 : index], index == 0 && is_ahead_ ? 1 : 0,
            is_next_step ? 1 : INT_MAX);
     }
@@ -62,17 +67,12 @@ class Feeder {
     const auto bands_in = [&](int rows) { return ((rows - 1) >> cut.log2_band_rows) + 1; };
     const int skipped = part * route.in_chunk;
     const int bytes = min(route.in_chunk, route.whole_band - skipped);
-    // Whole bands with nothing between them go as one.
-    const bool as_one = route.pitch == route.whole_band && bytes == route.whole_band;
-    const int copies = as_one ? 1 : bands_in(outputs);
 #pragma unroll 1
     for (int half = 0; half < cut.halves; ++half) {
       const std::ptrdiff_t band = (half * cut.outputs + output) >> cut.log2_band_rows;
-      const char* from = matrix + band * route.whole_band + skipped;
-      int to = route.offset + half * bands_in(cut.chunk_outputs) * route.pitch;
-#pragma unroll 1
-      for (int i = 0; i < copies; ++i, from += route.whole_band, to += route.pitch)
-        ring_.copy(to, from, as_one ? bands_in(outputs) * bytes : bytes);
+      ring_.copy({matrix + band * route.whole_band + skipped, route.whole_band,
+                  route.offset + half * bands_in(cut.chunk_outputs) * route.pitch, route.pitch, bytes,
+                  bands_in(outputs)});
     }
   }
 

@@ -37,6 +37,10 @@ struct Card {
   int blocks;
   std::size_t shared_memory;  ///< of one
   Copies copies;
+  std::size_t l2_bytes;
+
+  /// One lane can start all of a block's bulk copies. Other copies take an instruction for every 512 bytes.
+  int threads() const { return copies == Copies::bulk ? worker_threads + warp::size : most_threads; }
 
   /// No more than `architecture` has, such as 86 for sm_86.
   Card within(int architecture) const {
@@ -45,7 +49,7 @@ struct Card {
                           : architecture >= 90 && architecture < 120 ? 227
                                                                      : 99;
     const Copies its = architecture >= 90 ? Copies::bulk : architecture >= 80 ? Copies::async : Copies::plain;
-    return {blocks, std::min(shared_memory, std::size_t{1024} * kilobytes), std::min(copies, its)};
+    return {blocks, std::min(shared_memory, std::size_t{1024} * kilobytes), std::min(copies, its), l2_bytes};
   }
 };
 
@@ -82,7 +86,7 @@ class Layouts {
     require_shared_memory(least_bytes(config, card.blocks), available_, "grid");
     // A large chunk saves barriers, but each row that a step takes leaves less room for two of them.
     constexpr int largest_chunk = 52 * 1024;
-    chunk_room_ = std::clamp(of(1, false).ring.bytes / 4, Cutter::least_room, largest_chunk);
+    chunk_room_ = std::clamp(of(1, false).ring.bytes / 3, Cutter::least_room, largest_chunk);
     chunk_room_ = std::min(chunk_room_, of(1, true).ring.bytes / fewest_chunks);
     while (most_rows_ < max_step_rows && of(most_rows_ + 1, true).ring.bytes >= fewest_chunks * chunk_room_)
       ++most_rows_;
@@ -121,12 +125,11 @@ class Layouts {
 
     Layout layout{};
     layout.rows = rows;
-    layout.ranks = take(rows * warp::size * sizeof(warp::Rank));
     layout.sums = take(2 * rows * sums_per_token * word);
     for (int vector = 0; vector < (normed_updates ? 2 : 1); ++vector) {
       layout.vectors[vector] = {take(rows * segments * segment_size<T> * word),
                                 take(rows * round_up(segments, moments_in_batch) * 2 * word),
-                                take(2 * padded(config.width) * element)};
+                                take(2 * segments * segment_size<T> * element)};
     }
 
     layout.input = take((attention.queries + 2 * rows) * padded(attention.head_size) * element);
@@ -137,7 +140,8 @@ class Layouts {
         std::max(attention.queries * worker_warps, attention.pieces_per_task() + attention.most_splits);
     layout.parts = take(parts * Slice::part_size * word);
     // Two rows that are read together lie in different halves of the banks.
-    const int widest = padded(std::max({config.width, config.query_width(), config.mlp_width}));
+    const int widest =
+        round_up(std::max({config.width, config.query_width(), config.mlp_width}), segment_size<T>);
     layout.input_stride = (round_up(widest * element + line / 2, line) - line / 2) / element;
     const int sampler = filters ? sizeof(block::SamplerScratch) : 0;
     layout.ring.offset = std::max(

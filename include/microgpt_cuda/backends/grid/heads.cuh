@@ -51,21 +51,23 @@ class FreshHeads {
 
   __device__ int stride() const { return padded(head_.size()); }
   __device__ T* key(int position) const { return head(2 * (position - task_.first_fresh())); }
-  __device__ T* query(int index) const { return head(cached_heads() + index); }
+  __device__ T* query(int index) const { return head(keys_and_values() + index); }
 
-  /// For the workers: waits for them, and applies any norms and RoPE. A barrier must follow.
-  __device__ void receive(const LayerAttention<T>& layer) const {
+  /// For the workers: waits for them, and applies any norms and RoPE. A barrier must follow. A task
+  /// that has none of the fresh positions needs only its queries.
+  __device__ void receive(const LayerAttention<T>& layer, bool has_fresh_positions) const {
+    const int first = has_fresh_positions ? 0 : keys_and_values();
 #pragma unroll 1
-    for (int index = worker_warps - 1 - warp::index(); index < cached_heads() + task_.queries;
+    for (int index = first + worker_warps - 1 - context_.warp; index < keys_and_values() + task_.queries;
          index += worker_warps)
-      receive(layer, index);
+      receive_one(layer, index);
   }
 
  private:
   /// A lane takes this many pairs of elements, each of which RoPE turns together or leaves alone.
   static constexpr int pairs = HeadSize<Size>::most_slices;
 
-  __device__ int cached_heads() const { return 2 * (task_.feed.earlier + 1); }
+  __device__ int keys_and_values() const { return 2 * (task_.feed.earlier + 1); }
   __device__ T* head(int index) const { return heads_ + index * stride(); }
 
   /// Where one of the heads comes from, and what is done to it.
@@ -78,8 +80,9 @@ class FreshHeads {
   };
 
   __device__ Source source_of(const LayerAttention<T>& layer, int index) const {
-    if (index >= cached_heads())
-      return {true, 0, task_.first_head + index - cached_heads(), layer.rope.pairs, layer.norms.query_gain};
+    if (index >= keys_and_values())
+      return {true, 0, task_.first_head + index - keys_and_values(), layer.rope.pairs,
+              layer.norms.query_gain};
     const int rows_back = task_.feed.earlier - index / 2;
     const int key = shape_.heads + task_.kv_head;
     if (index % 2 == 0) return {false, rows_back, key, layer.rope.pairs, layer.norms.key_gain};
@@ -87,45 +90,51 @@ class FreshHeads {
   }
 
   /// For a warp. All that does not need the head is done while it is on its way.
-  __device__ void receive(const LayerAttention<T>& layer, int index) const {
-    const auto [is_query, rows_back, number, turning, gain] = source_of(layer, index);
+  __device__ void receive_one(const LayerAttention<T>& layer, int index) const {
+    const Source source = source_of(layer, index);
+    const int turning = source.turning;
+    const T* gain = source.gain;
     const RowMail<T> mail = context_.plan.mail.qkv;
-    const int start = (task_.row - rows_back) * mail.stride + number * head_.size();
+    const int start = mail.start(task_.row - source.rows_back) + source.number * head_.size();
     const float epsilon = layer.norms.epsilon;
 
-    int indices[2 * pairs];
-    int places[2 * pairs];
+    const auto element = [&](int i) {
+      const int pair = warp::lane() + i / 2 * warp::size;
+      return pair < turning ? pair + i % 2 * turning : 2 * pair + i % 2;
+    };
+    int elements[2 * pairs];
     float gains[2 * pairs];
     float2 turns[pairs];
 #pragma unroll
     for (int i = 0; i < 2 * pairs; ++i) {
       const int pair = warp::lane() + i / 2 * warp::size;
-      const int element = pair < turning ? pair + i % 2 * turning : 2 * pair + i % 2;
-      indices[i] = head_.has(element) ? start + element : -1;
-      places[i] = computed_now(is_query ? PageAttention<T>::query_place(element) : element);
-      gains[i] = gain != nullptr && head_.has(element) ? to_float(gain[element]) : 1;
+      elements[i] = head_.has(element(i)) ? element(i) : -1;
+      gains[i] = gain != nullptr && head_.has(element(i)) ? to_float(gain[element(i)]) : 1;
       turns[i / 2] =
           pair < turning ? float2{layer.rope.amplitude, layer.rope.frequencies[pair]} : float2{1, 0};
     }
 #pragma unroll
     for (float2& turn : turns) {
       if (turning > 0)
-        turn = warp::turn({turn.x, 0}, static_cast<float>(task_.feed.position - rows_back) * turn.y);
+        turn = warp::turn({turn.x, 0}, static_cast<float>(task_.feed.position - source.rows_back) * turn.y);
       turn = {computed_now(turn.x), computed_now(turn.y)};
     }
 
     T received[2 * pairs];
-    mail.box().gather(received, indices, context_.round, context_.watch);
+    mail.box().from(start).gather(received, elements, context_.round, context_.watch);
     float x[2 * pairs];
 #pragma unroll
     for (int i = 0; i < 2 * pairs; ++i) x[i] = to_float(received[i]);
     if (gain != nullptr) normalize(x, gains, epsilon);
 #pragma unroll
     for (int i = 0; i < 2 * pairs; i += 2) {
-      if (!head_.has(places[i] & -8)) continue;
+      if (!head_.has(element(i) & -8)) continue;
+      const auto place = [&](int j) {
+        return source.is_query ? PageAttention<T>::query_place(element(j)) : element(j);
+      };
       const float2 turn = turns[i / 2];
-      head(index)[places[i]] = from_float<T>(fmaf(x[i], turn.x, -x[i + 1] * turn.y));
-      head(index)[places[i + 1]] = from_float<T>(fmaf(x[i + 1], turn.x, x[i] * turn.y));
+      head(index)[place(i)] = from_float<T>(fmaf(x[i], turn.x, -x[i + 1] * turn.y));
+      head(index)[place(i + 1)] = from_float<T>(fmaf(x[i + 1], turn.x, x[i] * turn.y));
     }
   }
 

@@ -39,8 +39,7 @@ struct Step {
 /// so that one row leaves the room of the others to the ring.
 struct Layout {
   int rows;
-  int ranks;  ///< [rows, lanes]
-  int sums;   ///< [2, rows, sums_per_token] floats
+  int sums;  ///< [2, rows, sums_per_token] floats
   /// The residual stream, and for a model that takes the norm of an update, that update.
   struct Vector {
     int values;   ///< [rows, the plan's stride] floats
@@ -54,7 +53,7 @@ struct Layout {
 
   template <class T>
   __device__ T* input_row(int row) const {
-    return reinterpret_cast<T*>(shared_memory<char>() + input) + row * input_stride;
+    return reinterpret_cast<T*>(without_cluster(shared_memory<char>()) + input) + row * input_stride;
   }
 
   int total() const { return ring.offset + ring.bytes; }

@@ -9,7 +9,7 @@
 #include "microgpt_cuda/backends/grid/attention.cuh"
 #include "microgpt_cuda/backends/grid/conductor.cuh"
 #include "microgpt_cuda/backends/grid/feeder.cuh"
-#include "microgpt_cuda/backends/grid/product.cuh"
+#include "microgpt_cuda/backends/grid/stages.cuh"
 
 namespace microgpt::detail::grid {
 
@@ -18,69 +18,74 @@ template <class T>
 __device__ __noinline__ void begin_step(int rows) {
   auto context = Context<T>::from_header(0, rows);
   if (block::thread() == 0) ++context.header().step_number;
-  if (warp::index() < rows) best_so_far<T>() = {};
+  context.fetch_stage(context.plan.stages, qkv);
   Residual<T>(context).embed();
   meet();
 }
 
-/// For the whole block: draws the step's tokens and puts the next step in the header. Gives its number of
-/// rows.
+/// For the whole block: draws the step's tokens, and puts the next step in the header. A warp has the block's
+/// `best` token for its own row. False in any thread whose wait has given up.
 template <class T>
-__device__ __noinline__ int end_step(unsigned round, int rows, bool cancelled) {
+__device__ __noinline__ bool draw(unsigned round, int rows, warp::Rank best, bool cancelled) {
   auto context = Context<T>::from_header(round, rows);
   Sampler<T> sampler(context);
-  sampler.report();
-  return Conductor<T>(context, cancelled).next_step(sampler);
+  sampler.report(best);
+  Conductor<T>(context, cancelled).next_step(sampler);
+  return !context.watch.failed() && !context.header().has_failed;
 }
 
-/// All the warps of a block but the last run the model.
-template <class T, bool Timed>
-__device__ void work(Context<T>& context) {
-  using Stopwatch = Stopwatch<T, Timed>;
-  const int layers = context.plan.stage_count / 4;
-  Progress progress{};
-  int slot = 0;
-  int next = 0;
-  // The plan lists the products in the order of these calls.
-  const auto product = [&](Which which) {
-    next = which == head ? 0 : next + 1;
-    progress = run_product<T, Timed>(slot, next, context.round, context.rows, progress);
-    slot = Header<T>::slot_after(slot);
-  };
+/// For the whole block: the same, and then the context has the next step's rows, or none.
+template <class T>
+__device__ void end_step(Context<T>& context, warp::Rank best, bool cancelled) {
+  context.note_failure();
+  __syncthreads();
+  const bool is_sound = draw<T>(context.round, context.rows, best, cancelled);
+  // The sampler splits warps. A barrier on this side of the call tells the compiler that they are whole
+  // again.
+  const bool has_failed = __syncthreads_or(static_cast<int>(!is_sound)) != 0;
+  if (has_failed && block::thread() == 0) context.plan.signals->timed_out = 1;
+  const bool has_row = !has_failed && warp::lane() < max_step_rows && context.feed(warp::lane()).stream >= 0;
+  context.rows = agreed(warp::min(has_row ? max_step_rows : warp::lane()));
+}
 
+/// The workers run the model.
+template <class T, bool Timed>
+__device__ __forceinline__ void work(Context<T>& context) {
+  using Stopwatch = Stopwatch<T, Timed>;
+  Stages<T, Timed> stages(context);
   Stopwatch::start();
   while (context.rows > 0) {
     begin_step<T>(context.rows);
     Stopwatch::lap(Timer::embed);
 #pragma unroll 1
-    for (int layer = 0; layer < layers; ++layer) {
+    while (!stages.are_at_head()) {
       ++context.round;
-      product(qkv);  // of the stream's norm, once it has the last layer's update
-      attention(context, slot);
+      stages.run(qkv);  // of the stream's norm, once it has the last layer's update
+      attention(context);
       Stopwatch::lap(Timer::attention);
-      product(attention_output);
-      product(mlp_up);  // of the stream's norm, once it has attention's update
-      product(mlp_down);
+      stages.run(attention_output);
+      stages.run(mlp_up);  // of the stream's norm, once it has attention's update
+      stages.run(mlp_down);
     }
-    product(head);  // of the stream's final norm
-    context.rows = end_step<T>(context.round, context.rows, false);
+    const warp::Rank best = stages.run_head();  // of the stream's final norm
+    end_step(context, best, false);
     Stopwatch::lap(Timer::sample);
   }
   Stopwatch::add_to(context.plan.cycles);
 }
 
-/// The last warp brings them the weights.
+/// The other warps bring them the weights.
 template <class T>
-__device__ void feed(Context<T>& context) {
-  Feeder<T> feeder(context.plan, context.job.layout.ring);
+__device__ __forceinline__ void feed(Context<T>& context) {
+  Feeder<T> feeder(context);
   while (context.rows > 0) {
     int cancelled = 0;
     // The host's memory is far away, but the answer is not needed until the head is done.
-    feeder.feed_step([&] {
+    feeder.feed_step(context.rows, [&] {
       if (conducts() && warp::lane() == 0) cancelled = context.plan.signals->cancelled;
     });
     context.round += context.plan.stage_count / 4;
-    context.rows = end_step<T>(context.round, context.rows, cancelled != 0);
+    end_step(context, {}, cancelled != 0);
   }
   feeder.drain();
 }
@@ -89,28 +94,27 @@ template <class T>
 __device__ void prepare_block(const Plan<T>& plan, const Job<T>& job) {
   Header<T>& header = Context<T>::header();
   const auto copy_words = [](auto& to, const auto& from) {
-    for (int i = block::thread(); i < static_cast<int>(sizeof to / sizeof(int)); i += block_threads)
+    for (int i = block::thread(); i < static_cast<int>(sizeof to / sizeof(int)); i += block::threads())
       reinterpret_cast<int*>(&to)[i] = reinterpret_cast<const int*>(&from)[i];
   };
-  for (int i = 4 * block::thread(); i < job.layout.input; i += 4 * block_threads) *shared_at<int>(i) = 0;
+  for (int i = 4 * block::thread(); i < job.layout.input; i += 4 * block::threads()) *shared_at<int>(i) = 0;
   __syncthreads();
   if (block::thread() == 0) header.step_number = job.steps_before;
-  header.ring.initialize(worker_warps);
+  header.ring.initialize(block::warps() - worker_warps, worker_warps);
   copy_words(header.plan, plan);
   copy_words(header.job, job);
   copy_words(header.step, job.first_step);
-  copy_words(header.stages[0], plan.stages[0]);
   __syncthreads();
 }
 
 /// Launch it cooperatively. No mailbox may hold a step after `job.steps_before`. With `Timed`, it counts each
 /// stage's cycles.
 template <class T, bool Timed>
-__global__ void __launch_bounds__(block_threads, 1)
+__global__ void __launch_bounds__(most_threads, 1)
     grid_kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ Job<T> job) {
   prepare_block(plan, job);
   Context<T> context{plan, job, job.steps_before * (plan.stage_count / 4), job.first_rows};
-  warp::index() < worker_warps ? work<T, Timed>(context) : feed(context);
+  context.warp < worker_warps ? work<T, Timed>(context) : feed(context);
 }
 
 }  // namespace microgpt::detail::grid

@@ -29,7 +29,7 @@ class MICROGPT_LOCAL Launcher {
       : config_(config),
         layouts_(layouts),
         planner_(config, weights, card, layouts, stream),
-        grid_{card.blocks, block_threads, 0, stream, false, true},
+        grid_{card.blocks, card.threads(), 0, stream, false, true},
         times_(setup.times) {
     Plan<T>& plan = planner_.plan;
     constexpr double cycles_per_second = 2e9;

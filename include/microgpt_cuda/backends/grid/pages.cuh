@@ -55,7 +55,8 @@ class PageWalk {
     Page page = load(number, first_place);
     Gaps gaps = gaps_in(number);
     const float scale = computed_now(layer_.score_scale * log2_e);
-    fresh_.receive(layer_);
+    if (exists(number + step)) prefetch(next_place);
+    fresh_.receive(layer_, has_page_of(span_.last) || has_page_of(max(task_.first_fresh(), span_.first)));
     meet();
     if (!exists(number)) return;
 
@@ -69,22 +70,25 @@ class PageWalk {
       slice.add(seen(whole_scores(slice.scores(page), turn % 2), scale, gaps.seen), page, turn == 0);
       number += step;
       if (!exists(number)) break;
+      const int later_place = place_of(number + step);
       page = load(number, next_place);
-      next_place = place_of(number + step);
+      next_place = later_place;
+      if (exists(number + step)) prefetch(next_place);
       gaps = gaps_in(number);
     }
     slice.store(parts + (slice_index() * head_.teams() + team()) * Slice::part_size,
                 worker_warps * Slice::part_size, task_.queries);
   }
 
-  /// Writes the row's own key and value to the cache. The fresh heads must still be there.
+  /// Writes the row's own key and value to the cache, if their page is the task's. The fresh heads must still
+  /// be there.
   __device__ void append() const {
     const unsigned position = task_.feed.position;
-    if (block::thread() >= head_.size()) return;
-    T* const slot =
-        keys_at(place_of(position / page_size)) + position % page_size * head_.size() + block::thread();
-    slot[0] = fresh_.key(position)[block::thread()];
-    slot[to_values_] = fresh_.key(position)[fresh_.stride() + block::thread()];
+    const int element = worker_threads - 1 - block::thread();  // the first warps have parts to merge
+    if (element >= head_.size() || !has_page_of(position)) return;
+    T* const slot = keys_at(place_of(position / page_size)) + position % page_size * head_.size() + element;
+    slot[0] = fresh_.key(position)[element];
+    slot[to_values_] = fresh_.key(position)[fresh_.stride() + element];
   }
 
  private:
@@ -94,10 +98,15 @@ class PageWalk {
     unsigned seen;  ///< from this lane's first on
   };
 
-  __device__ int team() const { return warp::index() >> head_.log2_slices(); }
-  __device__ int slice_index() const { return warp::index() & (head_.slices() - 1); }
+  __device__ int team() const { return context_.warp >> head_.log2_slices(); }
+  __device__ int slice_index() const { return context_.warp & (head_.slices() - 1); }
   __device__ int first_element() const { return slice_index() * Slice::slice; }
   __device__ bool exists(int number) const { return number <= span_.last_page(); }
+
+  __device__ bool has_page_of(unsigned position) const {
+    const int number = static_cast<int>(position / page_size) - span_.first_page();
+    return task_.split.count == 1 || number % task_.split.count == task_.split.index;
+  }
 
   /// Where in the cache the row's page `number` is.
   __device__ int place_of(int number) const { return table_[min(number, span_.last_page())]; }
@@ -140,6 +149,13 @@ class PageWalk {
               return head_.size() % 8 == 0 ? Eight::load_uncached(from) : load_unaligned(from, count);
             });
     return page;
+  }
+
+  /// Starts moving this warp's slice of a page to the L2 cache, with a key or a value in each lane.
+  __device__ void prefetch(int place) const {
+    const T* heads = keys_at(place) + (warp::lane() < page_size ? 0 : to_values_);
+    const T* line = heads + warp::lane<page_size>() * head_.size() + first_element();
+    if (head_.has(first_element())) prefetch_line(line);
   }
 
   /// Such heads are rare, so this is short and slow: it shifts the elements in, from the last to the first.

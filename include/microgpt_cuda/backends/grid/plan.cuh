@@ -41,23 +41,22 @@ inline constexpr int update_bits = 22;
 template <class T>
 using UpdateBox = Mailbox<float, sizeof(T) == 2 ? update_bits : 32>;
 
-/// A vector for each row of a step, on its way between blocks. Zeros pad each to its `stride`.
+/// A vector for each row of a step, on its way between blocks. Each takes whole segments, and zeros are
+/// posted to the end of its last run.
 template <class T>
 struct RowMail {
   void* words = nullptr;
   int size = 0;  ///< or 0 where there is no such vector
-  int stride = 0;
-  Divisor by_stride;
+  int segments = 0;
+  Divisor by_segments;
 
   __device__ Mailbox<T> box() const { return Mailbox<T>(words); }
   __device__ UpdateBox<T> updates() const { return UpdateBox<T>(words); }
+  __device__ int start(int row) const { return row * segments * segment_size<T>; }
 
-  // For any one thread.
+  /// For any one thread.
   __device__ void post(int row, int index, float value, unsigned round) const {
-    box().post(row * stride + index, from_float<T>(value), round);
-  }
-  __device__ void post_update(int row, int index, float value, unsigned step) const {
-    updates().post(row * stride + index, value, step);
+    box().post(start(row) + index, from_float<T>(value), round);
   }
 };
 
@@ -85,6 +84,7 @@ template <class T>
 struct alignas(16) Stage {
   Which which = qkv;
   int layer = 0;
+  const Stage* next = nullptr;  ///< in global memory
 
   /// The input. Before `qkv`, `mlp_up` and `head` it is an update of the residual stream, with these four:
   RowMail<T> from;
@@ -122,8 +122,8 @@ struct AttentionShape {
 
 struct ResidualShape {
   int width;
-  int stride;  ///< the width, in whole segments
-  Divisor by_stride;
+  int segments;
+  Divisor by_segments;
   int moments;  ///< its segments, in whole batches
 };
 
@@ -193,7 +193,10 @@ struct Plan {
   volatile Signals* signals;
   long long* cycles;  ///< for the timers
 
+  bool has_ragged_mail;  ///< whether any vector ends inside a run
   Copies copies;
+  int paces[max_step_rows];    ///< of the ring for the layers' weights, by the rows in the step
+  float cached_share_of_head;  ///< which stays in the L2 cache from step to step
   Delay delay;
 };
 

@@ -15,13 +15,9 @@ class MICROGPT_LOCAL Planner {
  public:
   Planner(const Config& config, const operators::DeviceWeights<T>& weights, const Card& card,
           const Layouts<T>& layouts, cudaStream_t stream)
-      : config_(config),
-        blocks_(card.blocks),
-        rows_(layouts.most_rows()),
-        cutter_(card.blocks, layouts.chunk_room()) {
-    const int stride = round_up(config.width, segment_size<T>);
-    plan.residual = {config.width, stride, Divisor(stride),
-                     round_up(stride / segment_size<T>, moments_in_batch)};
+      : config_(config), blocks_(card.blocks), rows_(layouts.most_rows()), chunk_room_(layouts.chunk_room()) {
+    const int segments = pieces(config.width, segment_size<T>);
+    plan.residual = {config.width, segments, Divisor(segments), round_up(segments, moments_in_batch)};
     std::vector<T> neutral(2 * padded(config.width));
     std::fill_n(neutral.begin(), config.width, from_float<T>(1));
     neutral_ = upload(neutral, stream);
@@ -35,20 +31,21 @@ class MICROGPT_LOCAL Planner {
     plan.copies = card.copies;
     list_end_tokens();
     plan.survey_shares =
-        std::min({blocks_, block_threads, block::max_shares(config.vocabulary, block_threads)});
+        std::min({blocks_, card.threads(), block::max_shares(config.vocabulary, card.threads())});
     surveys_.make_room(rows_ * plan.survey_shares);
     plan.surveys = surveys_.data();
 
     list_stages(weights);  // once to learn the size of the mailboxes, and again to place them
     mail_.make_room(mail_used_);
-    const std::vector<Stage<T>> stages = list_stages(weights);
-    stages_ = upload(stages, stream);
+    std::vector<Stage<T>> stages = list_stages(weights);
+    stages_.make_room(stages.size());
+    for (std::size_t i = 0; i < stages.size(); ++i) stages[i].next = stages_.data() + i + 1;
+    copy(stages_.data(), stages.data(), stages.size(), stream);
+    synchronize(stream);
     plan.stages = stages_.data();
     plan.stage_count = static_cast<int>(stages.size());
-    for (const Stage<T>& stage : stages) {
-      const std::size_t bands = stage.cut.halves * stage.cut.outputs >> stage.cut.log2_band_rows;
-      weight_bytes += bands * (stage.cut.weights.whole_band + stage.cut.scales.whole_band);
-    }
+    for (const Stage<T>& stage : stages) weight_bytes += bytes_of(stage.cut);
+    plan_traffic(bytes_of(stages.back().cut), card.l2_bytes);
   }
 
   Plan<T> plan{};
@@ -90,11 +87,11 @@ class MICROGPT_LOCAL Planner {
     for (const operators::Layer<T>& layer : weights.layers) {
       const LayerConfig& own = layer.config;
       after_update(add(qkv, layer.qkv, plan.mail.qkv), mlp_output_norm, layer.attention_norm, false);
-      add(attention_output, layer.attention_output, open_rows(config_.width, segment_size<T>)).attention = {
+      add(attention_output, layer.attention_output, open_rows(config_.width)).attention = {
           layer.rope, layer.head_norms, own.score_scale, own.window > 0 ? own.window : Config::max_size};
       after_update(add(mlp_up, layer.mlp_up, hidden), layer.attention_output_norm, layer.mlp_norm,
                    own.parallel);
-      add(mlp_down, layer.mlp_down, open_rows(config_.width, segment_size<T>));
+      add(mlp_down, layer.mlp_down, open_rows(config_.width));
       mlp_output_norm = layer.mlp_output_norm;
     }
     after_update(add(head, weights.head, {}), mlp_output_norm, weights.final_norm, false);
@@ -116,12 +113,40 @@ class MICROGPT_LOCAL Planner {
                           halves};
     Stage<T> stage;
     stage.which = which;
-    stage.cut = cutter_.cut(storage, which != head);
+    stage.cut = cut_of(which, storage);
     stage.weights = product.is_coded() ? reinterpret_cast<const char*>(product.codes)
                                        : reinterpret_cast<const char*>(product.weights.data);
     stage.scales = reinterpret_cast<const char*>(product.groups);
     stage.bias = product.bias;
     return stage;
+  }
+
+  Cut cut_of(Which which, const Storage& storage) const {
+    // Attention starts in the last blocks. With no part in QKV, they read the KV cache in the meantime.
+    const int attending = plan.attention.bundles();
+    const int spared = which == qkv && 8 * attending <= blocks_ ? attending : 0;
+    Cut cut = Cutter(blocks_ - spared, chunk_room_).cut(storage);
+    // Where a narrow matrix leaves half the blocks idle, the other one gets those.
+    if (which == mlp_down && cut.first_output(blocks_ / 2) >= cut.outputs) cut.reverse(blocks_);
+    return cut;
+  }
+
+  static std::size_t bytes_of(const Cut& cut) {
+    const std::size_t bands = cut.halves * cut.outputs >> cut.log2_band_rows;
+    return bands * (cut.weights.whole_band + cut.scales.whole_band);
+  }
+
+  /// The figures are those that did best on an H100.
+  void plan_traffic(std::size_t head_bytes, std::size_t l2_bytes) {
+    constexpr float share_of_l2 = 0.36F;
+    plan.cached_share_of_head =
+        std::min(share_of_l2 * static_cast<float>(l2_bytes) / static_cast<float>(head_bytes), 1.F);
+    // A layer's weights take about a third of its time to start, and each further row makes that time longer.
+    // Where they are many, they start over twice as fast as any GPU's memory can deliver.
+    constexpr std::size_t fastest = 30;
+    const std::size_t kilobytes = (weight_bytes - head_bytes) / config_.layers / blocks_ / 1024 + 1;
+    for (int row = 0; row < max_step_rows; ++row)
+      plan.paces[row] = static_cast<int>(std::max((4000 + 1000 * row) / kilobytes, fastest));
   }
 
   void open_mailboxes() {
@@ -137,9 +162,10 @@ class MICROGPT_LOCAL Planner {
                  open<int>(sizeof(Step) / sizeof(int))};
   }
 
-  RowMail<T> open_rows(int size, int unit = padded(1)) {
-    const int stride = round_up(size, unit);
-    return {take(Mailbox<T>::bytes(rows_ * stride)), size, stride, Divisor(stride)};
+  RowMail<T> open_rows(int size) {
+    const int segments = pieces(size, segment_size<T>);
+    plan.has_ragged_mail = plan.has_ragged_mail || size % Mailbox<T>::run != 0;
+    return {take(Mailbox<T>::bytes(rows_ * segments * segment_size<T>)), size, segments, Divisor(segments)};
   }
 
   template <class Value>
@@ -156,7 +182,7 @@ class MICROGPT_LOCAL Planner {
   const Config& config_;
   int blocks_;
   int rows_;
-  Cutter cutter_;
+  int chunk_room_;
   Buffer<T> neutral_;  // a gain of ones, and a bias of zeros
   Buffer<char> mail_;
   std::size_t mail_used_ = 0;

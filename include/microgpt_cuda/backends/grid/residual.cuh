@@ -1,49 +1,85 @@
 // The residual stream. Every block keeps its own copy and repeats every norm, which saves a hand-over.
 #pragma once
 
-#include "microgpt_cuda/backends/grid/block.cuh"
+#include "microgpt_cuda/backends/grid/collect.cuh"
 
 namespace microgpt::detail::grid {
 
-/// For the workers. A row is padded with zeros to whole segments, each of which is a run for every lane of
-/// one warp. A thread has the same runs throughout a step.
+template <class T>
+__device__ __noinline__ void add_update(int place, int rows);
+
+/// For the workers. A row is padded with zeros to whole segments.
 template <class T>
 class Residual {
  public:
   __device__ explicit Residual(Context<T>& context)
-      : context_(context), shape_(context.plan.residual), layout_(context.job.layout) {}
+      : context_(context),
+        shape_(context.plan.residual),
+        layout_(context.job.layout),
+        first_(context.warp, shape_, context.lane) {}
 
   /// Starts a step, and leaves the moments of the stream. A barrier must follow.
   __device__ void embed() const {
     const Embeddings<T>& embeddings = context_.plan.embeddings;
     const int target = embeddings.normed ? update : stream;
-    if (embeddings.normed) fetch_weights(embeddings.norm, update);
-    for_each_run([&](int row, int first) {
-      if (embeddings.normed) floats(stream, row, first) = {};
-      keep(target, row, first, embedding(context_.feed(row), first));
+    if (embeddings.normed && fetches()) fetch_weights(embeddings.norm, update);
+    for_each_segment([&](const Segment<T>& segment) {
+      if (embeddings.normed) floats(stream, segment) = {};
+      keep(target, segment, embedding(context_.feed(segment.row), segment.in_row()));
     });
+    await_fetches();
     if (embeddings.normed) add_normalized_update(embeddings.norm);
   }
 
-  /// Waits for the stage's update, if it has one, and adds it. If the block `needs_input`, that becomes the
-  /// norm of the sum. Ends with a barrier.
-  __device__ void add_and_normalize(const Stage<T>& stage, bool needs_input) const {
+  /// Starts copying the weights of the stage's norms to shared memory.
+  __device__ void fetch_norms(const Stage<T>& stage) const {
+    if (!fetches()) return;
+    const bool normed = stage.normed_update;
+    fetch_weights(stage.norm, stream);
+    if (normed) fetch_weights(stage.update_norm, update);
+  }
+
+  /// They are there after the next barrier, and so is the next stage.
+  __device__ void await_fetches() const {
+    if (fetches()) await_copies();
+  }
+
+  /// Waits for the stage's update, if it has one, and adds it. A barrier must follow.
+  __device__ void add(const Stage<T>& stage) const {
+    const bool normed = stage.normed_update;
+    const Normalizer<T> norm = stage.update_norm;
+    const int target = normed ? update : stream;
+    const RowMail<T> mail = stage.from;
+    collect<2, 4>(context_, mail, mail.updates(), context_.header().step_number,
+                  [&](const Segment<T>& segment, Floats x) {
+                    const Floats old = floats(stream, segment);
+                    const float kept = normed ? 0 : 1;  // with no branch, since that would double the code
+#pragma unroll
+                    for (int i = 0; i < run; ++i) x.values[i] = fmaf(kept, old.values[i], x.values[i]);
+                    keep(target, segment, x);
+                  });
+    if (normed) add_normalized_update(norm);
+  }
+
+  /// The same, and the block's input becomes the norm of the sum. Ends with a barrier.
+  __device__ void add_and_normalize(const Stage<T>& stage) const {
     const Normalizer<T> norm = stage.norm;
     const bool parallel = stage.parallel;
-    fetch_weights(norm, stream);
+    await_fetches();
     if (!parallel) add(stage);
-    meet_with_fetches();
-    if (!needs_input && !parallel) return;
-    for_each_run([&](int row, int first) {
-      if (first >= padded(shape_.width)) return;
-      const Floats x = normalized(norm, stream, row, first);
-      Run rounded;
-#pragma unroll
-      for (int i = 0; i < run; ++i) rounded.values[i] = from_float<T>(x.values[i]);
-      *reinterpret_cast<Run*>(layout_.input_row<T>(row) + first) = rounded;
+    meet();
+    for_each_segment([&](const Segment<T>& segment) {
+      const Floats x = normalized(norm, stream, segment);
+      T* input = layout_.input_row<T>(segment.row) + segment.in_row();
+      if constexpr (sizeof(T) == 2) {
+        *reinterpret_cast<uint2*>(input) = {rounded_pair<T>(x.values[0], x.values[1]),
+                                            rounded_pair<T>(x.values[2], x.values[3])};
+      } else {
+        *reinterpret_cast<Floats*>(input) = x;
+      }
     });
     meet();
-    if (parallel) add(stage);
+    if (parallel) add_update<T>(mlp_up, context_.rows);
   }
 
  private:
@@ -51,7 +87,8 @@ class Residual {
   using Floats = typename UpdateBox<T>::Run;
   static constexpr int run = Mailbox<T>::run;
   static_assert(run == UpdateBox<T>::run);
-  static constexpr int segment = segment_size<T>;
+
+  static constexpr int fetching_warps = 4;  // the last, which a narrow stream leaves nothing to collect
 
   /// The two vectors that a row may have.
   enum Vector { stream, update };
@@ -60,8 +97,8 @@ class Residual {
     return vector == stream ? layout_.vectors[stream] : layout_.vectors[update];
   }
 
-  __device__ Floats& floats(int vector, int row, int first) const {
-    return *reinterpret_cast<Floats*>(shared_at<float>(place(vector).values) + row * shape_.stride + first);
+  __device__ Floats& floats(int vector, const Segment<T>& segment) const {
+    return *reinterpret_cast<Floats*>(shared_at<float>(place(vector).values) + segment.in_all_rows());
   }
 
   /// For each segment of a row: the sum, and the sum of squares. Zeros pad them to whole batches.
@@ -70,27 +107,25 @@ class Residual {
   }
 
   __device__ T* gain(int vector) const { return shared_at<T>(place(vector).norm); }
-  __device__ T* bias(int vector) const { return gain(vector) + padded(shape_.width); }
+  __device__ T* bias(int vector) const { return gain(vector) + shape_.segments * segment_size<T>; }
 
-  /// Whole warps call `visit(row, first)`, in the way that `Context::collect` shares out the runs.
+  /// The warps take the segments in turn.
   template <class Visit>
-  __device__ void for_each_run(Visit visit) const {
+  __device__ void for_each_segment(Visit visit) const {
 #pragma unroll 1
-    for (int index = block::thread() * run; index < context_.rows * shape_.stride;
-         index += worker_threads * run) {
-      const int row = shape_.by_stride.quotient(index);
-      visit(row, index - row * shape_.stride);
-    }
+    for (Segment<T> segment = first_; segment.row < context_.rows;
+         segment = {segment.number + worker_warps, shape_, context_.lane})
+      visit(segment);
   }
 
   /// For a warp: writes a segment, and its moments.
-  __device__ void keep(int vector, int row, int first, const Floats& x) const {
-    floats(vector, row, first) = x;
-    float2 sums{0, 0};
+  __device__ void keep(int vector, const Segment<T>& segment, const Floats& x) const {
+    floats(vector, segment) = x;
+    float2 sums{x.values[0], x.values[0] * x.values[0]};
 #pragma unroll
-    for (const float value : x.values) sums = {sums.x + value, fmaf(value, value, sums.y)};
+    for (int i = 1; i < run; ++i) sums = {sums.x + x.values[i], fmaf(x.values[i], x.values[i], sums.y)};
     sums = {warp::sum(sums.x), warp::sum(sums.y)};
-    if (warp::lane() == 0) moments(vector, row)[first / unsigned{segment}] = sums;
+    if (context_.lane == 0) moments(vector, segment.row)[segment.place] = sums;
   }
 
   __device__ Floats embedding(Feed feed, int first) const {
@@ -125,44 +160,34 @@ class Residual {
     return from([&](int i) { return to_float(dense.values[i]); });
   }
 
-  /// A barrier must follow.
-  __device__ void add(const Stage<T>& stage) const {
-    const bool normed = stage.normed_update;
-    if (normed) fetch_weights(stage.update_norm, update);
-    const int target = normed ? update : stream;
-    const unsigned step = context_.header().step_number;
-    context_.collect(stage.from, stage.from.updates(), step, [&](int row, int first, const Floats& received) {
-      Floats x = normed ? Floats{} : floats(stream, row, first);
-#pragma unroll
-      for (int i = 0; i < run; ++i) x.values[i] += received.values[i];
-      keep(target, row, first, x);
-    });
-    if (normed) add_normalized_update(stage.update_norm);
-  }
-
   __device__ void add_normalized_update(const Normalizer<T>& norm) const {
-    meet_with_fetches();
-    for_each_run([&](int row, int first) {
-      const Floats normed = first < shape_.width ? normalized(norm, update, row, first) : Floats{};
-      Floats x = floats(stream, row, first);
+    meet();
+    for_each_segment([&](const Segment<T>& segment) {
+      const Floats normed = normalized(norm, update, segment);
+      Floats x = floats(stream, segment);
 #pragma unroll
       for (int i = 0; i < run; ++i) x.values[i] += normed.values[i];
-      keep(stream, row, first, x);
+      keep(stream, segment, x);
     });
   }
 
-  /// They arrive during the wait.
-  __device__ void fetch_weights(const Normalizer<T>& norm, int vector) const {
-    fetch(gain(vector), norm.gain, padded(shape_.width) * sizeof(T));
-    fetch(bias(vector), norm.bias, padded(shape_.width) * sizeof(T));
+  __device__ bool fetches() const { return context_.own_row() < fetching_warps; }
+
+  __device__ void fetch_weights(const Normalizer<T> norm, int vector) const {
+#pragma unroll 1
+    for (int i = (context_.own_row() * warp::size + context_.lane) * pack_size<T>; i < shape_.width;
+         i += fetching_warps * warp::size * pack_size<T>) {
+      copy_async(gain(vector) + i, norm.gain + i, true);
+      copy_async(bias(vector) + i, norm.bias + i, true);
+    }
   }
 
   /// The gain and the bias are padded with zeros, and so is this.
-  __device__ Floats normalized(const Normalizer<T>& norm, int vector, int row, int first) const {
-    Floats x = floats(vector, row, first);
-    const Run gains = *reinterpret_cast<const Run*>(gain(vector) + first);
-    const Run biases = *reinterpret_cast<const Run*>(bias(vector) + first);
-    const float2 sums = add_up(moments(vector, row));
+  __device__ Floats normalized(const Normalizer<T>& norm, int vector, const Segment<T>& segment) const {
+    const float2 sums = add_up(moments(vector, segment.row));
+    Floats x = floats(vector, segment);
+    const Run gains = *reinterpret_cast<const Run*>(gain(vector) + segment.in_row());
+    const Run biases = *reinterpret_cast<const Run*>(bias(vector) + segment.in_row());
     // One pass loses bits only where the mean is many times the deviation, which a residual stream's is not.
     const float mean = sums.x * norm.mean_share;
     const float scale =
@@ -175,22 +200,37 @@ class Residual {
 
   __device__ float2 add_up(const float2* moments) const {
     static_assert(moments_in_batch == 8);
-    float2 sums{0, 0};
-    int first = 0;
-#pragma unroll 1
-    do {
+    const auto batch = [&](int first) {
       const auto* two = reinterpret_cast<const float4*>(moments + first);
       const float4 a = two[0], b = two[1], c = two[2], d = two[3];
-      sums.x += ((a.x + a.z) + (b.x + b.z)) + ((c.x + c.z) + (d.x + d.z));
-      sums.y += ((a.y + a.w) + (b.y + b.w)) + ((c.y + c.w) + (d.y + d.w));
-    } while ((first += moments_in_batch) < shape_.moments);
+      return float2{((a.x + a.z) + (b.x + b.z)) + ((c.x + c.z) + (d.x + d.z)),
+                    ((a.y + a.w) + (b.y + b.w)) + ((c.y + c.w) + (d.y + d.w))};
+    };
+    float2 sums = batch(0);
+#pragma unroll 1
+    for (int first = moments_in_batch; first < shape_.moments; first += moments_in_batch) {
+      const float2 more = batch(first);
+      sums = {sums.x + more.x, sums.y + more.y};
+    }
     return sums;
   }
 
   Context<T>& context_;
-  // Copies, which are loaded before the wait.
-  ResidualShape shape_;
-  Layout layout_;
+  const ResidualShape& shape_;
+  const Layout& layout_;
+  Segment<T> first_;  // this warp's
 };
+
+/// For the workers: adds the update of the stage at `place` in the header, with no norm of the sum. Ends with
+/// a barrier.
+template <class T>
+__device__ __noinline__ void add_update(int place, int rows) {
+  auto context = Context<T>::from_header(0, rows);
+  const Residual<T> residual(context);
+  residual.await_fetches();
+  residual.add(context.header().stages[agreed(place)]);
+  context.note_failure();
+  meet();
+}
 
 }  // namespace microgpt::detail::grid

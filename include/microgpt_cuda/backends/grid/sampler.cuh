@@ -7,21 +7,14 @@
 
 namespace microgpt::detail::grid {
 
-/// The best of the logits that this thread has taken in this step. Only the warps with a row have one.
+/// What becomes of one of a row's logits, on its way to the score that a draw ranks.
 template <class T>
-__device__ warp::Rank& best_so_far() {
-  return shared_at<warp::Rank>(Context<T>::header().job.layout.ranks)[block::thread()];
-}
-
-/// For a lane of warp r: takes one of this block's logits of row r.
-template <class T>
-__device__ __noinline__ void take_logit(int token, float logit) {
+__device__ __noinline__ float score_of(int row, int token, float logit) {
   const Plan<T>& plan = Context<T>::header().plan;
   const Job<T>& job = Context<T>::header().job;
-  const int row = warp::index();
   const Feed feed = Context<T>::feed(row);
   const Stream& stream = job.streams[feed.stream];
-  if (feed.position < stream.first_draw) return;
+  if (feed.position < stream.first_draw) return logit;
   if (plan.logit_cap != 0) logit = plan.logit_cap * tanhf(logit / plan.logit_cap);
   if (job.logits.data != nullptr) job.logits.row(row)[token] = logit;
   if (stream.tallies != nullptr) {
@@ -37,10 +30,34 @@ __device__ __noinline__ void take_logit(int token, float logit) {
   } else if (stream.sampling.temperature > 0) {
     logit += noise(stream.sampling, {stream.sample, feed.position}, token);
   }
-  if (const int key = warp::ordered(logit); key > best_so_far<T>().key) best_so_far<T>() = {key, token};
+  return logit;
 }
 
-/// The rest of a step's draws. Warp r has row r.
+/// The best of the block's logits of a warp's own row.
+template <class T>
+class BestLogit {
+ public:
+  __device__ explicit BestLogit(const Context<T>& context) : row_(min(context.own_row(), context.rows - 1)) {
+    const Stream& stream = context.job.streams[context.feed(row_).stream];
+    is_score_ = context.plan.logit_cap == 0 && context.job.logits.data == nullptr &&
+                stream.tallies == nullptr && stream.sampling.temperature == 0;
+  }
+
+  /// For a lane, whose tokens come in order.
+  __device__ void consider(int token, float logit) {
+    const int key = warp::ordered(is_score_ ? logit : score_of<T>(row_, token, logit));
+    if (key > best_.key) best_ = {key, token};
+  }
+
+  __device__ warp::Rank of_warp() const { return warp::first(best_); }
+
+ private:
+  int row_;
+  bool is_score_;  // whether a logit is, as it comes
+  warp::Rank best_;
+};
+
+/// The rest of a step's draws.
 template <class T>
 class Sampler {
  public:
@@ -49,14 +66,12 @@ class Sampler {
 
   /// For the whole block. Whoever gets a block's report also sees all that it has written: the KV cache above
   /// all. A block that has failed stays silent, so that no other takes its nonsense for a token.
-  __device__ void report() {
-    const warp::Rank best = warp::first(warp::index() < context_.rows ? best_so_far<T>() : warp::Rank{});
-    __syncthreads();
+  __device__ void report(warp::Rank best) {
     if (context_.any_failed()) return;
-    if (warp::index() < context_.rows && warp::lane() == 0) {
+    if (context_.has_own_row() && warp::lane() == 0) {
       release_and_acquire();
-      plan_.mail.ranks.post(slot(warp::index(), this_block()), best.key, context_.round);
-      plan_.mail.ranks.post(slot(warp::index(), this_block()) + 1, best.token, context_.round);
+      plan_.mail.ranks.post(slot(context_.own_row(), this_block()), best.key, context_.round);
+      plan_.mail.ranks.post(slot(context_.own_row(), this_block()) + 1, best.token, context_.round);
     }
     if (!job_.filters) return;
     survey_shares();
@@ -88,12 +103,20 @@ class Sampler {
 
   /// For a warp: the first of a row's `count` ranks, and an acquire of what their writers released.
   __device__ warp::Rank await_first(const Mailbox<int>& mailbox, int row, int count) {
+    constexpr int depth = 5;
     warp::Rank best;
-    mailbox.collect<5>(slot(row, 0), slot(row, count), context_.round, {warp::lane(), warp::size},
-                       context_.watch, [&](int /*index*/, const auto& run) {
-                         const warp::Rank theirs{run.values[0], run.values[1]};
-                         if (theirs.ahead_of(best)) best = theirs;
-                       });
+#pragma unroll 1
+    for (int first = 0; first < count; first += depth * warp::size) {
+      const auto exists = [&](int i) { return first + i * warp::size + warp::lane() < count; };
+      Mailbox<int>::Run ranks[depth];
+      mailbox.gather(ranks, slot(row, first + warp::lane()), slot(0, warp::size), exists, context_.round,
+                     context_.watch);
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        const warp::Rank theirs{ranks[i].values[0], ranks[i].values[1]};
+        if (exists(i) && theirs.ahead_of(best)) best = theirs;
+      }
+    }
     release_and_acquire();
     __syncwarp();
     return warp::first(best);
@@ -101,7 +124,7 @@ class Sampler {
 
   /// For the whole block: the same wait. False if it failed.
   __device__ bool await_all(const Mailbox<int>& mailbox, int row, int count) {
-    if (warp::index() == 0) await_first(mailbox, row, count);
+    if (context_.warp == 0) await_first(mailbox, row, count);
     return !context_.any_failed();
   }
 
