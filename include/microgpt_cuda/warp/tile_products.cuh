@@ -26,8 +26,7 @@ struct TileSums {
   float values[4] = {};
 };
 
-/// A warp's part of a dense tile, which has eight rows. Its weights go to registers before the tokens are
-/// there.
+/// A warp's part of a dense tile, which has eight rows. Its weights wait for the tokens in registers.
 ///
 /// The tensor cores want 16 rows. A pack's even words serve as the upper eight and its odd words as the
 /// lower, so that it goes in as it was loaded. Each meets its own words of the tokens.

@@ -78,8 +78,7 @@ struct Context {
     return __syncthreads_or(static_cast<int>(watch.failed() || header().has_failed)) != 0;
   }
 
-  /// The row whose outputs this warp finishes. The last workers do that, since they have the least to wait
-  /// for.
+  /// The row whose outputs this warp finishes. The last workers do that, since they collect the least.
   __device__ int own_row() const { return worker_warps - 1 - warp; }
   __device__ bool has_own_row() const {
     return static_cast<unsigned>(own_row()) < static_cast<unsigned>(rows);

@@ -40,8 +40,7 @@ __device__ void end_step(Context<T>& context, warp::Rank best, bool cancelled) {
   context.note_failure();
   __syncthreads();
   const bool is_sound = draw<T>(context.round, context.rows, best, cancelled);
-  // The sampler splits warps. A barrier on this side of the call tells the compiler that they are whole
-  // again.
+  // The sampler splits warps. Only a barrier on this side of the call shows the compiler that they are whole.
   const bool has_failed = __syncthreads_or(static_cast<int>(!is_sound)) != 0;
   if (has_failed && block::thread() == 0) context.plan.signals->timed_out = 1;
   const bool has_row = !has_failed && warp::lane() < max_step_rows && context.feed(warp::lane()).stream >= 0;

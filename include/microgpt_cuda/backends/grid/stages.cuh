@@ -1,5 +1,4 @@
-// The products of a step. Each waits for its input, multiplies it by this block's rows, and posts the
-// outputs.
+// A step's products. Each waits for its input, multiplies it by this block's rows, and posts the outputs.
 #pragma once
 
 #include "microgpt_cuda/backends/grid/multiplier.cuh"
