@@ -40,8 +40,11 @@ __device__ Element* shared_at(int offset) {
 __device__ inline int this_block() { return static_cast<int>(blockIdx.x); }
 __device__ inline int blocks() { return static_cast<int>(gridDim.x); }
 
+/// The numbers of a block's barriers, after that of `__syncthreads`. Each of attention's teams has one.
+enum Barrier { workers_barrier = 1, feeders_barrier, first_teams_barrier };
+
 /// A barrier for the workers, without the feeders.
-__device__ inline void meet() { __barrier_sync_count(1, worker_threads); }
+__device__ inline void meet() { __barrier_sync_count(workers_barrier, worker_threads); }
 
 /// Tells the compiler that a warp's lanes agree on `value`. It cannot see that of a thread's index, or across
 /// a call that is not inlined. One branch that may split a warp makes it guard all the later ones, which then

@@ -21,8 +21,8 @@ class Conductor {
         verdict_(context.header().verdict),
         cancelled_(cancelled) {}
 
-  /// Puts the next step in the block's header. A barrier must follow.
-  __device__ void next_step(Sampler<T>& sampler) {
+  /// Puts the next step in the block's header, and gives its number of rows. Ends with a barrier.
+  __device__ int next_step(Sampler<T>& sampler) {
     if (conducts()) {
       conduct(sampler);
     } else if (context_.warp == 0) {
@@ -31,6 +31,12 @@ class Conductor {
       release_and_acquire();
       words(context_.header().step)[warp::lane()] = word[0];
     }
+    if (context_.any_failed()) {
+      if (block::thread() == 0) plan_.signals->timed_out = 1;
+      return 0;
+    }
+    const bool has_row = warp::lane() < max_step_rows && context_.feed(warp::lane()).stream >= 0;
+    return warp::min(has_row ? max_step_rows : warp::lane());
   }
 
  private:

@@ -42,7 +42,7 @@ struct Layout {
   int sums;  ///< [2, rows, sums_per_token] floats
   /// The residual stream, and for a model that takes the norm of an update, that update.
   struct Vector {
-    int values;   ///< [rows, the plan's stride] floats
+    int values;   ///< [rows, the plan's segments, segment_size] floats
     int moments;  ///< [rows, the plan's moments] pairs, which start as zeros
     int norm;     ///< the gain and the bias
   } vectors[2];

@@ -24,27 +24,23 @@ __device__ __noinline__ void begin_step(int rows) {
 }
 
 /// For the whole block: draws the step's tokens, and puts the next step in the header. A warp has the block's
-/// `best` token for its own row. False in any thread whose wait has given up.
+/// `best` token for its own row. Gives the next step's number of rows. Workers and feeders meet in one copy.
 template <class T>
-__device__ __noinline__ bool draw(unsigned round, int rows, warp::Rank best, bool cancelled) {
+__device__ __noinline__ int draw(unsigned round, int rows, warp::Rank best, bool cancelled) {
   auto context = Context<T>::from_header(round, rows);
+  __syncthreads();
   Sampler<T> sampler(context);
   sampler.report(best);
-  Conductor<T>(context, cancelled).next_step(sampler);
-  return !context.watch.failed() && !context.header().has_failed;
+  return Conductor<T>(context, cancelled).next_step(sampler);
 }
 
-/// For the whole block: the same, and then the context has the next step's rows, or none.
+/// The same, for the `threads` that share a `barrier`. Then the context has the next step's rows, or none.
 template <class T>
-__device__ void end_step(Context<T>& context, warp::Rank best, bool cancelled) {
+__device__ void end_step(Context<T>& context, warp::Rank best, bool cancelled, int barrier, int threads) {
   context.note_failure();
-  __syncthreads();
-  const bool is_sound = draw<T>(context.round, context.rows, best, cancelled);
-  // The sampler splits warps. Only a barrier on this side of the call shows the compiler that they are whole.
-  const bool has_failed = __syncthreads_or(static_cast<int>(!is_sound)) != 0;
-  if (has_failed && block::thread() == 0) context.plan.signals->timed_out = 1;
-  const bool has_row = !has_failed && warp::lane() < max_step_rows && context.feed(warp::lane()).stream >= 0;
-  context.rows = agreed(warp::min(has_row ? max_step_rows : warp::lane()));
+  const int rows = draw<T>(context.round, context.rows, best, cancelled);
+  meet_as_whole_warps(barrier, threads);  // the sampler splits them
+  context.rows = agreed(rows);
 }
 
 /// The workers run the model.
@@ -67,7 +63,7 @@ __device__ __forceinline__ void work(Context<T>& context) {
       stages.run(mlp_down);
     }
     const warp::Rank best = stages.run_head();  // of the stream's final norm
-    end_step(context, best, false);
+    end_step(context, best, false, workers_barrier, worker_threads);
     Stopwatch::lap(Timer::sample);
   }
   Stopwatch::add_to(context.plan.cycles);
@@ -84,7 +80,7 @@ __device__ __forceinline__ void feed(Context<T>& context) {
       if (conducts() && warp::lane() == 0) cancelled = context.plan.signals->cancelled;
     });
     context.round += context.plan.stage_count / 4;
-    end_step(context, {}, cancelled != 0);
+    end_step(context, {}, cancelled != 0, feeders_barrier, block::threads() - worker_threads);
   }
   feeder.drain();
 }

@@ -16,7 +16,8 @@ struct GridOptions {
   int architecture = 0;
 };
 
-/// Where the first block's time went. The stages are the kernel's, and change with it.
+/// Where the first block's time went. The stages are the kernel's, and change with it. Where the block has
+/// no part in a product, that product's time counts with the next wait.
 struct StageTimes {
   struct Stage {
     const char* name;

@@ -186,7 +186,7 @@ class PageWalk {
     Scores* const of_team = shared_at<Scores>(context_.job.layout.scores) +
                             (buffer * worker_warps + team() * head_.slices()) * lanes + lane;
     if (warp::lane() < lanes) of_team[slice_index() * lanes] = mine;
-    __barrier_sync_count(2 + team(), warp::size * head_.slices());
+    __barrier_sync_count(first_teams_barrier + team(), warp::size * head_.slices());
     Scores total = of_team[0];
 #pragma unroll
     for (int slice = 1; slice < HeadSize<Size>::most_slices; ++slice) {

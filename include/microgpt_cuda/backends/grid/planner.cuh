@@ -45,7 +45,7 @@ class MICROGPT_LOCAL Planner {
     plan.stages = stages_.data();
     plan.stage_count = static_cast<int>(stages.size());
     for (const Stage<T>& stage : stages) weight_bytes += bytes_of(stage.cut);
-    plan_traffic(bytes_of(stages.back().cut), card.l2_bytes);
+    plan_traffic(stages, card.l2_bytes);
   }
 
   Plan<T> plan{};
@@ -137,16 +137,18 @@ class MICROGPT_LOCAL Planner {
   }
 
   /// The figures are those that did best on an H100.
-  void plan_traffic(std::size_t head_bytes, std::size_t l2_bytes) {
+  void plan_traffic(const std::vector<Stage<T>>& stages, std::size_t l2_bytes) {
     constexpr float share_of_l2 = 0.36F;
-    plan.cached_share_of_head =
-        std::min(share_of_l2 * static_cast<float>(l2_bytes) / static_cast<float>(head_bytes), 1.F);
-    // A layer's weights take about a third of its time to start, and each further row makes that time longer.
-    // Where they are many, they start over twice as fast as any GPU's memory can deliver.
+    plan.cached_share_of_head = std::min(
+        share_of_l2 * static_cast<float>(l2_bytes) / static_cast<float>(bytes_of(stages.back().cut)), 1.F);
+    // The busiest block spreads a layer's copies over about a third of the layer's time, which each further
+    // row makes longer. Where they are many, they start twice as fast as an H100's memory delivers them.
     constexpr std::size_t fastest = 30;
-    const std::size_t kilobytes = (weight_bytes - head_bytes) / config_.layers / blocks_ / 1024 + 1;
+    std::size_t bytes = 0;
+    for (int which = qkv; which < head; ++which)
+      bytes += bytes_of(stages[which].cut) * stages[which].cut.block_outputs / stages[which].cut.outputs;
     for (int row = 0; row < max_step_rows; ++row)
-      plan.paces[row] = static_cast<int>(std::max((4000 + 1000 * row) / kilobytes, fastest));
+      plan.paces[row] = static_cast<int>(std::max(std::size_t{1024} * (5000 + 1500 * row) / bytes, fastest));
   }
 
   void open_mailboxes() {
