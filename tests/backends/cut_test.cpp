@@ -36,7 +36,7 @@ TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their s
     const int bytes = format == Format::dense && trial % 2 == 0 ? 4 : 2;
     const Storage matrix{format, bytes, up_to(18), 8 * up_to(12), up_to(1)};
     const int blocks = up_to(8), room = Cutter::least_room + 128 * (up_to(9) - 1);
-    const Cut cut = Cutter(blocks, room).cut(matrix);
+    const Cut cut = Cutter(blocks, room).cut(matrix, trial % 3 > 0);
     const int rows = cut.halves * cut.chunk_outputs;
     const bool whole_groups = matrix.is_dense() || cut.chunk_inputs % detail::group_size(format) == 0;
     const bool sound =
@@ -51,7 +51,7 @@ TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their s
     }
   }
   // GPT-2's MLP on an H100: 24 rows a block in one chunk, as three tiles with four warps each.
-  const Cut gpt2 = Cutter(132, 50'000).cut({Format::dense, 2, 3072, 768, 1});
+  const Cut gpt2 = Cutter(132, 50'000).cut({Format::dense, 2, 3072, 768, 1}, true);
   CHECK(gpt2.chunk_outputs == 24);
   CHECK(gpt2.chunk_inputs == 768);
   CHECK(gpt2.sums[8].warps[0] == 0b1111'0000);

@@ -48,12 +48,15 @@ struct Bands {
   int pitch;   ///< from one to the next there
   int bytes;
   int count;
+
+  __device__ bool are_joined() const { return pitch == bytes && stride == bytes; }
 };
 
 /// A filling warp's end. All the lanes of all such `warps` call `open`, `copy` any number of times, and
 /// `close`, for each chunk. Bulk copies take only one warp.
 class RingFiller {
  public:
+  /// For bulk copies. With `cp.async`, CUDA 13.0 can make an illegal instruction of a policy.
   std::uint64_t policy = streaming_policy(0);
   /// The fewest cycles that a kilobyte of bulk copies takes to start. A burst of them would fill the queues
   /// that the block's other loads wait in.
@@ -125,8 +128,7 @@ class RingFiller {
   template <class Start>
   __device__ void for_each_piece(Bands bands, int size, Start start) const {
     const int total = bands.count * bands.bytes;
-    if (bands.pitch == bands.bytes && bands.stride == bands.bytes)
-      bands.pitch = bands.stride = bands.bytes = size;
+    if (bands.are_joined()) bands.pitch = bands.stride = bands.bytes = size;
     char* to = without_cluster(shared_memory<char>()) + ring_.offset + start_ + bands.offset +
                warps_.index * bands.pitch;
     const char* from = bands.from + warps_.index * bands.stride;
@@ -140,25 +142,35 @@ class RingFiller {
 
   __device__ void copy_in_bulk(const Bands& bands) {
     if (!PhaseBarrier::is_elected()) return;
-    filled().expect(bands.count * bands.bytes);
-    for_each_piece(bands, pace > 0 ? 2 * piece : bands.count * bands.bytes,
-                   [&](char* to, const char* from, int bytes) {
-                     if (pace > 0) keep_pace(bytes * pace / 1024U);
-                     filled().copy_in_bulk(to, from, bytes, policy);
-                   });
+    const int total = bands.count * bands.bytes;
+    filled().expect(total);
+    // Two loops, since this one lane's instructions bound how fast short bands start.
+    const auto start = [&](char* to, const char* from, int bytes) {
+      filled().copy_in_bulk(to, from, bytes, policy);
+    };
+    if (pace == 0) return for_each_piece(bands, total, start);
+    const int cycles = (bands.are_joined() ? 2 * piece : bands.bytes) * pace >> 10;
+    for_each_piece(bands, 2 * piece, [&](char* to, const char* from, int bytes) {
+      keep_pace(cycles);
+      start(to, from, bytes);
+    });
   }
 
+  /// Waits until a copy is due, and makes the next one due so many `cycles` later.
   __device__ void keep_pace(unsigned cycles) {
-    auto now = static_cast<unsigned>(clock64());
-    while (now - last_copy_ < cycles) now = static_cast<unsigned>(clock64());
-    last_copy_ = now;
+    constexpr unsigned longest_wait = 1U << 16;
+    constexpr unsigned most_to_make_up = 300;
+    unsigned late = 0;
+    do late = static_cast<unsigned>(clock64()) - due_;
+    while (late > -longest_wait);
+    due_ += late - (late < most_to_make_up ? late : most_to_make_up) + cycles;
   }
 
   /// For a lane, which takes a pack of every `warp_bytes`.
-  __device__ void start_piece(char* to, const char* from, int bytes) const {
+  __device__ static void start_piece(char* to, const char* from, int bytes) {
 #pragma unroll
     for (int i = 0; i < piece; i += warp_bytes) {
-      if (i < bytes) copy_async_once(to + i, from + i, policy);
+      if (i < bytes) copy_async(to + i, from + i, true);
     }
   }
 
@@ -186,8 +198,8 @@ class RingFiller {
   Share warps_;
   unsigned oldest_ = 0;  // the first chunk that may still be in use
   unsigned next_ = 0;
-  unsigned last_copy_ = 0;  // by the clock
-  int starts_ = 0;          // lane n has that of the chunk with entry n
+  unsigned due_ = 0;  // by the clock
+  int starts_ = 0;    // lane n has that of the chunk with entry n
   int start_ = 0;
   int end_ = 0;
 };

@@ -26,7 +26,7 @@ MICROGPT_HOST_DEVICE inline void copy_async(void* to, const void* from, bool wan
 /// share of them from 0 to 1. An address is always in that share, or never.
 MICROGPT_HOST_DEVICE inline std::uint64_t streaming_policy([[maybe_unused]] float kept) {
   std::uint64_t policy = 0;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   if (kept > 0) {
     asm("createpolicy.fractional.L2::evict_normal.L2::evict_first.b64 %0, %1;" : "=l"(policy) : "f"(kept));
   } else {
@@ -34,18 +34,6 @@ MICROGPT_HOST_DEVICE inline std::uint64_t streaming_policy([[maybe_unused]] floa
   }
 #endif
   return policy;
-}
-
-/// A `copy_async` under such a `policy`.
-MICROGPT_HOST_DEVICE inline void copy_async_once(void* to, const void* from,
-                                                 [[maybe_unused]] std::uint64_t policy) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(in_shared(to)), "l"(from),
-               "l"(policy)
-               : "memory");
-#else
-  copy_async(to, from, true);
-#endif
 }
 
 /// Waits for this thread's `copy_async`s. A barrier then shows them to the others.

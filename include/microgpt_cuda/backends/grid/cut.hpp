@@ -142,7 +142,9 @@ class Cutter {
 
   Cutter(int blocks, int chunk_room) : blocks_(blocks), chunk_room_(chunk_room) {}
 
-  Cut cut(const Storage& matrix) const {
+  /// A layer's products delay the token, so their rows are padded to spare the warps bank conflicts. The head
+  /// waits only for memory, and is better off with one long copy for each chunk.
+  Cut cut(const Storage& matrix, bool pads_rows) const {
     Cut cut;
     cut.format = matrix.format;
     cut.outputs = matrix.outputs;
@@ -150,7 +152,7 @@ class Cutter {
     cut.halves = matrix.halves;
     cut.log2_band_rows = matrix.is_dense() ? 0 : 4;
     choose_outputs(cut, matrix);
-    choose_inputs(cut, matrix);
+    choose_inputs(cut, matrix, pads_rows);
     share_among_warps(cut, matrix);
     return cut;
   }
@@ -178,22 +180,23 @@ class Cutter {
     cut.chunk_outputs = evenly(cut.block_outputs, std::min(fitting, rows / matrix.halves), unit);
   }
 
-  void choose_inputs(Cut& cut, const Storage& matrix) const {
+  void choose_inputs(Cut& cut, const Storage& matrix, bool pads_rows) const {
     const int unit = matrix.is_dense() ? matrix.step() : std::max(matrix.step(), group_size(matrix.format));
     int units = pieces(matrix.inputs, unit);
     do {
       cut.chunk_inputs = std::min(evenly(matrix.inputs, units-- * unit, unit), matrix.inputs);
-      place_bands(cut, matrix);
+      place_bands(cut, matrix, pads_rows);
     } while (cut.chunk_bytes > chunk_room_ && units > 0);
   }
 
-  static void place_bands(Cut& cut, const Storage& matrix) {
+  static void place_bands(Cut& cut, const Storage& matrix, bool pads_rows) {
     const int bands = matrix.halves * cut.chunk_outputs / matrix.band_rows();
     const int weights = matrix.weight_bytes(cut.chunk_inputs);
     const int scales = matrix.scale_bytes(cut.chunk_inputs);
     // Eight lanes read 64 bytes of each of two rows at once, which must lie in different halves of the banks.
     const int half_line = bank_line / 2;
-    const int pitch = matrix.is_dense() ? round_up(weights + half_line, bank_line) - half_line : weights;
+    const int pitch =
+        pads_rows && matrix.is_dense() ? round_up(weights + half_line, bank_line) - half_line : weights;
     cut.weights = {matrix.weight_bytes(matrix.inputs), weights, pitch, 0};
     cut.scales = {matrix.scale_bytes(matrix.inputs), scales, scales, bands * pitch};
     cut.chunk_bytes = round_up(bands * (pitch + scales), bank_line);

@@ -125,7 +125,7 @@ class MICROGPT_LOCAL Planner {
     // Attention starts in the last blocks. With no part in QKV, they read the KV cache in the meantime.
     const int attending = plan.attention.bundles();
     const int spared = which == qkv && 8 * attending <= blocks_ ? attending : 0;
-    Cut cut = Cutter(blocks_ - spared, chunk_room_).cut(storage);
+    Cut cut = Cutter(blocks_ - spared, chunk_room_).cut(storage, which != head);
     // Where a narrow matrix leaves half the blocks idle, the other one gets those.
     if (which == mlp_down && cut.first_output(blocks_ / 2) >= cut.outputs) cut.reverse(blocks_);
     return cut;
