@@ -27,7 +27,8 @@ __global__ void pass_through(const int* in, int* out, int chunks, Ring ring, Cop
   __syncthreads();
   detail::RingFiller filler(ring, control, copies, fillers);
   filler.pace = 30;
-  detail::RingTaker taker(ring, control);
+  unsigned taken = 0;
+  detail::RingTaker taker(ring, control, taken);
   for (int chunk = 0, done = 0; chunk < chunks; done += units_in(chunk++) * takers) {
     const int bytes = units_in(chunk) * unit_bytes;
     if (fillers.index >= 0) {
@@ -43,7 +44,7 @@ __global__ void pass_through(const int* in, int* out, int chunks, Ring ring, Cop
     }
     const int* words = shared_memory<int>() + taker.take() / sizeof(int);
     for (int i = block::thread(); i < units_in(chunk) * takers; i += takers) out[done + i] = words[i];
-    taker.release(warp::lane());
+    taker.release();
   }
 }
 

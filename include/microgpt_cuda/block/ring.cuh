@@ -24,9 +24,8 @@ struct Ring {
     /// For the whole block. A barrier must follow.
     __device__ void initialize(int filling_warps, int taking_warps) {
       if (block::thread() >= max_chunks) return;
-      filled[block::thread()].initialize(filling_warps * warp::size +
-                                         1);  // each lane's copies, and the start
-      freed[block::thread()].initialize(taking_warps);
+      filled[block::thread()].initialize(filling_warps * warp::size + 1);  // the last is for the start
+      freed[block::thread()].initialize(taking_warps * warp::size);
       PhaseBarrier::fence_bulk_copies();
     }
   };
@@ -62,8 +61,20 @@ class RingFiller {
   /// that the block's other loads wait in.
   int pace = 0;
 
-  __device__ RingFiller(const Ring& ring, Ring::Control& control, Copies copies, Share warps)
-      : ring_(ring), control_(control), copies_(copies), warps_(warps) {}
+  /// It starts with an empty ring, and so waits until the chunks before number `next` have been freed.
+  __device__ RingFiller(const Ring& ring, Ring::Control& control, Copies copies, Share warps,
+                        unsigned next = 0)
+      : ring_(ring), control_(control), copies_(copies), warps_(warps), oldest_(next), next_(next) {
+    if (next > 0) Ring::await(control.freed, next - min(1U + warp::lane() % (Ring::max_chunks - 1), next));
+  }
+
+  __device__ unsigned next() const { return next_; }
+
+  /// Takes over the next chunk, which an earlier filler has closed.
+  __device__ void adopt(int bytes) {
+    starts_ = control_.starts[next_++ % Ring::max_chunks];
+    end_ = starts_ + bytes;
+  }
 
   /// A chunk follows the one before it, or goes to the front where it would not fit. Waits until the chunks
   /// in its way have been freed.
@@ -102,11 +113,6 @@ class RingFiller {
     __syncwarp();
   }
 
-  /// Waits for the last chunk. A block must not end while a copy is under way.
-  __device__ void drain() const {
-    if (end_ > 0) Ring::await(control_.filled, next_ - 1);
-  }
-
  private:
   static constexpr int warp_bytes = warp::size * pack_bytes;
   static constexpr int piece = 4 * warp_bytes;
@@ -129,8 +135,7 @@ class RingFiller {
   __device__ void for_each_piece(Bands bands, int size, Start start) const {
     const int total = bands.count * bands.bytes;
     if (bands.are_joined()) bands.pitch = bands.stride = bands.bytes = size;
-    char* to = without_cluster(shared_memory<char>()) + ring_.offset + start_ + bands.offset +
-               warps_.index * bands.pitch;
+    char* to = shared_at<char>(ring_.offset + start_ + bands.offset + warps_.index * bands.pitch);
     const char* from = bands.from + warps_.index * bands.stride;
 #pragma unroll 1
     for (int left = total - warps_.index * bands.bytes; left > 0; left -= warps_.count * bands.bytes) {
@@ -149,7 +154,7 @@ class RingFiller {
       filled().copy_in_bulk(to, from, bytes, policy);
     };
     if (pace == 0) return for_each_piece(bands, total, start);
-    const int cycles = (bands.are_joined() ? 2 * piece : bands.bytes) * pace >> 10;
+    const int cycles = (bands.are_joined() ? min(2 * piece, total) : bands.bytes) * pace >> 10;
     for_each_piece(bands, 2 * piece, [&](char* to, const char* from, int bytes) {
       keep_pace(cycles);
       start(to, from, bytes);
@@ -196,8 +201,8 @@ class RingFiller {
   Ring::Control& control_;
   Copies copies_;
   Share warps_;
-  unsigned oldest_ = 0;  // the first chunk that may still be in use
-  unsigned next_ = 0;
+  unsigned oldest_;  // the first chunk that may still be in use
+  unsigned next_;
   unsigned due_ = 0;  // by the clock
   int starts_ = 0;    // lane n has that of the chunk with entry n
   int start_ = 0;
@@ -207,7 +212,9 @@ class RingFiller {
 /// A taking warp's end. All its lanes call `take` and then `release` for every chunk.
 class RingTaker {
  public:
-  __device__ RingTaker(const Ring& ring, Ring::Control& control) : ring_(ring), control_(control) {}
+  /// It counts the chunks in `next`.
+  __device__ RingTaker(const Ring& ring, Ring::Control& control, unsigned& next)
+      : ring_(ring), control_(control), next_(next) {}
 
   /// Waits for the next chunk, and gives its offset in `shared_memory`.
   __device__ int take() const {
@@ -215,17 +222,12 @@ class RingTaker {
     return ring_.offset + control_.starts[next_ % Ring::max_chunks];
   }
 
-  /// `lane` is the caller's.
-  __device__ void release(int lane) {
-    __syncwarp();
-    if (lane == 0) control_.freed[next_ % Ring::max_chunks].arrive();
-    ++next_;
-  }
+  __device__ void release() { control_.freed[next_++ % Ring::max_chunks].arrive(); }
 
  private:
   const Ring& ring_;
   Ring::Control& control_;
-  unsigned next_ = 0;
+  unsigned& next_;
 };
 
 }  // namespace microgpt::detail

@@ -22,16 +22,6 @@ namespace microgpt::detail {
 #define MICROGPT_PHASE_TEST "mbarrier.test_wait"
 #endif
 
-/// Barrier number `id` for so many `threads`, all of which reach it at one place in the code. After it, the
-/// compiler knows that their warps are whole, whatever a function that they called has done.
-__device__ inline void meet_as_whole_warps(int id, int threads) {
-#ifdef __CUDA_ARCH__
-  asm volatile("barrier.sync.aligned %0, %1;" ::"r"(id), "r"(threads) : "memory");
-#else
-  __barrier_sync_count(id, threads);
-#endif
-}
-
 /// A barrier in shared memory at which some threads arrive without waiting, and others wait without arriving.
 /// A phase ends with its last arrival and its last copy, and what came before those is then visible to a
 /// thread that has waited. No thread may fall two phases behind.

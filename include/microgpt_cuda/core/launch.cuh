@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "microgpt_cuda/core/device.cuh"
+#include "microgpt_cuda/core/intrinsics.hpp"
 #include "microgpt_cuda/core/macros.hpp"
 
 namespace microgpt {
@@ -132,5 +133,15 @@ __device__ T* shared_memory() {
   static_assert(alignof(T) <= alignof(float4));
   return reinterpret_cast<T*>(detail::dynamic_shared_memory);
 }
+
+namespace detail {
+
+/// What lies `offset` bytes into it, for a kernel that has no clusters.
+template <class T>
+__device__ T* shared_at(int offset) {
+  return reinterpret_cast<T*>(without_cluster(shared_memory<char>()) + offset);
+}
+
+}  // namespace detail
 
 }  // namespace microgpt

@@ -10,8 +10,9 @@
 //     post depends on the read, by its value or by the branch that ended the wait, so the read cannot see
 //     the later store.
 //  3. A mailbox starts as zeros, and rounds count from 1, in one launch or on through several. A word has
-//  only the lowest bits of
-//     its round: beside a 16-bit value, each must be posted at least once in 65,535 rounds.
+//  only
+//     the lowest bits of its round: beside a 16-bit value, each must be posted at least once in 65,535
+//     rounds.
 //  4. It orders no other memory. To hand over ordinary stores too, put __syncthreads() and __threadfence()
 //     before the post, and __threadfence() and __syncthreads() after the collect: a release and an acquire.
 #pragma once
@@ -77,6 +78,24 @@ class Mailbox {
 #pragma unroll
       for (int i = 0; i < Depth; ++i) {
         if (wanted(i)) use(first + i * step, polled.run_of(i));
+      }
+    }
+  }
+
+  /// The same where whole `warps` share the runs, and leave each wait together. `begin` starts a run.
+  template <int Depth, class Use>
+  __device__ void collect_in_warps(int begin, int end, unsigned round, Share warps, Watch& watch,
+                                   Use use) const {
+    const int step = warps.count * warp::size * run;
+#pragma unroll 1
+    for (int first = begin + warps.index * warp::size * run; first < end; first += Depth * step) {
+      const auto place = [&](int i) { return first + warp::lane() * run + i * step; };
+      const auto wanted = [&](int i) { return place(i) < end; };
+      Run runs[Depth];
+      gather(runs, place(0), step, wanted, round, watch);
+#pragma unroll
+      for (int i = 0; i < Depth; ++i) {
+        if (wanted(i)) use(place(i), runs[i]);
       }
     }
   }

@@ -77,7 +77,7 @@ class PageAttention {
     return {{first.x, first.y, second.x, second.y}};
   }
 
-  /// Adds a page. A position that is not seen has a score of minus infinity and values of zero. At least one
+  /// Adds a page. A position that is not seen has a score of minus infinity and finite values. At least one
   /// is seen.
   __device__ void add(Scores scores, const Page& page, bool is_first) {
     float(&weights)[4] = scores.values;
@@ -219,9 +219,8 @@ class PageAttention {
   Eight query_[2];
   float highest_ = 0;
   float total_ = 0;  // of this lane's positions
-  // [i / 2][i % 2][column] is of element 8 x `quad()` + i. With 16 bits it is the sum for query 2 x
-  // `lane<4>()`
-  // + column, and with floats the sum over this lane's positions.
+  // [i / 2][i % 2][column] is of element 8 x `quad()` + i. With 16 bits it is the sum for query
+  // 2 x `lane<4>()` + column, and with floats the sum over this lane's positions.
   float sums_[4][2 * columns] = {};
 };
 

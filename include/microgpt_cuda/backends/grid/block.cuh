@@ -21,6 +21,7 @@ struct Header {
   Plan<T> plan;  ///< copies, for the functions that are not inlined
   Job<T> job;
   bool has_failed;  ///< whether a wait has given up
+  bool cancelled;   ///< by the host. Only the conductor asks
   Ring::Control ring;
   Step step;
   unsigned step_number;  ///< counts on from launch to launch, as the rounds do
@@ -32,16 +33,14 @@ struct Header {
   long long last_lap;
 };
 
-template <class Element>
-__device__ Element* shared_at(int offset) {
-  return reinterpret_cast<Element*>(without_cluster(shared_memory<char>()) + offset);
-}
-
 __device__ inline int this_block() { return static_cast<int>(blockIdx.x); }
 __device__ inline int blocks() { return static_cast<int>(gridDim.x); }
 
+/// Whether this block leads the others from step to step. The last has the fewest rows of the head.
+__device__ inline bool conducts() { return this_block() == blocks() - 1; }
+
 /// The numbers of a block's barriers, after that of `__syncthreads`. Each of attention's teams has one.
-enum Barrier { workers_barrier = 1, feeders_barrier, first_teams_barrier };
+enum Barrier { workers_barrier = 1, first_teams_barrier };
 
 /// A barrier for the workers, without the feeders.
 __device__ inline void meet() { __barrier_sync_count(workers_barrier, worker_threads); }
@@ -56,8 +55,9 @@ template <class T>
 struct Context {
   const Plan<T>& plan;
   const Job<T>& job;
-  unsigned round;  ///< one for each layer of each step
-  int rows;        ///< in this step
+  unsigned round;      ///< one for each layer of each step
+  int rows;            ///< in this step
+  unsigned chunk = 0;  ///< the ring's next. For a feeder, the first of this step
   int warp = agreed(warp::index());
   /// Through a shuffle, or the compiler would ask the hardware for it at each use, which takes 25 cycles.
   int lane = __shfl_sync(warp::all_lanes, warp::lane(), warp::lane());

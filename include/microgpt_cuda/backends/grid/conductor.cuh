@@ -6,20 +6,12 @@
 
 namespace microgpt::detail::grid {
 
-/// The last block has the fewest rows of the head.
-__device__ inline bool conducts() { return this_block() == blocks() - 1; }
-
 /// For the whole block.
 template <class T>
 class Conductor {
  public:
-  /// It is enough that one thread knows that the host has `cancelled`.
-  __device__ Conductor(Context<T>& context, bool cancelled)
-      : context_(context),
-        plan_(context.plan),
-        job_(context.job),
-        verdict_(context.header().verdict),
-        cancelled_(cancelled) {}
+  __device__ explicit Conductor(Context<T>& context)
+      : context_(context), plan_(context.plan), job_(context.job), verdict_(context.header().verdict) {}
 
   /// Puts the next step in the block's header, and gives its number of rows. Ends with a barrier.
   __device__ int next_step(Sampler<T>& sampler) {
@@ -51,7 +43,6 @@ class Conductor {
   };
 
   __device__ void conduct(Sampler<T>& sampler) {
-    cancelled_ = __syncthreads_or(static_cast<int>(cancelled_)) != 0;
     if (context_.warp < context_.rows) {
       const int token = sampler.await_token(context_.warp);
       if (warp::lane() == 0) verdict_.drawn[context_.warp] = token;
@@ -82,7 +73,7 @@ class Conductor {
     const int sound_rows = warp::min(is_guess && verdict_.drawn[row - 1] != feed.token ? row : context_.rows);
     const bool counts = warp::lane() < sound_rows && index >= 0;
     const bool ends = counts && (index + 1 == job_.tokens || plan_.end_tokens.contain(token));
-    const bool stops = __any_sync(warp::all_lanes, ends) != 0 || cancelled_;
+    const bool stops = __any_sync(warp::all_lanes, ends) != 0 || context_.header().cancelled;
 
     if (warp::lane() < max_step_rows) verdict_.next.rows[warp::lane()] = {};
     if (warp::lane() == 0) verdict_.kept = sound_rows;
@@ -128,7 +119,6 @@ class Conductor {
   const Plan<T>& plan_;
   const Job<T>& job_;
   Verdict& verdict_;
-  bool cancelled_;
 };
 
 }  // namespace microgpt::detail::grid

@@ -122,6 +122,7 @@ struct Cut {
   MICROGPT_HOST_DEVICE int first_output(int block) const {
     return first_blocks_output + block * to_next_block;
   }
+  MICROGPT_HOST_DEVICE bool has(int block) const { return first_output(block) < outputs; }
   MICROGPT_HOST_DEVICE int end_output(int block) const {
     const int end = first_output(block) + block_outputs;
     return end < outputs ? end : outputs;

@@ -10,35 +10,48 @@
 
 namespace microgpt::detail::grid {
 
+/// For one step. It leaves nothing but the context's `chunk`, so it takes none of the workers' registers.
 template <class T>
 class Feeder {
  public:
-  __device__ explicit Feeder(const Context<T>& context)
-      : plan_(context.plan),
+  __device__ explicit Feeder(Context<T>& context)
+      : context_(context),
+        plan_(context.plan),
         ring_(context.job.layout.ring, context.header().ring, plan_.copies,
-              {context.warp - worker_warps, block::warps() - worker_warps}) {}
+              {context.warp - worker_warps, block::warps() - worker_warps}, context.chunk) {}
 
   /// Feeds the rest of a step, and the first chunk of the next. No more is sure to fit before the workers go
-  /// on, and between two steps they need these warps. Calls `at_head()` before it starts on the head.
-  template <class AtHead>
-  __device__ void feed_step(int rows, AtHead at_head) {
+  /// on, and between two steps they need these warps.
+  __device__ void feed_step() {
+    const bool is_ahead = context_.chunk > 0 && has_first_stage(plan_);
+    if (is_ahead) ring_.adopt(plan_.stages[0].cut.chunk_bytes);
+    const bool asks = conducts() && block::thread() == worker_threads;
+    int cancelled = 0;
 #pragma unroll 1
     for (int index = 0; index <= plan_.stage_count; ++index) {
       const bool is_next_step = index == plan_.stage_count;
       if (this_block() == plan_.delay.block && index % 2 == 1 && !is_next_step) spin(plan_.delay.cycles);
       const bool is_head = index == plan_.stage_count - 1;
-      if (is_head) at_head();
+      // The host's memory is far away, but the answer is not needed until the head is done.
+      if (is_head && asks) cancelled = plan_.signals->cancelled;
       ring_.policy = streaming_policy(is_head ? plan_.cached_share_of_head : 0);
-      ring_.pace = is_head ? 0 : plan_.paces[rows - 1];
-      feed(plan_.stages[is_next_step ? 0 : index], index == 0 && is_ahead_ ? 1 : 0,
+      ring_.pace = is_head ? 0 : plan_.paces[context_.rows - 1];
+      context_.chunk = ring_.next();
+      feed(plan_.stages[is_next_step ? 0 : index], index == 0 && is_ahead ? 1 : 0,
            is_next_step ? 1 : INT_MAX);
     }
-    is_ahead_ = true;
+    if (asks) context_.header().cancelled = cancelled != 0;
+    context_.round += plan_.stage_count / 4;
   }
 
-  __device__ void drain() const { ring_.drain(); }
+  /// After the last step: waits for the chunk that went ahead. A block must not end during a copy.
+  __device__ static void drain(const Context<T>& context) {
+    if (has_first_stage(context.plan)) Ring::await(context.header().ring.filled, context.chunk);
+  }
 
  private:
+  __device__ static bool has_first_stage(const Plan<T>& plan) { return plan.stages[0].cut.has(this_block()); }
+
   /// The block's chunks of a stage, from number `first` to before `end`.
   __device__ void feed(const Stage<T>& stage, int first, int end) {
     const Cut cut = stage.cut;
@@ -76,9 +89,9 @@ class Feeder {
     }
   }
 
+  Context<T>& context_;
   const Plan<T>& plan_;
   RingFiller ring_;
-  bool is_ahead_ = false;  // by the first chunk
 };
 
 }  // namespace microgpt::detail::grid

@@ -71,6 +71,7 @@ AttentionShape shape_attention(const Config& config, int blocks) {
   shape.queries = pieces(shape.group, shape.tasks_per_kv);
   shape.most_splits = std::clamp(blocks / shape.bundles(), 1, PageAttention<T>::max_parts);
   shape.by_span = Divisor(shape.teams);
+  shape.by_queries = Divisor(shape.queries);
   shape.by_bundles = Divisor(shape.bundles());
   shape.by_tasks_per_kv = Divisor(shape.tasks_per_kv);
   return shape;
@@ -93,7 +94,7 @@ class Layouts {
   }
 
   static std::size_t least_bytes(const Config& config, int blocks) {
-    return vectors(config, shape_attention<T>(config, blocks), 1, true).ring.offset +
+    return vectors(config, shape_attention<T>(config, blocks), 1, 1, true).ring.offset +
            fewest_chunks * Cutter::least_room;
   }
 
@@ -103,16 +104,23 @@ class Layouts {
 
   /// For a launch whose steps have up to `rows`, and whose sampling `filters` or not.
   Layout of(int rows, bool filters) const {
-    Layout layout = vectors(config_, attention_, rows, filters);
-    layout.ring.bytes = (static_cast<int>(available_) - layout.ring.offset) / line * line;
-    return layout;
+    int joined = std::min(rows, PageAttention<T>::max_queries / attention_.queries);
+    while (joined > 1 && with_ring(rows, joined, filters).ring.bytes < fewest_chunks * chunk_room_) --joined;
+    return with_ring(rows, joined, filters);
   }
 
  private:
   static constexpr int fewest_chunks = 2;
   static constexpr int line = 128;
 
-  static Layout vectors(const Config& config, const AttentionShape& attention, int rows, bool filters) {
+  Layout with_ring(int rows, int joined, bool filters) const {
+    Layout layout = vectors(config_, attention_, rows, joined, filters);
+    layout.ring.bytes = (static_cast<int>(available_) - layout.ring.offset) / line * line;
+    return layout;
+  }
+
+  static Layout vectors(const Config& config, const AttentionShape& attention, int rows, int joined,
+                        bool filters) {
     using Slice = PageAttention<T>;
     constexpr int element = sizeof(T);
     constexpr int word = sizeof(float);
@@ -125,6 +133,7 @@ class Layouts {
 
     Layout layout{};
     layout.rows = rows;
+    layout.joined_rows = joined;
     layout.sums = take(2 * rows * sums_per_token * word);
     for (int vector = 0; vector < (normed_updates ? 2 : 1); ++vector) {
       layout.vectors[vector] = {take(rows * segments * segment_size<T> * word),
@@ -132,12 +141,12 @@ class Layouts {
                                 take(2 * segments * segment_size<T> * element)};
     }
 
-    layout.input = take((attention.queries + 2 * rows) * padded(attention.head_size) * element);
-    const int scores =
-        2 * worker_warps * attention.queries * warp::quad_size * sizeof(typename Slice::Scores);
+    const int queries = joined * attention.queries;
+    layout.input = take((queries + 2 * rows) * padded(attention.head_size) * element);
+    const int scores = 2 * worker_warps * queries * warp::quad_size * sizeof(typename Slice::Scores);
     layout.scores = take(attention.log2_slices > 0 ? scores : 0);
     const int parts =
-        std::max(attention.queries * worker_warps, attention.pieces_per_task() + attention.most_splits);
+        std::max(queries * worker_warps, joined * attention.pieces_per_row() + attention.most_splits);
     layout.parts = take(parts * Slice::part_size * word);
     // Two rows that are read together lie in different halves of the banks.
     const int widest =

@@ -1,24 +1,10 @@
 // The queries, keys and values of this step, which an attention task takes straight from the mailbox.
 #pragma once
 
-#include "microgpt_cuda/backends/grid/block.cuh"
+#include "microgpt_cuda/backends/grid/tasks.cuh"
 #include "microgpt_cuda/warp/rope.cuh"
 
 namespace microgpt::detail::grid {
-
-/// Some queries of one row that share a KV head, over every `split.count`th of the row's pages.
-struct AttentionTask {
-  int row;
-  Feed feed;
-  int bundle;  ///< its number among the row's sets of queries
-  int kv_head;
-  int first_head;
-  int queries;
-  Share split;
-
-  /// The positions from here on are made in this step, and so are not in the KV cache yet.
-  __device__ int first_fresh() const { return feed.position - feed.earlier; }
-};
 
 /// The size of a head. The usual sizes are compiled in, which turns most addresses into constants and most
 /// checks into nothing. A `Size` of 0 stands for any other.
@@ -80,9 +66,10 @@ class FreshHeads {
   };
 
   __device__ Source source_of(const LayerAttention<T>& layer, int index) const {
-    if (index >= keys_and_values())
-      return {true, 0, task_.first_head + index - keys_and_values(), layer.rope.pairs,
-              layer.norms.query_gain};
+    if (index >= keys_and_values()) {
+      const auto query = task_.query(shape_, index - keys_and_values());
+      return {true, query.rows_back, query.head, layer.rope.pairs, layer.norms.query_gain};
+    }
     const int rows_back = task_.feed.earlier - index / 2;
     const int key = shape_.heads + task_.kv_head;
     if (index % 2 == 0) return {false, rows_back, key, layer.rope.pairs, layer.norms.key_gain};

@@ -39,7 +39,8 @@ struct Step {
 /// so that one row leaves the room of the others to the ring.
 struct Layout {
   int rows;
-  int sums;  ///< [2, rows, sums_per_token] floats
+  int joined_rows;  ///< the most that share one of attention's tasks
+  int sums;         ///< [2, rows, sums_per_token] floats
   /// The residual stream, and for a model that takes the norm of an update, that update.
   struct Vector {
     int values;   ///< [rows, the plan's segments, segment_size] floats
@@ -53,7 +54,7 @@ struct Layout {
 
   template <class T>
   __device__ T* input_row(int row) const {
-    return reinterpret_cast<T*>(without_cluster(shared_memory<char>()) + input) + row * input_stride;
+    return shared_at<T>(input) + row * input_stride;
   }
 
   int total() const { return ring.offset + ring.bytes; }

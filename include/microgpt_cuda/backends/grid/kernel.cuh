@@ -23,66 +23,35 @@ __device__ __noinline__ void begin_step(int rows) {
   meet();
 }
 
-/// For the whole block: draws the step's tokens, and puts the next step in the header. A warp has the block's
-/// `best` token for its own row. Gives the next step's number of rows. Workers and feeders meet in one copy.
+/// For the workers: runs the model, and gives a warp the block's best token for its own row.
+template <class T, bool Timed>
+__device__ __forceinline__ warp::Rank work(Context<T>& context) {
+  Stages<T, Timed> stages(context);
+  begin_step<T>(context.rows);
+  Stopwatch<T, Timed>::lap(Timer::embed);
+#pragma unroll 1
+  while (!stages.are_at_head()) {
+    ++context.round;
+    stages.run(qkv);  // of the stream's norm, once it has the last layer's update
+    attention(context);
+    stages.catch_up();
+    Stopwatch<T, Timed>::lap(Timer::attention);
+    stages.run(attention_output);
+    stages.run(mlp_up);  // of the stream's norm, once it has attention's update
+    stages.run(mlp_down);
+  }
+  return stages.run_head();  // of the stream's final norm
+}
+
+/// For the whole block: draws the step's tokens, and puts the next step in the header. Gives its number of
+/// rows, which is 0 at the end of the launch.
 template <class T>
-__device__ __noinline__ int draw(unsigned round, int rows, warp::Rank best, bool cancelled) {
+__device__ __noinline__ int draw(unsigned round, int rows, warp::Rank best) {
   auto context = Context<T>::from_header(round, rows);
   __syncthreads();
   Sampler<T> sampler(context);
   sampler.report(best);
-  return Conductor<T>(context, cancelled).next_step(sampler);
-}
-
-/// The same, for the `threads` that share a `barrier`. Then the context has the next step's rows, or none.
-template <class T>
-__device__ void end_step(Context<T>& context, warp::Rank best, bool cancelled, int barrier, int threads) {
-  context.note_failure();
-  const int rows = draw<T>(context.round, context.rows, best, cancelled);
-  meet_as_whole_warps(barrier, threads);  // the sampler splits them
-  context.rows = agreed(rows);
-}
-
-/// The workers run the model.
-template <class T, bool Timed>
-__device__ __forceinline__ void work(Context<T>& context) {
-  using Stopwatch = Stopwatch<T, Timed>;
-  Stages<T, Timed> stages(context);
-  Stopwatch::start();
-  while (context.rows > 0) {
-    begin_step<T>(context.rows);
-    Stopwatch::lap(Timer::embed);
-#pragma unroll 1
-    while (!stages.are_at_head()) {
-      ++context.round;
-      stages.run(qkv);  // of the stream's norm, once it has the last layer's update
-      attention(context);
-      Stopwatch::lap(Timer::attention);
-      stages.run(attention_output);
-      stages.run(mlp_up);  // of the stream's norm, once it has attention's update
-      stages.run(mlp_down);
-    }
-    const warp::Rank best = stages.run_head();  // of the stream's final norm
-    end_step(context, best, false, workers_barrier, worker_threads);
-    Stopwatch::lap(Timer::sample);
-  }
-  Stopwatch::add_to(context.plan.cycles);
-}
-
-/// The other warps bring them the weights.
-template <class T>
-__device__ __forceinline__ void feed(Context<T>& context) {
-  Feeder<T> feeder(context);
-  while (context.rows > 0) {
-    int cancelled = 0;
-    // The host's memory is far away, but the answer is not needed until the head is done.
-    feeder.feed_step(context.rows, [&] {
-      if (conducts() && warp::lane() == 0) cancelled = context.plan.signals->cancelled;
-    });
-    context.round += context.plan.stage_count / 4;
-    end_step(context, {}, cancelled != 0, feeders_barrier, block::threads() - worker_threads);
-  }
-  feeder.drain();
+  return Conductor<T>(context).next_step(sampler);
 }
 
 template <class T>
@@ -109,7 +78,23 @@ __global__ void __launch_bounds__(most_threads, 1)
     grid_kernel(const __grid_constant__ Plan<T> plan, const __grid_constant__ Job<T> job) {
   prepare_block(plan, job);
   Context<T> context{plan, job, job.steps_before * (plan.stage_count / 4), job.first_rows};
-  context.warp < worker_warps ? work<T, Timed>(context) : feed(context);
+  Stopwatch<T, Timed>::start();
+#pragma unroll 1
+  while (context.rows > 0) {
+    warp::Rank best;
+    if (context.warp < worker_warps) {
+      best = work<T, Timed>(context);
+    } else {
+      Feeder<T>(context).feed_step();
+    }
+    context.note_failure();
+    const int rows = draw<T>(context.round, context.rows, best);
+    __syncthreads();  // the sampler splits the warps, and this tells the compiler that they are whole again
+    context.rows = agreed(rows);
+    Stopwatch<T, Timed>::lap(Timer::sample);
+  }
+  Feeder<T>::drain(context);
+  Stopwatch<T, Timed>::add_to(plan.cycles);
 }
 
 }  // namespace microgpt::detail::grid

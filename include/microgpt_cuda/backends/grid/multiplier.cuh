@@ -66,8 +66,8 @@ class Finisher {
 template <class T>
 class Multiplier {
  public:
-  __device__ explicit Multiplier(const Context<T>& context)
-      : context_(context), ring_(context.job.layout.ring, context.header().ring) {}
+  __device__ explicit Multiplier(Context<T>& context)
+      : context_(context), ring_(context.job.layout.ring, context.header().ring, context.chunk) {}
 
   /// For the workers of a block that has outputs. Every instruction between the arrival of the input and the
   /// posting of the outputs delays the token, so this calls `await_input()` once all else is ready. That ends
@@ -75,11 +75,14 @@ class Multiplier {
   template <class Await, class Use>
   __device__ __forceinline__ void multiply(const Stage<T>& stage, Which which, Await await_input, Use use) {
     const Cut& cut = stage.cut;
+    const Layout& layout = context_.job.layout;
     const int end = cut.end_output(this_block());
     int first = cut.first_output(this_block());
     int input = 0;
     TileSums sums;
-    // A turn for each chunk. An output is finished with the chunk that has the last of its inputs.
+    int set =
+        0;  // two sets of partial sums take turns, since a chunk is finished while the next is multiplied
+            // A turn for each chunk. An output is finished with the chunk that has the last of its inputs.
 #pragma unroll 1
     for (bool is_first = true; is_first || first < end; is_first = false) {
       const int next = min(first + cut.chunk_outputs, end);
@@ -90,7 +93,7 @@ class Multiplier {
       if (is_first) await_input();
       task.multiply(sums);
       if (finishes) {
-        float* partial = take_turn();
+        float* partial = shared_at<float>(layout.sums) + set;
         task.keep(partial, sums);
         meet();
         partial += context_.own_row() * sums_per_token;
@@ -100,22 +103,15 @@ class Multiplier {
         first = next;
         input = 0;
         sums = {};
+        set = layout.rows * sums_per_token - set;
       }
-      ring_.release(context_.lane);
+      ring_.release();
     }
   }
 
  private:
-  /// Two sets of partial sums take turns, since a chunk is finished while the next is multiplied.
-  __device__ float* take_turn() {
-    const Layout& layout = context_.job.layout;
-    turn_ = layout.rows * sums_per_token - turn_;
-    return shared_at<float>(layout.sums) + turn_;
-  }
-
   const Context<T>& context_;
   RingTaker ring_;
-  int turn_ = 0;
 };
 
 }  // namespace microgpt::detail::grid

@@ -7,22 +7,6 @@
 
 namespace microgpt::detail::grid {
 
-/// The positions that a row sees.
-struct Span {
-  int first, last;
-
-  __device__ static Span of(int position, int window) { return {max(position + 1 - window, 0), position}; }
-  __device__ int first_page() const { return first / unsigned{page_size}; }
-  __device__ int last_page() const { return last / unsigned{page_size}; }
-  __device__ int pages() const { return last_page() - first_page() + 1; }
-
-  /// A bit for each of a page's positions that is among them.
-  __device__ unsigned in_page(int page) const {
-    const auto below = [&](int end) { return (1U << min(max(end - page * page_size, 0), page_size)) - 1; };
-    return below(last + 1) & ~below(first);
-  }
-};
-
 /// For the workers. A team of them takes a page, and each warp of the team a slice of the head.
 template <class T, int Size>
 class PageWalk {
@@ -41,10 +25,11 @@ class PageWalk {
         layer_(stage.attention),
         task_(task),
         fresh_(context, task),
-        span_(Span::of(task.feed.position, stage.attention.window)),
+        span_{Span::of(task.feed.position + 1 - task.rows, layer_.window).first, task.feed.position},
         table_(context.job.streams[task.feed.stream].pages),
         keys_(context.job.cache + 2 * stage.layer * context.job.cache_stride),
-        to_values_(context.job.cache_stride) {}
+        to_values_(context.job.cache_stride),
+        has_last_page_(has_page_of(span_.last)) {}
 
   /// Writes `parts`, which are [queries, slices, teams] in shared memory. A barrier must follow.
   __device__ void operator()(float* parts) const {
@@ -56,12 +41,12 @@ class PageWalk {
     Gaps gaps = gaps_in(number);
     const float scale = computed_now(layer_.score_scale * log2_e);
     if (exists(number + step)) prefetch(next_place);
-    fresh_.receive(layer_, has_page_of(span_.last) || has_page_of(max(task_.first_fresh(), span_.first)));
+    fresh_.receive(layer_, has_last_page_ || has_page_of(max(task_.first_fresh(), span_.first)));
     meet();
     if (!exists(number)) return;
 
     Slice slice([&](int element) {
-      const T* query = fresh_.query(min(warp::quad(), task_.queries - 1)) + first_element() + element;
+      const T* query = fresh_.query(own_query()) + first_element() + element;
       return head_.has(first_element() + element) ? *reinterpret_cast<const Eight*>(query) : Eight{};
     });
 #pragma unroll 1
@@ -80,27 +65,32 @@ class PageWalk {
                 worker_warps * Slice::part_size, task_.queries);
   }
 
-  /// Writes the row's own key and value to the cache, if their page is the task's. The fresh heads must still
-  /// be there.
+  /// Writes the rows' own keys and values to the cache, if their page is the task's. The fresh heads must
+  /// still be there.
   __device__ void append() const {
-    const unsigned position = task_.feed.position;
     const int element = worker_threads - 1 - block::thread();  // the first warps have parts to merge
-    if (element >= head_.size() || !has_page_of(position)) return;
-    T* const slot = keys_at(place_of(position / page_size)) + position % page_size * head_.size() + element;
-    slot[0] = fresh_.key(position)[element];
-    slot[to_values_] = fresh_.key(position)[fresh_.stride() + element];
+    if (element >= head_.size() || !has_last_page_) return;
+    T* const keys = keys_at(place_of(span_.last_page())) + element;
+#pragma unroll 1
+    for (int position = span_.last + 1 - task_.rows; position <= span_.last; ++position) {
+      T* const slot = keys + position % unsigned{page_size} * head_.size();
+      slot[0] = fresh_.key(position)[element];
+      slot[to_values_] = fresh_.key(position)[fresh_.stride() + element];
+    }
   }
 
  private:
   /// Bits for a page's positions.
   struct Gaps {
     unsigned fresh;
-    unsigned seen;  ///< from this lane's first on
+    unsigned seen;  ///< by this quad's query, from this lane's first on
   };
 
   __device__ int team() const { return context_.warp >> head_.log2_slices(); }
   __device__ int slice_index() const { return context_.warp & (head_.slices() - 1); }
   __device__ int first_element() const { return slice_index() * Slice::slice; }
+  /// The quads past the last query repeat it.
+  __device__ int own_query() const { return min(warp::quad(), task_.queries - 1); }
   __device__ bool exists(int number) const { return number <= span_.last_page(); }
 
   __device__ bool has_page_of(unsigned position) const {
@@ -117,9 +107,9 @@ class PageWalk {
   }
 
   __device__ Gaps gaps_in(int number) const {
-    const unsigned seen = span_.in_page(number);
-    return {computed_now(seen & Span{task_.first_fresh(), span_.last}.in_page(number)),
-            computed_now(seen >> Slice::position(0))};
+    const Span own = Span::of(span_.last - task_.query(shape_, own_query()).rows_back, layer_.window);
+    return {computed_now(Span{max(task_.first_fresh(), span_.first), span_.last}.in_page(number)),
+            computed_now(own.in_page(number) >> Slice::position(0))};
   }
 
   /// Replaces this lane's packs at the `wanted` positions with `read(from, elements_left)`. A position's key
@@ -140,7 +130,7 @@ class PageWalk {
     page.for_each_value([&](Eight& pack, Place onward) { take(pack, values, Page::first_value(), onward); });
   }
 
-  /// What is not cached, or not seen, is zero.
+  /// What is not cached, or seen by none of the rows, is zero.
   __device__ Page load(int number, int place) const {
     const T* keys = keys_at(place);
     Page page = {};
@@ -181,8 +171,8 @@ class PageWalk {
   /// Adds up the scores of the team's slices, through one of two `buffer`s that take turns.
   __device__ Scores whole_scores(Scores mine, int buffer) const {
     if (head_.slices() == 1) return mine;
-    const int lanes = shape_.queries * warp::quad_size;  // the others repeat the last query
-    const int lane = min(warp::quad(), shape_.queries - 1) * warp::quad_size + warp::lane<warp::quad_size>();
+    const int lanes = task_.queries * warp::quad_size;
+    const int lane = own_query() * warp::quad_size + warp::lane<warp::quad_size>();
     Scores* const of_team = shared_at<Scores>(context_.job.layout.scores) +
                             (buffer * worker_warps + team() * head_.slices()) * lanes + lane;
     if (warp::lane() < lanes) of_team[slice_index() * lanes] = mine;
@@ -211,10 +201,11 @@ class PageWalk {
   const LayerAttention<T>& layer_;
   const AttentionTask& task_;
   FreshHeads<T, Size> fresh_;
-  Span span_;
+  Span span_;  // of all the task's rows
   const int* table_;
   T* keys_;  // the layer's
   std::ptrdiff_t to_values_;
+  bool has_last_page_;
 };
 
 }  // namespace microgpt::detail::grid

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "microgpt_cuda/backends/grid/cut.hpp"
+#include "microgpt_cuda/backends/grid/crews.hpp"
 #include "microgpt_cuda/backends/grid/options.hpp"
 #include "microgpt_cuda/backends/operators/weights.cuh"
 #include "microgpt_cuda/block/sampler.cuh"
@@ -18,9 +18,6 @@ namespace microgpt::detail::grid {
 using microgpt::grid::Mailbox;
 using microgpt::grid::Watch;
 using operators::padded;
-
-/// A layer's matrices in the order that they are used, and then the head.
-enum Which { qkv, attention_output, mlp_up, mlp_down, head };
 
 /// Whether a product is added to the residual stream. The others are of the stream's norm.
 MICROGPT_HOST_DEVICE constexpr bool is_update(Which which) {
@@ -76,7 +73,8 @@ struct LayerAttention {
   Rope rope;
   ops::HeadNorms<T> norms;
   float score_scale = 1;
-  int window = 0;  ///< the most positions that a token sees
+  int window = 0;      ///< the most positions that a token sees
+  int last_block = 0;  ///< the tasks are dealt from this one down
 };
 
 /// One product, and what leads up to it.
@@ -102,22 +100,22 @@ struct alignas(16) Stage {
   RowMail<T> to;
 };
 
-/// How attention is shared out. A task is one row's queries of one KV head, over some of its pages. A team of
+/// How attention is shared out. A task is some queries of one KV head, over some of their pages. A team of
 /// warps takes a page, each warp a slice of the head.
 struct AttentionShape {
   int heads, kv_heads, head_size;
   int log2_slices;
   int teams;
-  int queries;       ///< in a task
+  int queries;       ///< of a row, in a task
   int tasks_per_kv;  ///< 1 unless a KV head has more queries than a task takes
   int group;         ///< the queries of a KV head
   int most_splits;   ///< the tasks that may share a row's pages
-  Divisor by_span, by_bundles, by_tasks_per_kv;
+  Divisor by_span, by_queries, by_bundles, by_tasks_per_kv;
 
   MICROGPT_HOST_DEVICE int bundles() const { return kv_heads * tasks_per_kv; }
   MICROGPT_HOST_DEVICE int slices() const { return 1 << log2_slices; }
   /// A piece is one slice of one query's result.
-  MICROGPT_HOST_DEVICE int pieces_per_task() const { return queries << log2_slices; }
+  MICROGPT_HOST_DEVICE int pieces_per_row() const { return queries << log2_slices; }
 };
 
 struct ResidualShape {
@@ -166,7 +164,7 @@ struct Signals {
 template <class T>
 struct Mailboxes {
   RowMail<T> qkv;
-  Mailbox<float> parts;   ///< [rows, bundles, pieces, splits, a part of attention]
+  Mailbox<float> parts;   ///< [bundles, rows, pieces, splits, a part of attention]
   Mailbox<int> ranks;     ///< [rows, blocks, 2]: each block's best token
   Mailbox<int> surveyed;  ///< [rows, blocks, 2]: only that a survey is there
   Mailbox<int> decided;   ///< [rows]: the tokens that top-k, top-p or min-p had a part in

@@ -68,9 +68,9 @@ class MICROGPT_LOCAL Planner {
 
     std::vector<Stage<T>> stages;
     RowMail<T> last;  // the outputs that the next stage takes in
-    const auto add = [&](Which which, const operators::Product<T>& product,
+    const auto add = [&](Which which, const operators::Product<T>& product, const Cut& cut,
                          const RowMail<T>& to) -> Stage<T>& {
-      Stage<T>& stage = stages.emplace_back(stage_of(which, product));
+      Stage<T>& stage = stages.emplace_back(stage_of(which, product, cut));
       stage.layer = static_cast<int>(stages.size() - 1) / 4;
       stage.from = which == attention_output ? attended : last;
       stage.to = last = to;
@@ -86,15 +86,21 @@ class MICROGPT_LOCAL Planner {
     Norm<T> mlp_output_norm{NormKind::none};  // of the layer before
     for (const operators::Layer<T>& layer : weights.layers) {
       const LayerConfig& own = layer.config;
-      after_update(add(qkv, layer.qkv, plan.mail.qkv), mlp_output_norm, layer.attention_norm, false);
-      add(attention_output, layer.attention_output, open_rows(config_.width)).attention = {
-          layer.rope, layer.head_norms, own.score_scale, own.window > 0 ? own.window : Config::max_size};
-      after_update(add(mlp_up, layer.mlp_up, hidden), layer.attention_output_norm, layer.mlp_norm,
-                   own.parallel);
-      add(mlp_down, layer.mlp_down, open_rows(config_.width));
+      const Crews crews({storage_of(layer.qkv), storage_of(layer.attention_output),
+                         storage_of(layer.mlp_up, config_.gated_mlp ? 2 : 1), storage_of(layer.mlp_down)},
+                        blocks_, plan.attention.bundles(), chunk_room_);
+      after_update(add(qkv, layer.qkv, crews.cuts[qkv], plan.mail.qkv), mlp_output_norm, layer.attention_norm,
+                   false);
+      add(attention_output, layer.attention_output, crews.cuts[attention_output], open_rows(config_.width))
+          .attention = {layer.rope, layer.head_norms, own.score_scale,
+                        own.window > 0 ? own.window : Config::max_size, crews.last_attending};
+      after_update(add(mlp_up, layer.mlp_up, crews.cuts[mlp_up], hidden), layer.attention_output_norm,
+                   layer.mlp_norm, own.parallel);
+      add(mlp_down, layer.mlp_down, crews.cuts[mlp_down], open_rows(config_.width));
       mlp_output_norm = layer.mlp_output_norm;
     }
-    after_update(add(head, weights.head, {}), mlp_output_norm, weights.final_norm, false);
+    const Cut of_head = Cutter(blocks_, chunk_room_).cut(storage_of(weights.head), false);
+    after_update(add(head, weights.head, of_head, {}), mlp_output_norm, weights.final_norm, false);
     return stages;
   }
 
@@ -107,28 +113,19 @@ class MICROGPT_LOCAL Planner {
             centres(norm.kind) ? share : 0, share, norm.epsilon};
   }
 
-  Stage<T> stage_of(Which which, const operators::Product<T>& product) const {
-    const int halves = which == mlp_up && config_.gated_mlp ? 2 : 1;
-    const Storage storage{product.format, sizeof(T), product.weights.rows / halves, product.weights.columns,
-                          halves};
+  static Storage storage_of(const operators::Product<T>& product, int halves = 1) {
+    return {product.format, sizeof(T), product.weights.rows / halves, product.weights.columns, halves};
+  }
+
+  static Stage<T> stage_of(Which which, const operators::Product<T>& product, const Cut& cut) {
     Stage<T> stage;
     stage.which = which;
-    stage.cut = cut_of(which, storage);
+    stage.cut = cut;
     stage.weights = product.is_coded() ? reinterpret_cast<const char*>(product.codes)
                                        : reinterpret_cast<const char*>(product.weights.data);
     stage.scales = reinterpret_cast<const char*>(product.groups);
     stage.bias = product.bias;
     return stage;
-  }
-
-  Cut cut_of(Which which, const Storage& storage) const {
-    // Attention starts in the last blocks. With no part in QKV, they read the KV cache in the meantime.
-    const int attending = plan.attention.bundles();
-    const int spared = which == qkv && 8 * attending <= blocks_ ? attending : 0;
-    Cut cut = Cutter(blocks_ - spared, chunk_room_).cut(storage, which != head);
-    // Where a narrow matrix leaves half the blocks idle, the other one gets those.
-    if (which == mlp_down && cut.first_output(blocks_ / 2) >= cut.outputs) cut.reverse(blocks_);
-    return cut;
   }
 
   static std::size_t bytes_of(const Cut& cut) {
@@ -156,7 +153,7 @@ class MICROGPT_LOCAL Planner {
     mail_used_ = 128;  // for the alarm
     plan.alarm = reinterpret_cast<microgpt::grid::Alarm*>(mail_.data());
     plan.mail = {open_rows(config_.qkv_width()),
-                 open<float>(rows_ * attention.bundles() * attention.pieces_per_task() *
+                 open<float>(rows_ * attention.bundles() * attention.pieces_per_row() *
                              attention.most_splits * PageAttention<T>::part_size),
                  open<int>(2 * rows_ * blocks_),
                  open<int>(2 * rows_ * blocks_),

@@ -124,8 +124,12 @@ class Residual {
     float2 sums{x.values[0], x.values[0] * x.values[0]};
 #pragma unroll
     for (int i = 1; i < run; ++i) sums = {sums.x + x.values[i], fmaf(x.values[i], x.values[i], sums.y)};
-    sums = {warp::sum(sums.x), warp::sum(sums.y)};
-    if (context_.lane == 0) moments(vector, segment.row)[segment.place] = sums;
+    // The first half of the lanes adds up the one, and the second half the other.
+    const int half = context_.lane / unsigned{warp::size / 2};
+    const float theirs = __shfl_xor_sync(warp::all_lanes, half == 0 ? sums.y : sums.x, warp::size / 2);
+    const float moment = warp::sum<warp::size / 2>((half == 0 ? sums.x : sums.y) + theirs);
+    if (context_.lane == half * (warp::size / 2))
+      reinterpret_cast<float*>(moments(vector, segment.row) + segment.place)[half] = moment;
   }
 
   __device__ Floats embedding(Feed feed, int first) const {

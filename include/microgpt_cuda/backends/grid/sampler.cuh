@@ -103,20 +103,12 @@ class Sampler {
 
   /// For a warp: the first of a row's `count` ranks, and an acquire of what their writers released.
   __device__ warp::Rank await_first(const Mailbox<int>& mailbox, int row, int count) {
-    constexpr int depth = 5;
     warp::Rank best;
-#pragma unroll 1
-    for (int first = 0; first < count; first += depth * warp::size) {
-      const auto exists = [&](int i) { return first + i * warp::size + warp::lane() < count; };
-      Mailbox<int>::Run ranks[depth];
-      mailbox.gather(ranks, slot(row, first + warp::lane()), slot(0, warp::size), exists, context_.round,
-                     context_.watch);
-#pragma unroll
-      for (int i = 0; i < depth; ++i) {
-        const warp::Rank theirs{ranks[i].values[0], ranks[i].values[1]};
-        if (exists(i) && theirs.ahead_of(best)) best = theirs;
-      }
-    }
+    mailbox.collect_in_warps<5>(slot(row, 0), slot(row, count), context_.round, {0, 1}, context_.watch,
+                                [&](int /*place*/, Mailbox<int>::Run rank) {
+                                  const warp::Rank theirs{rank.values[0], rank.values[1]};
+                                  if (theirs.ahead_of(best)) best = theirs;
+                                });
     release_and_acquire();
     __syncwarp();
     return warp::first(best);

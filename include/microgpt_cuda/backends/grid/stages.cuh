@@ -45,6 +45,11 @@ class Stages {
     });
   }
 
+  /// A block with no part in QKV adds the last layer's update only now, so that its attention starts early.
+  __device__ __forceinline__ void catch_up() const {
+    if (!context_.header().stages[qkv].cut.has(this_block())) add_update<T>(qkv, context_.rows);
+  }
+
   /// Runs the head, and gives a warp this block's best token for its own row.
   __device__ __forceinline__ warp::Rank run_head() {
     BestLogit<T> best(context_);
@@ -60,9 +65,9 @@ class Stages {
       is_update(which) ? receive(stage.from) : Residual<T>(context_).add_and_normalize(stage);
       Stopwatch<T, Timed>::lap(Timer::of_product(which) - 1);
     };
-    if (stage.cut.first_output(this_block()) < stage.cut.outputs) {
+    if (stage.cut.has(this_block())) {
       multiplier_.multiply(stage, which, await_input, use);
-    } else if (is_update(which)) {
+    } else if (is_update(which) || which == qkv) {
       context_.await_stage();
       meet();
     } else {
