@@ -5,6 +5,7 @@
 
 #include "../operators/workloads.hpp"
 #include "common/timing.hpp"
+#include "microgpt_cuda/backends/grid/costs.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/core/size.hpp"
 #include "run.hpp"
@@ -29,23 +30,12 @@ void check_decode(ModelRun& run, const ModelWorkload& workload, Options options)
   check_drawn(run, ids, first, options.sampling, sample.number);
 }
 
-/// What one step must read: the weights but for the embeddings' unused rows, and each stream's cache at its
-/// mean length.
-double bytes_of_a_step(const ModelWorkload& workload, const Weights& tensors) {
+/// What one step must read: the matrices, and each stream's cache at its mean length.
+double bytes_of_a_step(const ModelWorkload& workload, const Weights& weights) {
   const Config& config = workload.config;
-  const double weights = config.parameters() - (config.rotary ? 0.0 : 1.0 * config.context * config.width);
   const double cache =
       config.cache_width() * workload.prompts * (workload.prompt_length + workload.new_tokens / 2.0);
-  const double matrices = 1.0 * config.layers * config.width *
-                          (config.qkv_width() + config.query_width() + config.up_width() + config.mlp_width);
-  const auto saving = [&](Format format) {  // for each weight
-    if (format == Format::dense) return 0.0;
-    const double group = detail::group_size(format);
-    return size_of(config.type) - (format == Format::w8 ? 1 + 2 / group : 0.5 + 4 / group);
-  };
-  return (weights + cache) * size_of(config.type) -
-         matrices * saving(layer_format(config, tensors.layers[0].qkv)) -
-         static_cast<double>(tensors.head().size()) * saving(vocabulary_format(config, tensors.head()));
+  return detail::grid::matrix_bytes(config, weights) + cache * size_of(config.type);
 }
 
 struct DecodeTimes {

@@ -28,6 +28,7 @@ std::vector<ModelWorkload> model_workloads() {
       {"gpt2.graph", gpt2, "graph", 1, 64, 128},
       {"gpt2.persistent", gpt2, "persistent", 1, 64, 128},
       {"gpt2.persistent_sampled", gpt2, "persistent", 1, 64, 128, {0.8F, 50, 0.9F}},
+      gpt2_as_on("gpt2.persistent_sm75_plan", 75),
       gpt2_as_on("gpt2.persistent_sm80_plan", 80),
       gpt2_as_on("gpt2.persistent_sm86_plan", 86),
       gpt2_as_on("gpt2.persistent_sm120_plan", 120),

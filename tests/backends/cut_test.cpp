@@ -2,6 +2,9 @@
 
 #include <random>
 
+#include "common/random_large_model.hpp"
+#include "microgpt_cuda/backends/grid/costs.hpp"
+#include "microgpt_cuda/backends/grid/crews.hpp"
 #include "microgpt_cuda/backends/grid/passes.hpp"
 #include "support/catch.hpp"
 
@@ -56,6 +59,50 @@ TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their s
   CHECK(gpt2.chunk_inputs == 768);
   CHECK(gpt2.sums[8].warps[0] == 0b1111'0000);
   CHECK(gpt2.weights.pitch == 1600);
+}
+
+TEST_CASE("a small model's stages take turns between two crews of blocks, and a large one's have them all") {
+  const auto crews_of = [](int width, int qkv_width, int mlp_width, int attending) {
+    const auto dense = [](int outputs, int inputs, int halves) {
+      return Storage{Format::dense, 2, outputs, inputs, halves};
+    };
+    return Crews({dense(qkv_width, width, 1), dense(width, width, 1), dense(mlp_width, width, 2),
+                  dense(width, mlp_width, 1)},
+                 132, attending, 52 * 1024);
+  };
+  const auto first_and_last = [](const Cut& cut) {
+    std::vector<int> blocks;
+    for (int block = 0; block < 132; ++block) {
+      if (cut.has(block)) blocks.push_back(block);
+    }
+    return std::pair{blocks.front(), blocks.back()};
+  };
+  const Crews smollm2 = crews_of(576, 960, 1536, 3);
+  CHECK(first_and_last(smollm2.cuts[qkv]) == std::pair{0, 59});
+  CHECK(smollm2.last_attending == 95);
+  CHECK(first_and_last(smollm2.cuts[attention_output]) == std::pair{96, 131});
+  CHECK(first_and_last(smollm2.cuts[mlp_up]) == std::pair{0, 95});
+  CHECK(first_and_last(smollm2.cuts[mlp_down]) == std::pair{96, 131});
+
+  const Crews llama = crews_of(2048, 3072, 8192, 8);
+  CHECK(llama.last_attending == 131);
+  CHECK(first_and_last(llama.cuts[attention_output]) == std::pair{0, 127});
+  CHECK(first_and_last(llama.cuts[mlp_up]) == std::pair{0, 127});
+}
+
+TEST_CASE("the costs put the grid kernel ahead of a graph unless its copies bound it") {
+  using detail::Copies;
+  const StepCost gpt2_on_an_h100{12, 247e6, 3.35e12};
+  CHECK(gpt2_on_an_h100.seconds_on_the_kernel(132, Copies::bulk) < gpt2_on_an_h100.seconds_on_a_graph());
+  CHECK(gpt2_on_an_h100.seconds_on_the_kernel(132, Copies::async) < gpt2_on_an_h100.seconds_on_a_graph());
+  CHECK(gpt2_on_an_h100.seconds_on_the_kernel(132, Copies::plain) > gpt2_on_an_h100.seconds_on_a_graph());
+
+  Config config = programs::llama_config(1, 128, 2, 1, 256, 8, 1000);
+  const Weights weights = programs::random_large_model(config, 1).weights;
+  const double in_layer = 128 * (256 + 128 + 3 * 256), in_head = 128 * 1000;
+  CHECK(matrix_bytes(config, weights) == 2 * (in_layer + in_head));
+  config.format = Format::w8;
+  CHECK(matrix_bytes(config, weights) == (in_layer + in_head) * 34 / 32);
 }
 
 TEST_CASE("a Divisor divides exactly at every multiple") {

@@ -15,9 +15,9 @@ Model model_for_rows(int kind, int context) {
   using namespace programs;
   const Config llama = llama_config(test::effort(1, 2), test::effort(16, 200), 4, 2, test::effort(16, 560),
                                     context, test::effort(40, 7001));
-  Config config = kind == 0   ? gpt2_config(llama.layers, llama.width, 2, context, llama.vocabulary)
-                  : kind == 1 ? as_gemma3(llama, test::effort(72, 256), test::effort(5, 300), 2)
-                              : as_qwen3(llama, test::effort(8, 128));
+  Config config = kind % 3 == 0 ? gpt2_config(llama.layers, llama.width, 2, context, llama.vocabulary)
+                  : kind == 1   ? as_gemma3(llama, test::effort(72, 256), test::effort(5, 300), 2)
+                                : as_qwen3(llama, test::effort(8, 128));
   if (kind == 0) config.type = ElementType::f32;
   if (kind == 2) config.format = Format::w8;
   return random_large_model(config, 5);
@@ -39,7 +39,7 @@ std::vector<float> logprobs_of(const Sample& sample) {
 }  // namespace
 
 TEST_CASE("a short prompt in the grid kernel has the bits of its tokens fed one by one") {
-  const int kind = GENERATE(0, 1, 2);
+  const int kind = GENERATE(0, 1, 2, 3);
   CAPTURE(kind);
   const Model model = model_for_rows(kind, test::effort(21, 1500));
   const int vocabulary = model.config.vocabulary;

@@ -1,5 +1,6 @@
 // Which GPU driver runs, where, and what happens when the one asked for cannot.
 #include "common/drivers.hpp"
+#include "common/random_large_model.hpp"
 #include "common/random_model.hpp"
 #include "microgpt_cuda/core/resources.cuh"
 #include "microgpt_cuda/drivers/cpu.hpp"
@@ -45,51 +46,33 @@ TEST_CASE("persistent takes the grid kernel where one sample could outlast a sma
   test::check_message(engine.info().reason, {"context 40000", "too large"});
 }
 
-namespace {
-
-/// On the stand-in, the engine is made as for a GPU with asynchronous copies.
-Engine gpt2_from_sm_80_on(const std::string& driver) {
 #if !MICROGPT_REAL_GPU
-  simt::faults.ptx_version = 80;
-#endif
-  Engine engine{test::folder_fixture("gpt2").model, driver_named(driver)};
-#if !MICROGPT_REAL_GPU
-  simt::faults = {};
-#endif
-  return engine;
-}
-
-bool lacks_asynchronous_copies(const Engine& engine) {
-  return engine.info().reason.find("begin with sm_80") != std::string::npos;
-}
-
-}  // namespace
-
-#if !MICROGPT_REAL_GPU
-TEST_CASE("auto takes a graph where the grid kernel's weights would not arrive during its waits") {
-  const Engine engine{test::folder_fixture("gpt2").model, driver_named("auto")};
+TEST_CASE("auto takes a graph where the grid kernel would copy the weights too slowly") {
+  const Model model = programs::random_large_model(programs::llama_config(1, 32, 2, 1, 48, 8, 9000), 3);
+  const Engine engine{model, driver_named("auto")};
   CHECK(engine.info().driver == "graph");
-  CHECK(lacks_asynchronous_copies(engine));
+  test::check_message(engine.info().reason, {"too slowly"});
+  simt::faults.ptx_version = 80;  // which has asynchronous copies
+  CHECK(Engine{model, driver_named("auto")}.info().kernel == "grid");
+  simt::faults = {};
 }
 #endif
 
 TEST_CASE("auto takes the grid kernel for a few samples of a large model, and a graph for many") {
-  Engine engine = gpt2_from_sm_80_on("auto");
-  const std::string for_a_few = MICROGPT_REAL_GPU && lacks_asynchronous_copies(engine) ? "" : "grid";
+  Engine engine{test::folder_fixture("gpt2").model, driver_named("auto")};
   const auto alone = engine.generate(std::vector<int>{5}, {1, 2, 3, {1}});
-  CHECK(engine.info().kernel == for_a_few);
+  CHECK(engine.info().kernel == "grid");
   CHECK(engine.generate(std::vector<int>{5}, {3, 0, 3, {1}}).at(2).tokens == alone.at(0).tokens);
-  CHECK(engine.info().kernel == for_a_few);
+  CHECK(engine.info().kernel == "grid");
   CHECK(engine.generate(std::vector<int>{5}, {9, 0, 3, {1}}).at(2).tokens == alone.at(0).tokens);
   CHECK(engine.info().driver == "graph");
 }
 
 TEST_CASE("info says what ran each kind of call") {
   const std::string driver = GENERATE("auto", "persistent");
-  Engine engine = gpt2_from_sm_80_on(driver);
+  Engine engine{test::folder_fixture("gpt2").model, driver_named(driver)};
   const DriverInfo& info = engine.info();
-  const std::string for_one =
-      MICROGPT_REAL_GPU && lacks_asynchronous_copies(engine) ? "graph " : "persistent grid";
+  const std::string for_one = "persistent grid";
   const std::string for_others = driver == "auto" ? "graph " : "persistent ";
   const auto ran = [&] { return info.driver + " " + info.kernel; };
   const std::vector<int> ids(9, 5);  // one more than the kernel takes in a step

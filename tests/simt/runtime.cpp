@@ -79,7 +79,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  const int values[] = {7, 5, 1, 4 << 20, static_cast<int>(shared_limit()), multiprocessors};
+  const int values[] = {7, 5, 1, 256, 4 << 20, static_cast<int>(shared_limit()), 5'001'000, multiprocessors};
   return set(value, values[attribute]);
 }
 

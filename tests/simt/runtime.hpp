@@ -43,8 +43,10 @@ enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMajor,
   cudaDevAttrComputeCapabilityMinor,
   cudaDevAttrCooperativeLaunch,
+  cudaDevAttrGlobalMemoryBusWidth,
   cudaDevAttrL2CacheSize,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrMemoryClockRate,
   cudaDevAttrMultiProcessorCount,
 };
 

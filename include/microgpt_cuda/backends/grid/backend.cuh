@@ -31,7 +31,7 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
       : Operators(model, gpu, callers_stream, operators::Launches::as_graph,
                   "the fastest for many samples of this model"),
         named_(company == Company::in_turn),
-        launcher_(model.config, this->forward_.weights(), card, layouts, this->stream(), setup),
+        launcher_(model, this->forward_.weights(), card, layouts, this->stream(), setup),
         by_kernel_({"persistent", "grid", gpu.name,
                     named_ ? "" : "the fastest for a few samples of this model", ""}),
         prompts_only_({named_ ? "persistent" : "graph", "", gpu.name, "prompts run on the operators", ""}) {
@@ -187,8 +187,7 @@ MICROGPT_LOCAL std::unique_ptr<Backend> make_backend(const Model& model, const P
   return with_element(model.config.type, [&](auto element) -> std::unique_ptr<Backend> {
     using T = decltype(element);
     const Card card = card_for<T, Timed>(gpu, setup);
-    if (company == Company::on_a_graph && card.copies == Copies::plain)
-      throw UnsupportedError("the grid kernel gains by asynchronous copies, which begin with sm_80");
+    if (company == Company::on_a_graph) require_gain(model, card);
     return std::make_unique<GridBackend<T, Timed>>(model, gpu, placement.stream, company, card,
                                                    Layouts<T>(model.config, card), setup);
   });

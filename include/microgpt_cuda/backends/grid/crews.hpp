@@ -40,26 +40,26 @@ class Crews {
     int back = 0;
     while (back < blocks_ / 3 && is_small(mlp_up, blocks_ - back - 1)) ++back;
     const int front = blocks_ - back;
-    // Attention's blocks lie between the two crews.
-    const int from_front = is_small(qkv, front) && !is_small(attention_output, back - spared) ? spared : 0;
-    const int for_qkv = front - from_front;
-    const int for_output = back - (spared - from_front);
-    if (!is_small(qkv, for_qkv) || !is_small(attention_output, for_output)) return;
-    cuts[qkv] = over(qkv, for_qkv);
+    if (!is_small(qkv, front)) return;
+    // Attention's blocks lie between QKV's and those of its own output.
+    const int for_output = over(qkv, front).has(front - spared) ? back - spared : back;
+    if (!is_small(attention_output, for_output)) return;
+    cuts[qkv] = over(qkv, front);
     last_attending = blocks_ - 1 - for_output;
     put_at_back(attention_output, for_output);
+    if (!is_small(mlp_down, back)) return;
     cuts[mlp_up] = over(mlp_up, front);
-    if (is_small(mlp_down, back)) put_at_back(mlp_down, back);
+    put_at_back(mlp_down, back);
   }
 
   Cut over(Which which, int blocks) const { return Cutter(blocks, chunk_room_).cut(matrices_[which], true); }
 
-  /// Whether each of so many `blocks` gets one chunk, which can wait in its registers.
+  /// Whether each of so many `blocks` gets one chunk, and each warp a short part of it.
   bool is_small(Which which, int blocks) const {
     if (blocks <= 0) return false;
     const Cut cut = over(which, blocks);
-    return cut.format == Format::dense && cut.chunk_outputs == cut.block_outputs &&
-           cut.chunk_inputs == cut.inputs && cut.shares[0].end <= register_inputs;
+    return cut.chunk_outputs == cut.block_outputs && cut.chunk_inputs == cut.inputs &&
+           cut.shares[0].end <= register_inputs;
   }
 
   void put_at_back(Which which, int blocks) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "microgpt_cuda/backends/grid/costs.hpp"
 #include "microgpt_cuda/backends/grid/pages.cuh"
 #include "microgpt_cuda/core/shared_memory_limit.hpp"
 
@@ -52,6 +53,15 @@ struct Card {
     return {blocks, std::min(shared_memory, std::size_t{1024} * kilobytes), std::min(copies, its), l2_bytes};
   }
 };
+
+/// Throws an UnsupportedError where a graph is likely to be faster on the current GPU.
+inline void require_gain(const Model& model, const Card& card) {
+  const double transfers = 2e3 * current_attribute(cudaDevAttrMemoryClockRate);  // two a cycle, from kHz
+  const StepCost cost{model.config.layers, matrix_bytes(model.config, model.weights),
+                      transfers * current_attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+  if (cost.seconds_on_the_kernel(card.blocks, card.copies) > cost.seconds_on_a_graph())
+    throw UnsupportedError("the grid kernel would copy this model's weights too slowly on this GPU");
+}
 
 template <class T>
 AttentionShape shape_attention(const Config& config, int blocks) {

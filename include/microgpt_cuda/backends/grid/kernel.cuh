@@ -34,7 +34,6 @@ __device__ __forceinline__ warp::Rank work(Context<T>& context) {
     ++context.round;
     stages.run(qkv);  // of the stream's norm, once it has the last layer's update
     attention(context);
-    stages.catch_up();
     Stopwatch<T, Timed>::lap(Timer::attention);
     stages.run(attention_output);
     stages.run(mlp_up);  // of the stream's norm, once it has attention's update

@@ -24,11 +24,12 @@ struct Loan {
 template <class T, bool Timed>
 class MICROGPT_LOCAL Launcher {
  public:
-  Launcher(const Config& config, const operators::DeviceWeights<T>& weights, const Card& card,
+  Launcher(const Model& model, const operators::DeviceWeights<T>& weights, const Card& card,
            const Layouts<T>& layouts, cudaStream_t stream, const Setup& setup)
-      : config_(config),
+      : config_(model.config),
+        matrix_bytes_(matrix_bytes(model.config, model.weights)),
         layouts_(layouts),
-        planner_(config, weights, card, layouts, stream),
+        planner_(config_, weights, card, layouts, stream),
         grid_{card.blocks, card.threads(), 0, stream, false, true},
         times_(setup.times) {
     Plan<T>& plan = planner_.plan;
@@ -41,13 +42,12 @@ class MICROGPT_LOCAL Launcher {
     fill_bytes(cycles_.data(), 0, cycles_.size(), stream);
     fill_bytes(draft_memory_.data(), 0, 1, stream);
     planner_.clear_mailboxes(stream);
-    pages_.make_room(pieces(config.context, page_size));
-    ids_.make_room(config.context + 1);
+    pages_.make_room(pieces(config_.context, page_size));
+    ids_.make_room(config_.context + 1);
   }
 
   /// The most tokens in a step.
   int most_rows() const { return layouts_.most_rows(); }
-  std::size_t weight_bytes() const { return planner_.weight_bytes; }
 
   /// Launches a step of `rows`, which have no more than `most_rows` tokens in all, and then goes on with what
   /// each draws. Returns the most tokens that it will make for each, from 1 to `most_tokens`.
@@ -98,8 +98,8 @@ class MICROGPT_LOCAL Launcher {
 
  private:
   static constexpr int max_tokens = 1024;
-  /// What one more row adds to the time of a step, as a share of it.
-  static constexpr float row_cost = 0.05F;
+  /// What one more row adds to the time of a small model's step, as a share of it.
+  static constexpr float row_cost = 0.07F;
 
   volatile Signals& signals() const { return *signals_.data(); }
 
@@ -122,7 +122,7 @@ class MICROGPT_LOCAL Launcher {
         attention.slices() * PageAttention<T>::slice * (attention.head_size % 8 == 0 ? sizeof(T) : 16);
     const double position_bytes = 2.0 * config_.layers * head_bytes * (1 + guesses) *
                                   std::max(attention.bundles(), grid_.blocks / attention.most_splits);
-    double step_bytes = static_cast<double>(weight_bytes()) + bytes_per_layers_waits * config_.layers;
+    double step_bytes = matrix_bytes_ + bytes_per_layers_waits * config_.layers;
     for (const Row& row : rows) step_bytes += position_bytes * (row.end() + wanted);
     return static_cast<int>(std::clamp<double>(grid_.blocks * bytes_per_launch_and_block / step_bytes, 1,
                                                std::min(wanted, most_steps())));
@@ -194,6 +194,7 @@ class MICROGPT_LOCAL Launcher {
   }
 
   const Config& config_;
+  double matrix_bytes_;
   Layouts<T> layouts_;
   Planner<T> planner_;
   Grid grid_;

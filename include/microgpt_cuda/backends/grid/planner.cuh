@@ -44,12 +44,10 @@ class MICROGPT_LOCAL Planner {
     synchronize(stream);
     plan.stages = stages_.data();
     plan.stage_count = static_cast<int>(stages.size());
-    for (const Stage<T>& stage : stages) weight_bytes += bytes_of(stage.cut);
     plan_traffic(stages, card.l2_bytes);
   }
 
   Plan<T> plan{};
-  std::size_t weight_bytes = 0;  ///< that a step reads
 
   void clear_mailboxes(cudaStream_t stream) const { fill_bytes(mail_.data(), 0, mail_.size(), stream); }
 

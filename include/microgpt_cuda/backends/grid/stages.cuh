@@ -45,11 +45,6 @@ class Stages {
     });
   }
 
-  /// A block with no part in QKV adds the last layer's update only now, so that its attention starts early.
-  __device__ __forceinline__ void catch_up() const {
-    if (!context_.header().stages[qkv].cut.has(this_block())) add_update<T>(qkv, context_.rows);
-  }
-
   /// Runs the head, and gives a warp this block's best token for its own row.
   __device__ __forceinline__ warp::Rank run_head() {
     BestLogit<T> best(context_);
@@ -67,13 +62,22 @@ class Stages {
     };
     if (stage.cut.has(this_block())) {
       multiplier_.multiply(stage, which, await_input, use);
-    } else if (is_update(which) || which == qkv) {
-      context_.await_stage();
-      meet();
     } else {
-      add_update<T>(which % 4, context_.rows);  // a later product may need the stream
+      sit_out(which);
     }
     Stopwatch<T, Timed>::lap(Timer::of_product(which));
+  }
+
+  /// For a block with no part in a product. It still adds every update, since a later product may need the
+  /// stream.
+  __device__ __forceinline__ void sit_out(Which which) const {
+    if (which == mlp_up || which == head) return add_update<T>(which % 4, context_.rows);
+    context_.await_stage();
+    meet();
+    // The one before QKV waits until after attention, which so starts early, where the block has time then.
+    const auto has = [&](Which other) { return context_.header().stages[other].cut.has(this_block()); };
+    if (which == qkv ? has(attention_output) : which == attention_output && !has(qkv))
+      add_update<T>(qkv, context_.rows);
   }
 
   /// Makes the block's input of the vectors in `mail`, and ends with a barrier.

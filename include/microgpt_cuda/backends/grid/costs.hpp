@@ -1,0 +1,42 @@
+// What a step of one row costs on the grid kernel and on a graph, by which `auto` chooses. Each waits in
+// every layer, and reads the weights. The constants are from an H100, as docs/grid.md shows.
+#pragma once
+
+#include <algorithm>
+
+#include "microgpt_cuda/core/copy_intrinsics.hpp"
+#include "microgpt_cuda/model/model.hpp"
+
+namespace microgpt::detail::grid {
+
+/// Of the matrices that a step reads, as they lie on a GPU.
+inline double matrix_bytes(const Config& config, const Weights& weights) {
+  const auto bytes = [&](const Tensor& matrix, Format format) {
+    const auto count = static_cast<double>(matrix.size());
+    if (format == Format::dense) return count * size_of(config.type);
+    const double groups = count / group_size(format);
+    return format == Format::w8 ? count + 2 * groups : count / 2 + 4 * groups;
+  };
+  double total = bytes(weights.head(), vocabulary_format(config, weights.head()));
+  for (const LayerWeights& layer : weights.layers) {
+    for (const Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
+      total += bytes(*matrix, layer_format(config, *matrix));
+  }
+  return total;
+}
+
+struct StepCost {
+  int layers;
+  double bytes;
+  double memory_rate;  ///< the GPU's, in bytes a second
+
+  double seconds_on_a_graph() const { return 16e-6 * layers + bytes / memory_rate; }
+
+  /// The kernel waits less, but a few warps of each block have to move all its weights.
+  double seconds_on_the_kernel(int blocks, Copies copies) const {
+    const double block_rate = copies == Copies::plain ? 5e9 : copies == Copies::async ? 20e9 : 40e9;
+    return 5e-6 * layers + bytes / std::min(memory_rate, blocks * block_rate);
+  }
+};
+
+}  // namespace microgpt::detail::grid
