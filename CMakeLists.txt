@@ -15,6 +15,7 @@ option(MICROGPT_WERROR "Treat warnings in the programs and tests as errors" OFF)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/engine.cmake)
+include(cmake/grammars.cmake)
 include(cmake/unicode.cmake)
 
 # The library: headers, and no compiler flags.
@@ -40,6 +41,7 @@ microgpt_find_utf8proc()
 # The same library, compiled. It is built only for what links it.
 microgpt_add_engine("${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
 add_library(microgpt_cuda::engine ALIAS microgpt_cuda_engine)
+microgpt_add_grammars()
 
 if(MICROGPT_BUILD_PROGRAMS)
   microgpt_find_cli11()

@@ -1,5 +1,5 @@
 add_executable(microgpt_bench main.cpp generation.cpp models/rows.cpp operators/rows.cpp)
-target_link_libraries(microgpt_bench PRIVATE microgpt_common microgpt_cuda::engine CLI11::CLI11)
+target_link_libraries(microgpt_bench PRIVATE microgpt_common microgpt_cuda::engine microgpt_any_grammars CLI11::CLI11)
 
 # The prompts become a string in the program, so that it works wherever it is copied.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/prompts.json)

@@ -30,10 +30,15 @@ add_custom_target(microgpt_sample ALL DEPENDS "${sample}")
 add_library(microgpt_common INTERFACE)
 target_include_directories(microgpt_common INTERFACE . "${CMAKE_CURRENT_BINARY_DIR}")
 
+# Without the component, a program that links this refuses constraints by name.
+add_library(microgpt_any_grammars INTERFACE)
+target_link_libraries(microgpt_any_grammars INTERFACE $<TARGET_NAME_IF_EXISTS:microgpt_cuda::grammars>)
+
 add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/info.cpp cli/convert.cpp
                         cli/chat.cpp cli/choose.cpp cli/inputs.cpp cli/texts.cpp cli/messages.cpp cli/notices.cpp
-                        cli/output.cpp cli/signals.cpp)
-target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine microgpt_cuda::unicode CLI11::CLI11)
+                        cli/constraints.cpp cli/output.cpp cli/signals.cpp)
+target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine microgpt_cuda::unicode microgpt_any_grammars
+                                       CLI11::CLI11)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
 target_compile_definitions(
   microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}" MICROGPT_INSTALLED_WEIGHTS="${installed_weights}"
@@ -46,10 +51,11 @@ add_executable(microgpt_minimal minimal.cpp)
 target_link_libraries(microgpt_minimal PRIVATE microgpt_cuda::engine)
 target_compile_definitions(microgpt_minimal PRIVATE WEIGHTS_DIR="${microgpt_cuda_WEIGHTS_DIR}")
 
-foreach(recipe chat route complete)
+foreach(recipe chat route fill_json complete)
   add_executable(microgpt_${recipe} ${recipe}.cpp)
   target_link_libraries(microgpt_${recipe} PRIVATE microgpt_cuda::engine)
 endforeach()
+target_link_libraries(microgpt_fill_json PRIVATE microgpt_any_grammars)
 
 if(MICROGPT_HAS_CUDA)
   add_executable(microgpt_pattern pattern.cu)

@@ -49,7 +49,7 @@ combine() {
   cmake -DOUTPUT="$1" -DSOURCES="$(files "${@:2}" | xargs -0 realpath | paste -sd ';')" -P cmake/combine.cmake
 }
 
-library=(src/chat_templates.cpp src/cpu_driver.cpp src/engine.cpp src/loaders.cpp)
+library=(src/chat_templates.cpp src/cpu_driver.cpp src/engine.cpp src/grammars/compiler.cpp src/loaders.cpp)
 
 # Writes tests.cpp and programs.cpp into the folder $1. The programs are as they are built, against the compiled
 # library, so they lack its own sources.
@@ -63,8 +63,9 @@ combine_cpp() {
 # Sets `source_flags` to what CMake would give the tests and the programs, for a compiler that only reads them.
 set_source_flags() {
   [[ -f build/examples/bundled_model.inc && -f build/bench/prompts.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON
-  local catch2=2
+  local catch2=2 xgrammar=build/_deps/xgrammar-0.2.9
   [[ -f /usr/include/catch2/catch.hpp ]] || catch2=3
   source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/{examples,bench} "-DMICROGPT_CATCH2_MAJOR=$catch2"
+    -isystem "$xgrammar/include" -isystem "$xgrammar/3rdparty/dlpack/include" -DMICROGPT_XGRAMMAR
     -DMICROGPT_UTF8PROC '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
 }

@@ -89,14 +89,16 @@ add_batched_sources(
   engine_reply_test.cpp
   engine_uses_test.cpp
   chat_test.cpp
+  grammars_test.cpp
   cli/chat_test.cpp
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp
   cli/options_test.cpp
   cli/uses_test.cpp)
-target_link_libraries(host_tests PRIVATE test_support test_contracts $<$<BOOL:${MICROGPT_SANITIZE}>:test_sanitizers>)
+target_link_libraries(host_tests PRIVATE test_support test_contracts microgpt_any_grammars
+                                         $<$<BOOL:${MICROGPT_SANITIZE}>:test_sanitizers>)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
-add_dependencies(host_tests microgpt microgpt_bench microgpt_chat microgpt_route microgpt_complete)
+add_dependencies(host_tests microgpt microgpt_bench microgpt_chat microgpt_route microgpt_fill_json microgpt_complete)
 catch_discover_tests(host_tests TEST_PREFIX host.)
 
 if(MICROGPT_SANITIZE) # ThreadSanitizer cannot share a program with ASan
@@ -136,6 +138,7 @@ set(kernel_tests
     drivers/failure_test.cu
     backends/operators_test.cu
     backends/grid_test.cu
+    backends/grid_masks_test.cu
     backends/grid_rows_test.cu
     drivers/thread_test.cu
     decoder_test.cu)

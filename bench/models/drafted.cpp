@@ -5,6 +5,7 @@
 
 #include "common/drivers.hpp"
 #include "common/timing.hpp"
+#include "microgpt_cuda/grammars.hpp"
 #include "microgpt_cuda/io/chat_template.hpp"
 #include "microgpt_cuda/io/load.hpp"
 
@@ -16,11 +17,11 @@ using namespace microgpt;
 constexpr int longest_answer = 128;
 constexpr int loop_length = 12;  // an answer loops where so many tokens in a row have come before in it
 
-/// A question, and its greedy answer with drafts off.
+/// A question, and its answer with drafts off.
 struct Exchange {
   std::vector<int> prompt;
   std::vector<int> answer;
-  int most_tokens;
+  Options options;
 };
 
 int tokens_before_loop(const std::vector<int>& answer) {
@@ -31,21 +32,29 @@ int tokens_before_loop(const std::vector<int>& answer) {
   return longest_answer;
 }
 
-Options greedy(int most_tokens, std::optional<int> draft) {
-  Options options{1, 0, most_tokens, {0}};
-  options.draft = draft;
-  return options;
+/// Throws unless `sample` is an object with all of the schema's properties.
+void check_object(const Sample& sample, const std::string& schema) {
+  const Json object = Json::parse(sample.reply(), nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object() || object.size() != Json::parse(schema).at("properties").size())
+    throw Error("an answer does not conform: " + detail::quote(sample.reply()));
 }
 
-std::vector<Exchange> answer_plainly(Engine& engine, const std::vector<std::string>& questions) {
+std::vector<Exchange> answer_plainly(Engine& engine, const std::vector<std::string>& questions,
+                                     const std::string& schema) {
   const ChatTemplate chat_template = read_chat_template(engine.model());
+  Options options{1, 0, longest_answer, {schema.empty() ? 0 : 0.7F}};
+  options.draft = 0;
+  if (!schema.empty()) options.constraint = Grammars(engine.model()).json_schema(schema);
   std::vector<Exchange> exchanges;
   for (const std::string& question : questions) {
     const std::vector<int> prompt = chat_template.ids({{"user", question}});
-    std::vector<int> answer = engine.generate(prompt, greedy(longest_answer, 0)).at(0).tokens;
-    const int most_tokens = tokens_before_loop(answer);
-    answer.resize(std::min<std::size_t>(answer.size(), most_tokens));
-    exchanges.push_back({prompt, answer, most_tokens});
+    options.first_sample = exchanges.size();
+    const Sample sample = engine.generate(prompt, options).at(0);
+    if (!schema.empty() && sample.finish == Finish::end) check_object(sample, schema);
+    Exchange& exchange = exchanges.emplace_back(Exchange{prompt, sample.tokens, options});
+    const int most_tokens = tokens_before_loop(sample.tokens);
+    exchange.options.max_tokens = most_tokens;
+    exchange.answer.resize(std::min<std::size_t>(sample.tokens.size(), most_tokens));
   }
   return exchanges;
 }
@@ -69,7 +78,9 @@ Decoded answer_again(Engine& engine, const std::vector<Exchange>& exchanges, std
       if (!since_first_token) since_first_token.emplace();
       return true;
     };
-    const Sample sample = engine.stream(exchange.prompt, greedy(exchange.most_tokens, draft), on_token).at(0);
+    Options options = exchange.options;
+    options.draft = draft;
+    const Sample sample = engine.stream(exchange.prompt, options, on_token).at(0);
     if (!since_first_token || sample.tokens != exchange.answer)
       throw Error("an answer is not the first one with drafts off: " + detail::quote(sample.reply()));
     decoded.timing.seconds += since_first_token->seconds();
@@ -84,8 +95,8 @@ Decoded answer_again(Engine& engine, const std::vector<Exchange>& exchanges, std
 Measurement measure_drafted(const DraftedWorkload& workload) {
   const Model model = load(workload.folder);
   Engine plain{model, programs::driver_named(workload.driver)};
-  const std::vector<Exchange> earlier = answer_plainly(plain, workload.earlier_questions);
-  const std::vector<Exchange> timed = answer_plainly(plain, workload.questions);
+  const std::vector<Exchange> earlier = answer_plainly(plain, workload.earlier_questions, "");
+  const std::vector<Exchange> timed = answer_plainly(plain, workload.questions, workload.schema);
 
   Measurement measurement;
   std::vector<double> rates_off;

@@ -13,6 +13,7 @@ struct DraftedWorkload {
   const char* driver;
   std::vector<std::string> questions;
   std::vector<std::string> earlier_questions;  ///< which each engine answers first, untimed
+  std::string schema;  ///< if there is one, the answers are sampled under it, and else greedy
 };
 
 Measurement measure_drafted(const DraftedWorkload& workload);

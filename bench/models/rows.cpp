@@ -86,15 +86,21 @@ std::vector<Row> drafted_rows(const std::string& folder) {
   const Json questions = Json::parse(
 #include "prompts.inc"
   );
-  const auto row = [&](const std::string& kind, const std::string& other_kind) {
-    const DraftedWorkload workload{folder, "persistent", questions.at(kind), questions.at(other_kind)};
-    Row drafted{"smollm2.drafted_" + kind, "tok/s", true, nullptr, folder.empty()};
+  const auto row = [&](const char* name, const char* kind, const Json& earlier, const std::string& schema) {
+    const DraftedWorkload workload{folder, "persistent", questions.at(kind), earlier, schema};
+    Row drafted{name, "tok/s", true, nullptr, folder.empty()};
 #ifdef MICROGPT_HAS_CUDA
     drafted.measure = [workload] { return measure_drafted(workload); };
 #endif
     return drafted;
   };
-  return {row("grounded", "open"), row("open", "grounded")};
+  std::vector<Row> rows{row("smollm2.drafted_grounded", "grounded", questions.at("open"), ""),
+                        row("smollm2.drafted_open", "open", questions.at("grounded"), "")};
+#ifdef MICROGPT_XGRAMMAR
+  const Json warm_up = Json::array({questions.at("open").at(0)});
+  rows.push_back(row("smollm2.json", "people", warm_up, questions.at("person_schema").dump()));
+#endif
+  return rows;
 }
 
 }  // namespace bench

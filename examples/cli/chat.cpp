@@ -51,6 +51,7 @@ void write_answer(microgpt::Chat& chat, const std::string& question, bool json) 
               << " messages were dropped\n";
   if (answer.finish != microgpt::Finish::end && answer.finish != microgpt::Finish::stop)
     std::cerr << explain(answer.finish) << '\n';
+  if (is_cut_off(answer, chat.options)) std::cerr << "the answer was cut off, and so may not conform\n";
 }
 
 }  // namespace

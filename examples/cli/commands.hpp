@@ -51,6 +51,9 @@ struct Arguments {
   std::uint64_t first_sample = 0;
   std::vector<std::string> stop;
   bool heal = false;
+  std::optional<std::string> json_schema;  ///< a file
+  std::optional<std::string> regex;
+  std::optional<std::string> grammar;  ///< a file
   std::optional<int> draft;
   bool json = false;
 
@@ -105,6 +108,15 @@ struct ChatPrompt {
 
 /// The file of `--messages`, put through the template with the opening of the answer.
 ChatPrompt read_messages(const Arguments& arguments, const microgpt::Model& model, Length length);
+
+// constraints.cpp
+
+/// Null if the arguments have none.
+std::shared_ptr<const microgpt::Constraint> read_constraint(const Arguments& arguments,
+                                                            const microgpt::Model& model);
+
+/// Whether a sample ended before its constraint allowed.
+bool is_cut_off(const microgpt::Sample& sample, const microgpt::Options& options);
 
 // generate.cpp
 

@@ -100,6 +100,7 @@ struct Report {
   programs::Stopwatch stopwatch;
   std::uint64_t tokens = 0;
   std::uint64_t guessed = 0;
+  std::uint64_t cut_off = 0;
   std::string of_one_sample;
   bool broke_a_line = false;
 };
@@ -120,6 +121,7 @@ void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const
     return !interrupted();
   });
   report.guessed = samples.at(0).guessed;
+  report.cut_off = is_cut_off(samples.at(0), options) ? 1 : 0;
   print(json ? to_json(samples.at(0), options) + "\n" : "\n");
   report.broke_a_line = !json && !output_is_terminal() &&
                         has_line_end(arguments.messages ? samples.at(0).reply() : samples.at(0).text);
@@ -137,6 +139,7 @@ void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, cons
   engine.generate(prompts, options, [&](const microgpt::Sample& sample) {
     report.tokens += sample.drawn();
     report.guessed += sample.guessed;
+    report.cut_off += is_cut_off(sample, options) ? 1 : 0;
     if (json || arguments.messages) {
       line = json ? to_json(sample, options) : sample.reply();
     } else {
@@ -184,6 +187,7 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
   options.stop = arguments.stop;
   options.heal = arguments.heal;
   options.draft = arguments.draft;
+  options.constraint = read_constraint(arguments, model);
   options.presence_penalty = arguments.presence_penalty;
   options.frequency_penalty = arguments.frequency_penalty;
   options.logit_bias = arguments.logit_bias;
@@ -234,6 +238,9 @@ void generate(const Arguments& arguments) {
   if (report.broke_a_line)
     std::cerr
         << "a sample holds a newline, so it takes several lines; --json gives one line for each sample\n";
+  if (report.cut_off > 0)
+    std::cerr << report.cut_off << (report.cut_off == 1 ? " answer was" : " answers were")
+              << " cut off, and so may not conform; --max-tokens raises the limit\n";
   const std::string drafts =
       report.guessed == 0 ? "" : microgpt::detail::message(", ", report.guessed, " tokens from drafts");
   // In one write, since the watcher of signals may speak too.

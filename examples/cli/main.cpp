@@ -212,6 +212,12 @@ void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   add_repeatable(command, "--stop", "End a sample before this text", [&arguments](const std::string& text) {
     arguments.stop.push_back(text);
   })->type_name("TEXT");
+  auto* schema =
+      add_file(command, "--json-schema", arguments.json_schema, "The new text is JSON of this schema");
+  auto* regex = add_text(command, "--regex", arguments.regex, "The new text matches this, as a whole");
+  add_file(command, "--grammar", arguments.grammar, "The new text follows this GBNF grammar")
+      ->excludes(schema, regex);
+  schema->excludes(regex);
   add_number<std::uint64_t>(command, "--seed", arguments.seed,
                             "The same seed gives the same samples [random]");
   add_number<int>(command, "--draft", arguments.draft,

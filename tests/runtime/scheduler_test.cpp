@@ -15,7 +15,7 @@ namespace {
 
 /// A scheduler that a test steps by hand.
 struct Bench {
-  explicit Bench(const Capacity& capacity = {}) : scheduler(backend, capacity, 50) {}
+  explicit Bench(const Capacity& capacity = {}) : scheduler(backend, capacity) {}
 
   /// Returns the first of its samples.
   Sequence& add(const Ids& prompt, Options options) {

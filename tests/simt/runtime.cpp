@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -32,6 +33,10 @@ std::size_t shared_limit() {
 }
 std::map<const void*, std::size_t> allocations;  // and their sizes
 
+std::future<cudaError_t> overlapping;  // a launch that runs beside the host
+
+cudaError_t await_overlapping() { return overlapping.valid() ? overlapping.get() : cudaSuccess; }
+
 bool is_recording(cudaStream_t stream) { return stream != nullptr && stream->recording != nullptr; }
 
 bool is_cooperative(const cudaLaunchConfig_t& config) {
@@ -41,6 +46,7 @@ bool is_cooperative(const cudaLaunchConfig_t& config) {
 }
 
 cudaError_t enqueue(cudaStream_t stream, const Work& work) {
+  if (const cudaError_t status = await_overlapping(); status != cudaSuccess) return status;
   if (!is_recording(stream)) return work();
   stream->recording->nodes.push_back(work);
   return cudaSuccess;
@@ -94,6 +100,7 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
 }
 
 cudaError_t cudaFree(void* memory) {
+  await_overlapping();
   const std::lock_guard lock(the_gpu);
   allocations.erase(memory);
   std::free(memory);
@@ -146,15 +153,19 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int /*flags*/) {
   return set(stream, new CUstream_st);
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return destroy(stream); }
-cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) { return cudaSuccess; }
+cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) {
+  const bool runs = overlapping.valid() &&
+                    overlapping.wait_for(std::chrono::microseconds(100)) != std::future_status::ready;
+  return runs ? cudaErrorNotReady : cudaSuccess;
+}
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return is_recording(stream) ? cudaErrorInvalidValue : cudaSuccess;
+  return is_recording(stream) ? cudaErrorInvalidValue : await_overlapping();
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, int /*flags*/) { return set(event, new CUevent_st); }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
 cudaError_t cudaEventRecord(cudaEvent_t /*event*/, cudaStream_t /*stream*/) { return cudaSuccess; }
-cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return cudaSuccess; }
+cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return await_overlapping(); }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int /*mode*/) {
   return set(&stream->recording, new CUgraph_st);
@@ -193,13 +204,18 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const s
   const bool cooperative = is_cooperative(config);
   if (cooperative && config.gridDim.x > multiprocessors * blocks_per_multiprocessor)
     return cudaErrorCooperativeLaunchTooLarge;
-  return enqueue(config.stream, [=] {
+  const Work run = [=] {
     const std::lock_guard lock(the_gpu);
     const std::size_t allowed = std::min(allowed_shared_bytes[kernel], shared_limit());
     if (config.dynamicSmemBytes > std::max(std::size_t{48} * 1024, allowed)) {
       return cudaErrorInvalidValue;
     }
     return run_grid(config, cooperative, call) ? cudaSuccess : cudaErrorLaunchTimeout;
+  };
+  if (!cooperative || !faults.overlaps_host) return enqueue(config.stream, run);
+  return enqueue(config.stream, [=] {
+    overlapping = std::async(std::launch::async, run);
+    return cudaSuccess;
   });
 }
 

@@ -56,6 +56,9 @@ inline void validate(const Options& options) {
                           options.draft.value_or(0), "0 (off) or more");
   if (options.heal && options.mask)
     throw ArgumentError("token healing and a mask both say what the first token may be; leave one out");
+  if (options.constraint && (options.heal || options.mask))
+    throw ArgumentError(detail::message(options.heal ? "token healing" : "a mask",
+                                        " and a constraint both say what a token may be; leave one out"));
   for (const std::string& text : options.stop) {
     if (text.empty()) throw ArgumentError("a stop string is empty; give some text, or leave it out");
     try {
@@ -76,6 +79,9 @@ inline void validate_for(const Options& options, const Model& model) {
     throw ArgumentError(
         "the model has no tokenizer, so its samples have no text; leave out the stop strings");
   if (options.heal) model.tokenizer.require_readable();
+  if (options.constraint && options.constraint->vocabulary() != model.config.vocabulary)
+    throw ArgumentError(message("the constraint was made for a model of ", options.constraint->vocabulary(),
+                                " tokens, and this one has ", model.config.vocabulary));
   int banned = 0;
   for (const auto& [token, bias] : options.logit_bias) {
     banned += std::isinf(bias) ? 1 : 0;

@@ -44,7 +44,7 @@ class EngineState {
     const std::lock_guard lock(mutex_);
     if (!runtime_) {
       if (!driver_->backend) driver_->backend = driver_->make_backend();
-      runtime_ = std::make_unique<Runtime>(std::move(driver_->backend), capacity, model.config.vocabulary);
+      runtime_ = std::make_unique<Runtime>(std::move(driver_->backend), capacity);
     }
     return *runtime_;
   }

@@ -11,13 +11,14 @@ namespace microgpt::detail {
 inline const char* beyond_small_kernels(const Options& options) {
   [[maybe_unused]] const auto& [samples, first_sample, max_tokens, sampling, streams, repetition_penalty,
                                 stop, presence_penalty, frequency_penalty, logit_bias, mask, logprobs,
-                                prompt_logprobs, reuse_prefix, heal, draft] = options;
+                                prompt_logprobs, reuse_prefix, heal, draft, constraint] = options;
   [[maybe_unused]] const auto& [temperature, top_k, top_p, seed, min_p] = sampling;
   if (repetition_penalty != 1) return "repetition penalty";
   if (presence_penalty != 0) return "presence penalty";
   if (frequency_penalty != 0) return "frequency penalty";
   if (!logit_bias.empty()) return "logit bias";
   if (mask) return "mask";
+  if (constraint) return "constraints";
   if (heal) return "token healing";
   return logprobs || prompt_logprobs ? "log-probabilities" : nullptr;  // no prefix or draft would gain time
 }

@@ -45,7 +45,7 @@ class Recomputing final : public Backend {
       for (int i = 0; i < row.logits.rows; ++i)
         std::copy_n(all.row(all.rows - row.logits.rows + i), all.columns, row.logits.row(i));
     }
-    if (row.draws && adjusts_logits(*row.options)) {  // as Session::step may, on any driver
+    if (row.adjusts()) {  // as Session::step may, on any driver
       cpu::draw(outcome, row, kernel_->logits(order).row(row.end() - 1), config_.vocabulary);
     } else if (row.draws) {
       kernel_->generate(order, [&](const Job& job) {

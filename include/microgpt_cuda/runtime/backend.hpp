@@ -17,6 +17,14 @@ namespace microgpt::detail {
 /// The most rows in a step: one for each sample in flight, and some that share a prompt's pass.
 inline constexpr int max_rows = Capacity::max_running * 3 / 2;
 
+/// What one pass of the model may draw for a sequence.
+struct Steer {
+  std::vector<TokenMask> masks;  ///< after its last token, and then after each of the pass's guesses
+  /// If the pass keeps all its guesses and then draws the first of these, the others are the next pass's
+  /// guesses.
+  std::vector<int> expected;
+};
+
 /// Some consecutive tokens of one sequence.
 struct Row {
   const int* ids = nullptr;  ///< the whole sequence, from position 0
@@ -30,16 +38,17 @@ struct Row {
 
   bool draws = false;  ///< whether it wants the token that follows its last
   std::uint64_t sample = 0;
-  const TokenMask* mask = nullptr;
+  const Steer* steer = nullptr;
   int scored = 0;                 ///< how many of its tokens want the log-probability of the id after them
   MatrixView<float> logits = {};  ///< gets those of its last `logits.rows` tokens
   bool logits_on_device = false;  ///< whether that is the backend's own kind of memory
 
   int end() const { return position + count; }
   Draw draw() const { return {sample, end() - 1}; }
+  const TokenMask* mask() const { return steer != nullptr ? &steer->masks.front() : nullptr; }
 
   /// Whether it draws from anything but the model's own logits.
-  bool adjusts() const { return draws && (mask != nullptr || adjusts_logits(*options)); }
+  bool adjusts() const { return draws && (steer != nullptr || adjusts_logits(*options)); }
 };
 
 /// What one step made of one row.
@@ -59,6 +68,7 @@ class Backend : public PageStore {
     int most_steps = 1;    ///< in a run
     int streams = 1;       ///< how many of one call's samples are best run at once
     PageBudget pages = {};
+    int steered_rows = 0;  ///< the most in a pass of one sequence, if it takes masks during a run
   };
 
   /// Starts a step of `rows`. They last for the run, and their ids until its first `next` returns. If all
@@ -71,6 +81,10 @@ class Backend : public PageStore {
 
   /// Waits for the run's next step, and fills in an outcome for each row. False if the run has ended early.
   virtual bool next(std::vector<Outcome>& outcomes) = 0;
+
+  /// With `Traits::steered_rows`: the rows' `Steer`s are now those of the run's next pass, which waits for
+  /// this. It must feed the guesses that they call for. After `stop`, it may be left out.
+  virtual void steer() {}
 
   /// Asks the run to end soon. Steps that are under way still come through `next`.
   virtual void stop() {}

@@ -84,6 +84,15 @@ class Ending {
     return --left_ == 0;
   }
 
+  /// The ids that end it at once.
+  std::vector<int> end_tokens(int vocabulary) const {
+    std::vector<int> ids;
+    for (const auto& [id, finish] : ending_ids_) {
+      if (id >= 0 && id < vocabulary) ids.push_back(id);
+    }
+    return ids;
+  }
+
   /// Why, once it has.
   Finish finish() const { return finish_; }
 

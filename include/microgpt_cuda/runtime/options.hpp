@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "microgpt_cuda/core/penalties.hpp"
 #include "microgpt_cuda/core/sampling.hpp"
-#include "microgpt_cuda/runtime/token_mask.hpp"
+#include "microgpt_cuda/runtime/constraint.hpp"
 
 namespace microgpt {
 
@@ -49,6 +50,8 @@ struct Options {
   /// The most guessed tokens in a step, which can save steps and never change the text. 0 is off. Left out,
   /// the driver guesses as many as are likely to gain time. It may have a lower limit, or not guess at all.
   std::optional<int> draft = {};
+  /// The new text follows this, from `Grammars`. It is whole only if the sample finishes with an end token.
+  std::shared_ptr<const Constraint> constraint = {};
 };
 
 /// How much an engine takes on at once.
@@ -74,10 +77,10 @@ inline bool bans(const Options& options, int token) {
   return bias != options.logit_bias.end() && bias->second == -infinity;
 }
 
-/// Whether every token is drawn from something other than the model's own logits.
+/// Whether it has a bias or a penalty.
 inline bool adjusts_logits(const Options& options) {
   return options.repetition_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0 ||
-         !options.logit_bias.empty() || options.mask;
+         !options.logit_bias.empty();
 }
 
 }  // namespace detail

@@ -17,8 +17,8 @@ namespace microgpt::detail {
 
 class Runtime {
  public:
-  Runtime(std::unique_ptr<Backend> backend, const Capacity& capacity, int vocabulary)
-      : backend_(std::move(backend)), scheduler_(*backend_, capacity, vocabulary) {}
+  Runtime(std::unique_ptr<Backend> backend, const Capacity& capacity)
+      : backend_(std::move(backend)), scheduler_(*backend_, capacity) {}
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
 

@@ -18,9 +18,8 @@ using Lock = std::unique_lock<std::mutex>;
 
 class Scheduler {
  public:
-  Scheduler(Backend& backend, const Capacity& capacity, int vocabulary)
+  Scheduler(Backend& backend, const Capacity& capacity)
       : backend_(backend),
-        vocabulary_(vocabulary),
         chunk_tokens_(at_most(capacity.chunk_tokens, backend.traits.chunk_tokens)),
         pages_(backend, budget(backend, capacity)),
         admission_(pages_, capacity.running) {}
@@ -139,7 +138,7 @@ class Scheduler {
     const auto rows = static_cast<int>(rows_.size());
     int steps = std::min(backend_.traits.most_steps, std::max(positions_ahead / rows, fewest_steps_ahead));
     for (int i = 0; i < rows; ++i) {
-      if (alone_ || !rows_[i].decodes || !rows_[i].draws || planned_[i]->is_masked()) return 1;
+      if (alone_ || !rows_[i].decodes || !rows_[i].draws || !can_run_on(*planned_[i])) return 1;
       steps = std::min(steps, planned_[i]->ending->tokens_left());
     }
     for (Sequence* sequence : planned_) {
@@ -152,41 +151,55 @@ class Scheduler {
     return steps;
   }
 
+  bool can_run_on(const Sequence& sequence) const {
+    return !sequence.is_masked() || (backend_.traits.steered_rows > 0 && sequence.guide->lasts());
+  }
+
   /// Without the lock. False if there is no step to take.
   bool run(bool stops) {
-    if (steps_left_ == 0) {
-      fill_masks();
-      steps_left_ = backend_.start(rows_, most_steps_);
-    } else if (stops) {
-      backend_.stop();
-    }
     outcomes_.assign(rows_.size(), {});
+    if (steps_left_ == 0) {
+      steer_first_pass();
+      steps_left_ = backend_.start(rows_, most_steps_);
+    } else {
+      if (stops) backend_.stop();
+      steer_next_pass();
+    }
     return backend_.next(outcomes_);
   }
 
-  void fill_masks() {
+  void steer_first_pass() {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       Sequence& sequence = *planned_[i];
       if (!rows_[i].draws || !sequence.is_masked()) continue;
-      masking_ = &sequence;
-      if (!sequence.mask) sequence.mask = ask_for_mask(sequence);
-      rows_[i].mask = &*sequence.mask;
+      sequence.guide->start_run();
+      look_ahead(sequence);
+      rows_[i].steer = &sequence.guide->steer();
     }
-    masking_ = nullptr;
   }
 
-  TokenMask ask_for_mask(const Sequence& sequence) const {
-    TokenMask mask(vocabulary_);
-    const std::vector<int> drawn(sequence.ids.begin() + sequence.prompt_length, sequence.ids.end());
-    sequence.group.options.mask(sequence.number, drawn, mask);
-    if (mask.vocabulary() != vocabulary_) mask = TokenMask(vocabulary_);
-    for (const auto& [token, bias] : sequence.group.options.logit_bias) {
-      if (bias == -infinity) mask.forbid(token);
+  /// The backend is at work on that pass already, and drops it if its masks do not come.
+  void steer_next_pass() try {
+    bool is_new = false;
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      Sequence& sequence = *planned_[i];
+      if (rows_[i].steer == nullptr) continue;
+      if (sequence.finished || sequence.guide->is_steered()) return;
+      look_ahead(sequence);
+      is_new = true;
     }
-    if (mask.allows_any()) return mask;
-    throw ArgumentError(message("the mask of sample ", sequence.number, " after ", drawn.size(),
-                                " new tokens must allow at least one of the model's ", vocabulary_,
-                                " that no logit bias bans"));
+    if (is_new) backend_.steer();
+  } catch (...) {
+    backend_.stop();
+    backend_.next(outcomes_);
+    throw;
+  }
+
+  void look_ahead(Sequence& sequence) {
+    const int room = rows_.size() == 1 && most_steps_ > 1 ? backend_.traits.steered_rows - 1 : 0;
+    masking_ = &sequence;
+    sequence.guide->look_ahead(std::min(room, sequence.group.options.draft.value_or(room)));
+    masking_ = nullptr;
   }
 
   void take_outcomes() {
@@ -228,7 +241,7 @@ class Scheduler {
     if (outcome.guessed) sequence.guessed.push_back(sequence.drawn());
     sequence.ids.push_back(outcome.token);
     ++sequence.to_feed;
-    sequence.mask.reset();
+    if (sequence.guide) sequence.guide->add(outcome.token);
     if (outcome.logprobs) sequence.logprobs.push_back(std::move(*outcome.logprobs));
     sequence.finished = outcome.token == no_token || sequence.ending->add(outcome.token);
   }
@@ -246,7 +259,6 @@ class Scheduler {
   }
 
   Backend& backend_;
-  int vocabulary_;
   int chunk_tokens_;
   Pages pages_;
   Admission admission_;
@@ -261,7 +273,7 @@ class Scheduler {
   bool alone_ = false;
   int most_steps_ = 0;
   int steps_left_ = 0;
-  Sequence* masking_ = nullptr;  // whose mask function is being called
+  Sequence* masking_ = nullptr;  // whose masks are being made
 };
 
 }  // namespace microgpt::detail

@@ -12,6 +12,7 @@
 
 #include "microgpt_cuda/runtime/backend.hpp"
 #include "microgpt_cuda/runtime/ending.hpp"
+#include "microgpt_cuda/runtime/guide.hpp"
 #include "microgpt_cuda/runtime/healing.hpp"
 
 namespace microgpt::detail {
@@ -36,13 +37,18 @@ struct Sequence {
     number = its_number;
     ending = std::make_unique<Ending>(model, group.options.stop, group.bounds, /*wants_text=*/false);
     ending->begin(ids.data(), prompt_length);
+    std::optional<TokenMask> first_draw;
     if (auto healing = group.options.heal ? heal(ids, model, group.options) : std::nullopt) {
       prompt_length -= healing->taken_back;
       taken_back.assign(ids.begin() + prompt_length, ids.end());
       ids.resize(prompt_length);
       ending->take_back(ids.data(), prompt_length);
-      mask = std::move(healing->first_draw);
+      first_draw = std::move(healing->first_draw);
     }
+    if (const int vocabulary = model.config.vocabulary;
+        first_draw || group.options.mask || group.options.constraint)
+      guide = std::make_unique<Guide>(group.options, number, vocabulary, ending->end_tokens(vocabulary),
+                                      std::move(first_draw));
     to_feed = prompt_length;
   }
 
@@ -77,9 +83,9 @@ struct Sequence {
   int cached = 0;  ///< positions that they hold
   bool running = false;
   bool has_decoded = false;
-  bool suspect = false;           ///< it was in a step that threw, and so makes its next alone
-  std::uint64_t last_step = 0;    ///< that it was in, or that it arrived after
-  std::optional<TokenMask> mask;  ///< for its next draw
+  bool suspect = false;          ///< it was in a step that threw, and so makes its next alone
+  std::uint64_t last_step = 0;   ///< that it was in, or that it arrived after
+  std::unique_ptr<Guide> guide;  ///< if any of its draws has a mask
 
   int drawn() const { return static_cast<int>(ids.size()) - prompt_length; }
 
@@ -89,7 +95,7 @@ struct Sequence {
     return sum;
   }
 
-  bool is_masked() const { return mask || group.options.mask; }
+  bool is_masked() const { return guide && guide->masks_next(); }
 
   /// The most positions that it can come to need.
   int final_length() const { return ending ? to_feed + ending->tokens_left() - 1 : to_feed; }

@@ -24,7 +24,7 @@ class Drafter {
 
   /// How many guesses may follow `row`, when it is alone in a run of up to `most_steps`.
   int room_after(const Row& row, int most_steps) const {
-    if (!row.decodes || !row.draws || row.mask != nullptr || row.logits.rows > 0) return 0;
+    if (!row.decodes || !row.draws || row.steer != nullptr || row.logits.rows > 0) return 0;
     return std::min({row.options->draft.value_or(gains_ ? most_guesses : 0), most_guesses, most_steps - 1});
   }
 

@@ -110,7 +110,7 @@ inline void adjust_all(std::vector<float>& logits, const Row& row) {
   for (int i = row.prompt_length; i < row.end(); ++i) tallies[row.ids[i]].uses += Tally::drawn;
   for (const auto& [token, bias] : row.options->logit_bias) tallies[token].bias = bias;
   for (int token = 0; token < static_cast<int>(logits.size()); ++token) {
-    if (row.mask != nullptr && !row.mask->allows(token)) tallies[token].bias = -infinity;
+    if (row.steer != nullptr && !row.mask()->allows(token)) tallies[token].bias = -infinity;
     logits[token] = adjust(logits[token], tallies[token], penalties_of(*row.options));
   }
 }

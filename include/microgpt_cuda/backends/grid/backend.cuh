@@ -36,13 +36,14 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
                     named_ ? "" : "the fastest for a few samples of this model", ""}),
         prompts_only_({named_ ? "persistent" : "graph", "", gpu.name, "prompts run on the operators", ""}) {
     if (named_) this->traits.streams = launcher_.most_rows();
+    this->traits.steered_rows = launcher_.most_rows();
     this->picker_.reserve(launcher_.most_rows(), false);
   }
 
   int start(const std::vector<Row>& rows, int most_steps) override {
     passes_ = Passes(rows, launcher_.most_rows());
     way_ = choose_way(rows);
-    if (on_operators()) return Operators::start(rows, most_steps);
+    if (on_operators()) return Operators::start(rows, is_steered(rows) ? 1 : most_steps);
     return way_ == Way::one_launch ? launch(passes_.on_kernel[0], most_steps) : 1;
   }
 
@@ -56,6 +57,8 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
     }
     return true;
   }
+
+  void steer() override { launcher_.steer(passes_.on_kernel[0].rows); }
 
   void stop() override { on_operators() ? Operators::stop() : launcher_.cancel(); }
 
@@ -89,9 +92,13 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
     const std::vector<Row>& rows = pass.rows;
     const auto streams = static_cast<int>(rows.size());
     const int most_rows = launcher_.most_rows();
-    const bool adjusts = std::any_of(rows.begin(), rows.end(), [](const Row& row) { return row.adjusts(); });
+    const bool adjusts = std::any_of(rows.begin(), rows.end(), has_tallies);
     picker.reserve(most_rows, adjusts);
-    if (adjusts) picker.tallies.prepare(rows.data(), streams, this->stream());
+    if (adjusts) {
+      std::vector<Row> unmasked = rows;
+      for (Row& row : unmasked) row.steer = nullptr;
+      picker.tallies.prepare(unmasked.data(), streams, this->stream());
+    }
 
     const bool looks = looks_at_logits(pass);
     const MatrixView<float> logits = picker.logits(most_rows);

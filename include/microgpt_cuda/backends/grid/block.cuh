@@ -9,7 +9,8 @@ namespace microgpt::detail::grid {
 
 /// What the conductor makes of a step.
 struct Verdict {
-  int drawn[max_step_rows];  ///< by each row
+  int drawn[max_step_rows];     ///< by each row
+  int expected[max_step_rows];  ///< with masks: as in `Steer`, padded with `no_token`
   Step next;
   int kept;   ///< with drafts: how many of `drawn` count
   int match;  ///< with drafts: where the context last ended as it did before this step

@@ -52,6 +52,7 @@ class Conductor {
     if (job_.drafting.most > 0) draft();
     if (context_.warp != 0) return;
     __syncwarp();
+    if (job_.steering.posted != nullptr) guess_expected();
     const int word = words(verdict_.next)[warp::lane()];
     release_and_acquire();
     plan_.mail.next_step.post(warp::lane(), word, context_.round);
@@ -71,7 +72,8 @@ class Conductor {
     const bool is_guess = feed.earlier > 0 && index > 0;
     // Only a launch of one stream has guesses.
     const int sound_rows = warp::min(is_guess && verdict_.drawn[row - 1] != feed.token ? row : context_.rows);
-    const bool counts = warp::lane() < sound_rows && index >= 0;
+    const bool is_late = __any_sync(warp::all_lanes, token == Drawn::not_yet) != 0;
+    const bool counts = warp::lane() < sound_rows && index >= 0 && !is_late;
     const bool ends = counts && (index + 1 == job_.tokens || plan_.end_tokens.contain(token));
     const bool stops = __any_sync(warp::all_lanes, ends) != 0 || context_.header().cancelled;
 
@@ -85,6 +87,23 @@ class Conductor {
     if (job_.drafting.most > 0) job_.drafting.ids[feed.position + 1] = token;
     return {&job_.drawn.row(feed.stream)[index],
             is_guess && token != no_token ? token + Drawn::guessed : token};
+  }
+
+  /// For a warp: adds the guesses that the host has made in advance, if the step went as it expected.
+  __device__ void guess_expected() const {
+    const Feed next = verdict_.next.rows[0];
+    const int row = warp::lane();
+    const bool as_expected =
+        next.stream >= 0 && verdict_.kept == context_.rows && next.token == verdict_.expected[0];
+    if (as_expected && row > 0 && row < min(tokens_left(next), max_step_rows) &&
+        verdict_.expected[row] != no_token)
+      verdict_.next.rows[row] = {0, verdict_.expected[row], next.position + row, row};
+    __syncwarp();
+  }
+
+  /// That the only stream may draw, from the row `next` on.
+  __device__ int tokens_left(const Feed& next) const {
+    return job_.tokens - (next.position - job_.streams[0].first_draw);
   }
 
   /// Adds guesses to the next step. All the threads search the context, and then one follows the rule.
@@ -106,9 +125,8 @@ class Conductor {
     match = block::first(match, context_.header().reduce);
     if (block::thread() != 0 || next.stream < 0) return;
     verdict_.match = match.key;
-    const int left = job_.tokens - (next.position - job_.streams[0].first_draw);
     const int guesses = drafts::guess(*drafting.memory, drafting.ids, length, match.key,
-                                      min(drafting.most, left - 1), drafting.row_cost);
+                                      min(drafting.most, tokens_left(next) - 1), drafting.row_cost);
 #pragma unroll
     for (int i = 1; i < max_step_rows; ++i) {
       if (i <= guesses) verdict_.next.rows[i] = {0, drafting.ids[next.position + i], next.position + i, i};

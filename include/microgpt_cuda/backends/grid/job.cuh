@@ -21,6 +21,7 @@ struct Stream {
   Sampling sampling;
   Penalties penalties;
   Tally* tallies;  ///< or null where the logits are drawn from as they are
+  bool is_masked;
 };
 
 /// One row of a step: a token on its way through the model.
@@ -74,6 +75,15 @@ struct Drafting {
   drafts::Memory* memory = nullptr;
 };
 
+/// How a launch gets its masks.
+struct Steering {
+  /// In host memory, or null with no masks: [rows, words] of masks, and then the expected tokens.
+  const volatile std::uint64_t* posted = nullptr;
+  std::uint32_t* masks = nullptr;  ///< [rows, words], as they have arrived
+  int words = 0;
+  unsigned first_number = 0;  ///< that the first step's are posted with
+};
+
 template <class T>
 struct Job {
   Step first_step;
@@ -84,6 +94,7 @@ struct Job {
   unsigned steps_before;  ///< since the mailboxes were cleared
   Layout layout;
   Drafting drafting;
+  Steering steering;
 
   // The first layer's keys, as HND pages. Its values and the next layer's keys follow.
   T* cache;

@@ -21,6 +21,13 @@ struct Loan {
   MatrixView<Tally> tallies;  ///< a row for each stream
 };
 
+/// A mask takes another way than on the operators.
+inline bool has_tallies(const Row& row) { return row.draws && adjusts_logits(*row.options); }
+
+inline bool is_steered(const std::vector<Row>& rows) {
+  return std::any_of(rows.begin(), rows.end(), [](const Row& row) { return row.steer != nullptr; });
+}
+
 template <class T, bool Timed>
 class MICROGPT_LOCAL Launcher {
  public:
@@ -31,7 +38,8 @@ class MICROGPT_LOCAL Launcher {
         layouts_(layouts),
         planner_(config_, weights, card, layouts, stream),
         grid_{card.blocks, card.threads(), 0, stream, false, true},
-        times_(setup.times) {
+        times_(setup.times),
+        masks_(model.config.vocabulary) {
     Plan<T>& plan = planner_.plan;
     constexpr double cycles_per_second = 2e9;
     plan.patience = static_cast<long long>(std::min(setup.options.timeout_seconds, 1e9) * cycles_per_second);
@@ -55,10 +63,13 @@ class MICROGPT_LOCAL Launcher {
     forget_any_timeout();
     Job<T> job{};
     const int guesses = rows.size() == 1 ? most_guesses(rows[0]) : 0;
-    job.tokens = affordable_tokens(rows, guesses, std::min(most_tokens, max_tokens));
+    const bool steered = is_steered(rows);
+    job.tokens =
+        affordable_tokens(rows, guesses, std::min(most_tokens, steered ? MaskPost::most_steps : max_tokens));
     job.first_rows = list_streams(job, rows, loan.tallies);
-    if (guesses > 0 && job.tokens > 1) job.drafting = drafting_for(rows[0], guesses);
-    job.layout = layouts_.of(job.first_rows + job.drafting.most, job.filters);
+    if (steered) job.steering = masks_.start(rows);
+    if (!steered && guesses > 0 && job.tokens > 1) job.drafting = drafting_for(rows[0], guesses);
+    job.layout = layouts_.of(job.first_rows + (job.tokens > 1 ? guesses : 0), job.filters);
     job.steps_before = take_steps(job.tokens);
     job.cache = loan.cache;
     job.cache_stride = loan.cache_stride;
@@ -89,6 +100,9 @@ class MICROGPT_LOCAL Launcher {
         "a block of the grid kernel gave up waiting for another; under a debugger or a sanitizer, raise the "
         "timeout or use the graph driver");
   }
+
+  /// Posts the masks of the next step of the launch, which has these `rows`.
+  void steer(const std::vector<Row>& rows) { masks_.post(rows); }
 
   /// The launch ends after the step that is under way, or the next.
   void cancel() { signals().cancelled = 1; }
@@ -143,7 +157,8 @@ class MICROGPT_LOCAL Launcher {
                              row.sample,
                              sampling,
                              penalties_of(*row.options),
-                             row.adjusts() ? tallies.row(stream) : nullptr};
+                             has_tallies(row) ? tallies.row(stream) : nullptr,
+                             row.steer != nullptr};
       job.filters = job.filters || sampling.filters();
       table += pages_of(row);
       for (int i = 0; i < row.count; ++i)
@@ -164,6 +179,7 @@ class MICROGPT_LOCAL Launcher {
   }
 
   int most_guesses(const Row& row) const {
+    if (row.options->mask) return 0;
     return std::min(row.options->draft.value_or(max_step_rows), most_rows() - 1);
   }
 
@@ -199,6 +215,7 @@ class MICROGPT_LOCAL Launcher {
   Planner<T> planner_;
   Grid grid_;
   StageTimes* times_;
+  MaskPost masks_;
   int steps_ = 0;            // since the mailboxes were cleared, at most
   std::vector<int> tables_;  // the streams' pages, one after another
   std::vector<int> sent_tables_;

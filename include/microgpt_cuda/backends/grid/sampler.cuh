@@ -3,7 +3,7 @@
 // row's scores, and one decides.
 #pragma once
 
-#include "microgpt_cuda/backends/grid/block.cuh"
+#include "microgpt_cuda/backends/grid/steering.cuh"
 
 namespace microgpt::detail::grid {
 
@@ -25,6 +25,8 @@ __device__ __noinline__ float score_of(int row, int token, float logit) {
       tally.uses += Context<T>::feed(row - back).token == token ? Tally::drawn : 0;
     logit = adjust(logit, tally, stream.penalties);
   }
+  if (stream.is_masked && (job.steering.masks[row * job.steering.words + token / 32] >> token % 32 & 1) == 0)
+    logit -= infinity;  // NaN stays NaN
   if (stream.sampling.filters()) {
     job.scores.row(row)[token] = logit;
   } else if (stream.sampling.temperature > 0) {
@@ -33,14 +35,16 @@ __device__ __noinline__ float score_of(int row, int token, float logit) {
   return logit;
 }
 
-/// The best of the block's logits of a warp's own row.
+/// The best of the block's logits of a warp's own row. It waits for any mask.
 template <class T>
 class BestLogit {
  public:
   __device__ explicit BestLogit(const Context<T>& context) : row_(min(context.own_row(), context.rows - 1)) {
     const Stream& stream = context.job.streams[context.feed(row_).stream];
     is_score_ = context.plan.logit_cap == 0 && context.job.logits.data == nullptr &&
-                stream.tallies == nullptr && stream.sampling.temperature == 0;
+                stream.tallies == nullptr && !stream.is_masked && stream.sampling.temperature == 0;
+    if (context.job.steering.posted == nullptr || !context.has_own_row()) return;
+    if (agreed(receive_mask<T>(row_) ? 1 : 0) == 0) best_ = {INT_MAX, Drawn::not_yet};  // which nothing beats
   }
 
   /// For a lane, whose tokens come in order.
@@ -79,9 +83,11 @@ class Sampler {
     __syncthreads();  // so that no warp still reads this step's rows when the next arrive
   }
 
-  /// For a warp: waits for every block's report, and gives the row's token.
+  /// For a warp: waits for every block's report, and gives the row's token, or `Drawn::not_yet` if a mask was
+  /// late.
   __device__ int await_token(int row) {
     const warp::Rank best = await_first(plan_.mail.ranks, row, blocks());
+    if (best.token == Drawn::not_yet) return best.token;
     if (!filters(row)) return best.can_be_drawn() ? best.token : no_token;
     int token[1];
     plan_.mail.decided.gather(token, {row}, context_.round, context_.watch);

@@ -85,8 +85,8 @@ class MICROGPT_LOCAL Tallies {
     for (const auto& [token, bias] : row.options->logit_bias)
       host_.insert(host_.end(), {token, bit_cast<int>(bias)});
     lists.mask = here();
-    if (row.mask != nullptr)
-      host_.insert(host_.end(), row.mask->words(), row.mask->words() + pieces(vocabulary_, 32));
+    if (const TokenMask* mask = row.mask())
+      host_.insert(host_.end(), mask->words(), mask->words() + pieces(vocabulary_, 32));
     lists.end = here();
   }
 

@@ -1,0 +1,202 @@
+// Schemas, regular expressions and grammars. tests/compare_schemas.py holds many more answers to a validator.
+#include "microgpt_cuda/grammars.hpp"
+
+#include <nlohmann/json.hpp>
+#include <random>
+#include <regex>
+
+#include "cli/run.hpp"
+#include "microgpt_cuda/chat.hpp"
+#include "microgpt_cuda/drivers/cpu.hpp"
+#include "support/chat_folder.hpp"
+#include "support/checks.hpp"
+#include "support/fixtures.hpp"
+
+using namespace microgpt;
+using Json = nlohmann::json;
+using test::run;
+
+#ifndef MICROGPT_XGRAMMAR
+
+TEST_CASE("without their component, constraints are refused by name") {
+  test::check_failed(run({"microgpt", "generate", "--regex", "a"}), 1, {"microgpt_cuda::grammars"});
+}
+
+#else
+
+namespace {
+
+const Model& bytes_model() {
+  static const Model model = test::folder_fixture("gpt2").model;
+  return model;
+}
+
+const Grammars& grammars() {
+  static const Grammars kept(bytes_model());
+  return kept;
+}
+
+/// Whether some tokens of one byte each spell `text` under `constraint`, and may end there.
+bool can_write(const Constraint& constraint, const std::string& text) {
+  const std::vector<std::string>& tokens = bytes_model().tokenizer.tokens();
+  const auto matcher = constraint.start();
+  for (const char byte : text) {
+    const auto id =
+        static_cast<int>(std::find(tokens.begin(), tokens.end(), std::string(1, byte)) - tokens.begin());
+    TokenMask allowed(constraint.vocabulary());
+    matcher->allow_next(allowed);
+    if (!allowed.allows(id)) return false;
+    matcher->add(id);
+  }
+  return matcher->is_complete();
+}
+
+bool schema_takes(const char* schema, const std::string& text) {
+  return can_write(*grammars().json_schema(schema), text);
+}
+
+Options under(std::shared_ptr<const Constraint> constraint, std::uint64_t samples = 1) {
+  Options options{samples, 0, {}, {1, 0, 1, 7}};
+  options.constraint = std::move(constraint);
+  return options;
+}
+
+}  // namespace
+
+TEST_CASE("a JSON string has no raw control character, no broken UTF-8 and no half of a character") {
+  for (const char* schema : {R"({"type": "string"})", R"({"maxLength": 9})", R"({"pattern": ".*"})", "{}"}) {
+    CAPTURE(schema);
+    CHECK(schema_takes(schema, "\"aé한😀\""));
+    for (const char* inside :
+         {"\t", "\x01", "\n", "\xc0\x80", "\xe0\x80\x80", "\xed\xa0\x80", "\xf0\x80\x80\x80",
+          "\xf4\x90\x80\x80", "\x80", "\xc3", "\\ud800", "\\uDC00", "\\", "\""})
+      CHECK_FALSE(schema_takes(schema, detail::message('"', inside, '"')));
+  }
+  CHECK(schema_takes("{}", R"("\t\\ud800\ud7ff")"));
+  CHECK(can_write(*grammars().regex("[^a]+"), "\t\\ud800"));
+  CHECK_FALSE(can_write(*grammars().regex("[^a]+"), "\xed\xa0\x80"));
+}
+
+TEST_CASE("a schema fixes the whitespace, and means what it does to a validator") {
+  const char* one_enum = R"({"properties": {"b": {"enum": ["x"]}, "a": true}, "required": ["b", "c"]})";
+  CHECK(schema_takes(one_enum, R"({"b": "x", "a": [1, {}], "c": null})"));
+  CHECK(schema_takes(one_enum, R"({"b": "x", "c": 1})"));
+  for (const char* text : {"{\n\"b\": \"x\", \"c\": 1}", R"({"b":  "x", "c": 1})", R"({"b": "x"})"})
+    CHECK_FALSE(schema_takes(one_enum, text));
+  CHECK(schema_takes(R"({"type": "object"})", R"({"any": [true]})"));
+  CHECK(schema_takes(R"({"type": "array"})", R"([1, "a"])"));
+  CHECK_FALSE(schema_takes(R"({"minimum": 5})", "4"));
+  CHECK_FALSE(schema_takes(R"({"type": "string", "enum": ["a", 1]})", "1"));
+  CHECK(schema_takes(R"({"format": "date"})", R"("2024-02-29")"));
+  CHECK_FALSE(schema_takes(R"({"format": "date"})", R"("2100-02-29")"));
+  CHECK(schema_takes(R"({"items": {"$ref": "#"}, "title": "Nests", "x-own": 1})", "[[], [[]]]"));
+}
+
+TEST_CASE("what cannot be enforced is refused by name, each time") {
+  const auto refuses = [](const std::string& schema, const std::vector<std::string>& parts) {
+    CAPTURE(schema);
+    for (int time = 0; time < 2; ++time)
+      test::check_throws<ArgumentError>([&] { grammars().json_schema(schema); }, parts);
+  };
+  refuses(R"({"properties": {"a": {"uniqueItems": true}}})",
+          {"uniqueItems", "#/properties/a", "not enforced"});
+  refuses(R"({"$defs": {"a": {"not": {}}}})", {"\"not\"", "#/$defs/a"});
+  refuses(R"({"type": "string", "maxlength": 3})", {"maxlength"});
+  refuses(R"({"enum": ["a"], "minLength": 2})", {"minLength", "beside"});
+  refuses(R"({"pattern": "a+", "maxLength": 2})", {"maxLength", "beside"});
+  refuses(R"({"format": "colour"})", {"format", "colour"});
+  refuses(R"({"type": "number", "multipleOf": 0.5})", {"multipleOf"});
+  refuses(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"oneOf"});
+  refuses(R"({"allOf": [{}, {}]})", {"allOf"});
+  refuses(R"({"$ref": "other.json"})", {"$ref"});
+  refuses(R"({"anyOf": [{"$ref": "#"}]})", {"$ref", "itself"});
+  refuses(R"({"required": ["a"], "additionalProperties": false})", {"required", "\"a\""});
+  refuses(R"({"type": "integer", "minimum": 2, "maximum": 1})", {"minimum"});
+  refuses(R"({"type": "text"})", {"text"});
+  refuses("{", {"the schema", "ends too early"});
+  refuses(std::string(65, '['), {"64 levels"});
+  refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
+  test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
+  test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
+  test::check_throws<ArgumentError>([] { grammars().ebnf("root ::= other"); }, {"the grammar", "other"});
+}
+
+TEST_CASE("the latest constraints are kept") {
+  const Grammars own(bytes_model());
+  const auto first = own.regex("0"), second = own.regex("1");
+  CHECK(own.regex("0") == first);
+  for (std::size_t i = 2; i <= Grammars::kept; ++i) own.regex(std::to_string(i));
+  CHECK(own.regex("0") == first);
+  CHECK(own.regex("1") != second);
+}
+
+TEST_CASE("forced text is spelt with the longest tokens, and can be taken back") {
+  const Tokenizer& tokenizer = bytes_model().tokenizer;
+  const auto matcher = grammars().regex("a cat[0-9]")->start();
+  const std::vector<int> forced = matcher->forced(8);
+  CHECK(forced == tokenizer.encode("a cat"));
+  CHECK(matcher->forced(1).size() == 1);
+  for (const int token : forced) matcher->add(token);
+  CHECK(matcher->forced(8).empty());
+  matcher->take_back(static_cast<int>(forced.size()));
+  CHECK(matcher->forced(8) == forced);
+}
+
+TEST_CASE("samples follow their constraint, and one that is cut off says so") {
+  Engine engine{bytes_model(), cpu_driver};
+  Options options = under(grammars().regex("(yes|no), [0-9]{1,3}"), 20);
+  for (const Sample& sample : engine.generate("so", options)) {
+    CHECK(std::regex_match(sample.reply(), std::regex("(yes|no), [0-9]{1,3}")));
+    CHECK(sample.finish == Finish::end);
+  }
+  options.max_tokens = 2;
+  CHECK(engine.generate("so", options).at(0).finish == Finish::length);
+  CHECK(engine.generate("so", under(grammars().ebnf("root ::= \"a\" b\nb ::= \"é\""))).at(0).reply() == "aé");
+
+  options.heal = true;
+  test::check_throws<ArgumentError>([&] { engine.generate("so", options); }, {"healing", "constraint"});
+  Engine names{test::fixture("names").model, cpu_driver};
+  test::check_throws<ArgumentError>([&] { names.generate("a", under(grammars().json())); },
+                                    {"made for a model of"});
+  test::check_throws<ArgumentError>(
+      [&] { names.generate("a", under(Grammars(names.model()).regex("[0-9]"))); },
+      {"constraint", "at least one"});
+}
+
+TEST_CASE("a chat's constrained answer ends at the template's end of turn") {
+  Engine engine{test::ChatFolder().load(), cpu_driver};
+  Chat chat(engine);
+  chat.options.constraint = Grammars(engine.model()).json_schema(R"({"const": [1]})");
+  for (const char* question : {"One?", "Two?"}) {
+    const Sample answer = chat.say(question);
+    CHECK(answer.text == "[1]");
+    CHECK(answer.finish == Finish::end);
+  }
+}
+
+TEST_CASE("the command takes a schema, a regular expression or a grammar") {
+  const auto generate = [](std::vector<std::string> words, const std::string& input = "") {
+    words.insert(words.begin(), {"microgpt", "generate", test::folder_path("gpt2"), "--prompt", "so"});
+    return run(words, input);
+  };
+  CHECK(generate({"--json-schema", "-"}, "\xef\xbb\xbf{\r\n\"const\": [1]}\r\n").output == "so[1]\n");
+  CHECK(generate({"--grammar", "-"}, "# Two rules\r\nroot ::= \"a\" b\r\nb ::= \"c\"\r\n").output ==
+        "soac\n");
+  CHECK(run({"microgpt", "generate", "--regex", "em{2}a", "-n", "2"}).output == "emma\nemma\n");
+  test::check_message(generate({"--regex", "1234", "--max-tokens", "1"}).errors, {"1 answer was cut off"});
+  CHECK(generate({"--regex", "1234"}).errors.find("cut off") == std::string::npos);
+  test::check_failed(generate({"--json-schema", "-"}, R"({"if": {}})"), 1, {"standard input", "\"if\""});
+  test::check_failed(generate({"--regex", "(a"}), 2, {"regular expression"});
+  test::check_failed(generate({"--regex", "a", "--grammar", "-"}), 2, {"--regex", "--grammar"});
+  test::check_failed(run({"microgpt", "generate", "--prompt-file", "-", "--grammar", "-"}), 2,
+                     {"standard input"});
+}
+
+TEST_CASE("the example of JSON writes an object for each line") {
+  const test::ChatFolder folder;
+  const auto lines = run({"microgpt_fill_json", folder.path()}, "Ada is 36.\nBo is 7.\n").lines();
+  REQUIRE(lines.size() == 2);
+  for (const std::string& line : lines) CHECK(Json::parse(line).at("age") <= 130);
+}
+
+#endif
