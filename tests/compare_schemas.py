@@ -21,20 +21,20 @@ def record(**properties):
 
 
 SCHEMAS = [
-    record(name={"type": "string"}, age={"type": "integer"}, member={"type": "boolean"}),
+    record(a={"type": "integer"}, b={"type": "boolean"}, c={"type": "string"}),
     record(mood={"enum": ["glad", 'a "quoted" one', "é\t/\\", None, 1.5]}),
-    record(**{'odd "key"\n': DIGIT, "ключ": {"const": {"a": [1, None]}}}),
+    record(**{'"\n': DIGIT, "ю": {"const": {"a": [None]}}}),
     {"properties": {"a": DIGIT, "b": SHORT, "c": {"type": "null"}}, "required": ["b"]},
     {"type": "object", "additionalProperties": DIGIT},
     {"type": "array", "items": SHORT, "minItems": 1, "maxItems": 3},
     {"prefixItems": [DIGIT, {"type": "boolean"}], "items": False, "minItems": 2},
     {"type": "string", "minLength": 3, "maxLength": 5},
-    {"type": "string", "pattern": r"^[A-Z]{2}-\d{3}.?\s?$"},
+    {"type": "string", "pattern": r"^[A-Z]{2}-\d{3}(x.+)?$"},
     {"type": "integer", "exclusiveMinimum": -17, "maximum": 1234},
     {"type": "integer", "minimum": 0, "maximum": 100, "multipleOf": 7},
     record(x={"type": "number", "exclusiveMinimum": -0.25, "maximum": 3.125}, y={"minimum": 10, "maximum": 11}),
-    record(day={"format": "date"}, at={"format": "date-time"}, hour={"format": "time"}),
-    record(id={"format": "uuid"}, host={"format": "ipv4"}),
+    {"anyOf": [{"format": format_name} for format_name in ("date", "date-time", "time")]},
+    {"anyOf": [{"format": "uuid"}, {"format": "ipv4"}]},
     {"anyOf": [{"format": "email"}, {"format": "uri"}]},
     {"type": ["string", "null", "integer"], "maxLength": 4, "minimum": 5, "maximum": 50},
     {"oneOf": [record(kind={"const": "cat"}, lives=DIGIT), record(kind={"const": "dog"}, name=SHORT)]},
@@ -62,11 +62,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="build/bin/microgpt")
     parser.add_argument("--samples", type=int, default=60, help="for each schema")
+    parser.add_argument("--temperature", default="1")
     parser.add_argument("model")
     parser.add_argument("more", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     command = [arguments.program, "generate", arguments.model, "--prompt", "JSON: ", "--json-schema", "-", "--json"]
-    command += ["--temperature", "1", "--seed", "1", "-n", str(arguments.samples), *arguments.more]
+    command += ["--temperature", arguments.temperature, "--seed", "1", "-n", str(arguments.samples), *arguments.more]
     finished = cut_off = faults = 0
     for schema in SCHEMAS:
         run = subprocess.run(command, input=json.dumps(schema), capture_output=True, encoding="utf-8")

@@ -64,7 +64,8 @@ Options under(std::shared_ptr<const Constraint> constraint, std::uint64_t sample
 }  // namespace
 
 TEST_CASE("a JSON string has no raw control character, no broken UTF-8 and no half of a character") {
-  for (const char* schema : {R"({"type": "string"})", R"({"maxLength": 9})", R"({"pattern": ".*"})", "{}"}) {
+  for (const char* schema : {R"({"type": "string"})", R"({"maxLength": 9})", R"({"pattern": ".*"})",
+                             R"({"pattern": "^[ -~]+\\u00e9[^\\d-]\\S$|^[\\s\\S]$"})", "{}"}) {
     CAPTURE(schema);
     CHECK(schema_takes(schema, "\"aé한😀\""));
     for (const char* inside :
@@ -87,6 +88,9 @@ TEST_CASE("a schema fixes the whitespace, and means what it does to a validator"
   CHECK(schema_takes(R"({"type": "array"})", R"([1, "a"])"));
   CHECK_FALSE(schema_takes(R"({"minimum": 5})", "4"));
   CHECK_FALSE(schema_takes(R"({"type": "string", "enum": ["a", 1]})", "1"));
+  CHECK_FALSE(schema_takes(R"({"pattern": "^(ab+)?$"})", R"("b")"));
+  CHECK_FALSE(schema_takes(R"({"pattern": "^(ab+|c){2,}$"})", R"("ccbc")"));
+  CHECK(schema_takes(R"({"pattern": "^(?:a[?]\\?)??é?b{2,}$"})", R"("a??bbb")"));
   CHECK(schema_takes(R"({"format": "date"})", R"("2024-02-29")"));
   CHECK_FALSE(schema_takes(R"({"format": "date"})", R"("2100-02-29")"));
   CHECK(schema_takes(R"({"items": {"$ref": "#"}, "title": "Nests", "x-own": 1})", "[[], [[]]]"));
@@ -100,25 +104,33 @@ TEST_CASE("what cannot be enforced is refused by name, each time") {
   };
   refuses(R"({"properties": {"a": {"uniqueItems": true}}})",
           {"uniqueItems", "#/properties/a", "not enforced"});
-  refuses(R"({"$defs": {"a": {"not": {}}}})", {"\"not\"", "#/$defs/a"});
+  refuses(R"({"$defs": {"a": {"not": {}}}})", {"'not'", "#/$defs/a"});
   refuses(R"({"type": "string", "maxlength": 3})", {"maxlength"});
   refuses(R"({"enum": ["a"], "minLength": 2})", {"minLength", "beside"});
   refuses(R"({"pattern": "a+", "maxLength": 2})", {"maxLength", "beside"});
-  refuses(R"({"format": "colour"})", {"format", "colour"});
-  refuses(R"({"type": "number", "multipleOf": 0.5})", {"multipleOf"});
-  refuses(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"oneOf"});
-  refuses(R"({"allOf": [{}, {}]})", {"allOf"});
-  refuses(R"({"$ref": "other.json"})", {"$ref"});
-  refuses(R"({"anyOf": [{"$ref": "#"}]})", {"$ref", "itself"});
-  refuses(R"({"required": ["a"], "additionalProperties": false})", {"required", "\"a\""});
-  refuses(R"({"type": "integer", "minimum": 2, "maximum": 1})", {"minimum"});
-  refuses(R"({"type": "text"})", {"text"});
-  refuses("{", {"the schema", "ends too early"});
-  refuses(std::string(65, '['), {"64 levels"});
-  refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
-  test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
-  test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
-  test::check_throws<ArgumentError>([] { grammars().ebnf("root ::= other"); }, {"the grammar", "other"});
+  refuses(R"({"pattern": "a\"b"})", {"pattern", "a quote"});
+  refuses(R"({"pattern": "\\bword"})", {"pattern", "\\b"});
+  refuses(R"({"pattern": "a(?!b)"
+})", {"pattern", "looks around"});
+  refuses(R"({"minimum": 0.1234567})", {"minimum", "six decimals"});
+refuses(R"({"exclusiveMinimum": 0.1, "exclusiveMaximum": 0.100001})", {"no number"});
+refuses(R"({"type": []})", {"type"});
+refuses(R"({"const": 12345678901234567890})", {"63 bits"});
+refuses(R"({"format": "colour"})", {"format", "colour"});
+refuses(R"({"type": "number", "multipleOf": 0.5})", {"multipleOf"});
+refuses(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"oneOf"});
+refuses(R"({"allOf": [{}, {}]})", {"allOf"});
+refuses(R"({"$ref": "other.json"})", {"$ref"});
+refuses(R"({"anyOf": [{"$ref": "#"}]})", {"$ref", "itself"});
+refuses(R"({"required": ["a"], "additionalProperties": false})", {"required", "\"a\""});
+refuses(R"({"type": "integer", "minimum": 2, "maximum": 1})", {"minimum"});
+refuses(R"({"type": "text"})", {"text"});
+refuses("{", {"the schema", "ends too early"});
+refuses(std::string(65, '['), {"64 levels"});
+refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
+test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
+test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
+test::check_throws<ArgumentError>([] { grammars().ebnf("root ::= other"); }, {"the grammar", "other"});
 }
 
 TEST_CASE("the latest constraints are kept") {
@@ -183,9 +195,9 @@ TEST_CASE("the command takes a schema, a regular expression or a grammar") {
   CHECK(generate({"--grammar", "-"}, "# Two rules\r\nroot ::= \"a\" b\r\nb ::= \"c\"\r\n").output ==
         "soac\n");
   CHECK(run({"microgpt", "generate", "--regex", "em{2}a", "-n", "2"}).output == "emma\nemma\n");
-  test::check_message(generate({"--regex", "1234", "--max-tokens", "1"}).errors, {"1 answer was cut off"});
+  CHECK(generate({"--regex", "1234", "--max-tokens", "1"}).errors.find("1 answer was cut off") == 0);
   CHECK(generate({"--regex", "1234"}).errors.find("cut off") == std::string::npos);
-  test::check_failed(generate({"--json-schema", "-"}, R"({"if": {}})"), 1, {"standard input", "\"if\""});
+  test::check_failed(generate({"--json-schema", "-"}, R"({"if": {}})"), 1, {"standard input", "'if'"});
   test::check_failed(generate({"--regex", "(a"}), 2, {"regular expression"});
   test::check_failed(generate({"--regex", "a", "--grammar", "-"}), 2, {"--regex", "--grammar"});
   test::check_failed(run({"microgpt", "generate", "--prompt-file", "-", "--grammar", "-"}), 2,
@@ -193,7 +205,8 @@ TEST_CASE("the command takes a schema, a regular expression or a grammar") {
 }
 
 TEST_CASE("the example of JSON writes an object for each line") {
-  const test::ChatFolder folder;
+  test::ChatFolder folder;
+  folder.write("generation_config.json", R"({"eos_token_id": 2})");
   const auto lines = run({"microgpt_fill_json", folder.path()}, "Ada is 36.\nBo is 7.\n").lines();
   REQUIRE(lines.size() == 2);
   for (const std::string& line : lines) CHECK(Json::parse(line).at("age") <= 130);

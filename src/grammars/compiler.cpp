@@ -9,7 +9,6 @@
 
 #include "clean_text.hpp"
 #include "microgpt_cuda/grammars.hpp"
-#include "microgpt_cuda/model/utf8.hpp"
 #include "schema.hpp"
 
 namespace {

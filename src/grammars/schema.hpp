@@ -13,6 +13,7 @@
 
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/model/strings.hpp"
+#include "pattern.hpp"
 
 namespace microgpt::detail {
 
@@ -102,6 +103,8 @@ class StrictSchema {
       if (type_of(keyword) == nullptr) refuse(place, keyword, "is not enforced; leave it out");
       if (!schema.contains("type")) schema["type"] = type_of(keyword);
     }
+    if (schema.value("type", Node()) == Node::array()) refuse(place, "type", "must name a type");
+    if (may_be(schema, "number")) visit_number(schema, place);
     if (may_be(schema, "object")) visit_object(schema, place);
     if (may_be(schema, "array")) visit_array(schema, place);
     if (may_be(schema, "string")) visit_string(schema, place);
@@ -163,6 +166,8 @@ class StrictSchema {
     if (!values.is_array()) refuse(place, keyword, "must be a list");
     Node kept = Node::array();
     for (const Node& value : values) {
+      if (value.is_number_unsigned() && value.get<std::uint64_t>() >> 63 != 0)
+        refuse(place, keyword, "has an integer of over 63 bits");
       const bool is_whole = value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
       if (!schema.contains("type") || may_be(schema, value.type_name()) ||
           (is_whole && may_be(schema, "integer")))
@@ -206,17 +211,38 @@ class StrictSchema {
   }
 
   static void visit_string(Node& schema, const Place& place) {
-    if (schema.contains("pattern") && !schema["pattern"].is_string())
-      refuse(place, "pattern", "must be a string");
-    const char* shape = schema.contains("format") ? "format" : "pattern";
-    for (const std::string keyword : {"pattern", "minLength", "maxLength"}) {
-      if (keyword != shape && schema.contains(shape) && schema.contains(keyword))
+    const std::string shape = schema.contains("format") ? "format" : "pattern";
+    if (!schema.contains(shape)) return;
+    for (const char* keyword : {"pattern", "minLength", "maxLength"}) {
+      if (keyword != shape && schema.contains(keyword))
         refuse(place, keyword, "is not enforced beside " + quote(shape));
     }
-    if (!schema.contains("format")) return;
-    const std::string pattern = pattern_of(place, schema["format"]);
+    if (!schema[shape].is_string()) refuse(place, shape, "must be a string");
+    const std::string pattern =
+        shape == "format" ? pattern_of(place, schema[shape]) : schema[shape].get<std::string>();
     schema.erase("format");
-    schema["pattern"] = pattern;
+    try {
+      schema["pattern"] = PatternRewriter(pattern).rewrite();
+    } catch (const ArgumentError& error) {
+      refuse(place, shape, message("is not enforced, since it ", error.what()));
+    }
+  }
+
+  /// XGrammar writes a bounded number with up to six decimals.
+  static void visit_number(const Node& schema, const Place& place) {
+    const auto millionths = [&](const char* keyword, double otherwise) {
+      if (!schema.contains(keyword)) return otherwise;
+      const double scaled = schema[keyword].is_number() ? 1e6 * schema[keyword].get<double>() : 0.5;
+      if (std::abs(scaled - std::round(scaled)) > 1e-15 * std::abs(scaled))
+        refuse(place, keyword, "must be a number with no more than six decimals");
+      return std::round(scaled);
+    };
+    const double lowest =
+        std::max(millionths("minimum", -HUGE_VAL), millionths("exclusiveMinimum", -HUGE_VAL) + 1);
+    const double highest =
+        std::min(millionths("maximum", HUGE_VAL), millionths("exclusiveMaximum", HUGE_VAL) - 1);
+    if (lowest > highest)
+      refuse(place, "type", "has no number of up to six decimals from its minimum to its maximum");
   }
 
   void require_no_circle(const Place& place, const std::string& target) const {
