@@ -138,7 +138,7 @@ def add_peers(results: Path, name_filter: str) -> None:
         peers = worker.submit(run_timers).result()
         for row in rows:
             if json.dumps(row["model"]) == work:
-                row["peers"] = peers
+                row.setdefault("peers", {}).update(peers)
                 print(
                     f"{row['name']:28}ours {row['value']:.0f}",
                     *(f"{k} {v:.0f}" for k, v in peers.items()),

@@ -126,7 +126,7 @@ def latency_cells(row: Row) -> Cells:
         "Unit": "µs" if row["unit"] == "us" else "tokens a second",
         "Spread": f"{row['spread']:.1%}",
         "What runs": row["detail"],
-    }
+    } | peer_cells(row, 0)
 
 
 def operator_cells(row: Row) -> Cells:
