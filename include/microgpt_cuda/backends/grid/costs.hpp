@@ -34,7 +34,7 @@ struct StepCost {
 
   /// The kernel waits less, but a few warps of each block have to move all its weights.
   double seconds_on_the_kernel(int blocks, Copies copies) const {
-    const double block_rate = copies == Copies::plain ? 5e9 : copies == Copies::async ? 20e9 : 40e9;
+    const double block_rate = copies == Copies::plain ? 3.6e9 : copies == Copies::async ? 18e9 : 33e9;
     return 5e-6 * layers + bytes / std::min(memory_rate, blocks * block_rate);
   }
 };

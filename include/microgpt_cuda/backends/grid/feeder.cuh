@@ -14,15 +14,31 @@ namespace microgpt::detail::grid {
 template <class T>
 class Feeder {
  public:
-  __device__ explicit Feeder(Context<T>& context)
-      : context_(context),
-        plan_(context.plan),
-        ring_(context.job.layout.ring, context.header().ring, plan_.copies,
-              {context.warp - worker_warps, block::warps() - worker_warps}, context.chunk) {}
-
   /// Feeds the rest of a step, and the first chunk of the next. No more is sure to fit before the workers go
   /// on, and between two steps they need these warps.
-  __device__ void feed_step() {
+  __device__ static void feed_step(Context<T>& context) {
+    // Twice, since one lane's instructions bound how fast bulk copies start, and these are fewer with
+    // constants.
+    if (PhaseBarrier::has_bulk_copies && context.plan.copies == Copies::bulk) {
+      Feeder(context, Copies::bulk, {0, 1}).feed_stages();
+    } else {
+      const Copies copies = context.plan.copies == Copies::async ? Copies::async : Copies::plain;
+      Feeder(context, copies, {context.warp - worker_warps, block::warps() - worker_warps}).feed_stages();
+    }
+  }
+
+  /// After the last step: waits for the chunk that went ahead. A block must not end during a copy.
+  __device__ static void drain(const Context<T>& context) {
+    if (has_first_stage(context.plan)) Ring::await(context.header().ring.filled, context.chunk);
+  }
+
+ private:
+  __device__ Feeder(Context<T>& context, Copies copies, Share warps)
+      : context_(context),
+        plan_(context.plan),
+        ring_(context.job.layout.ring, context.header().ring, copies, warps, context.chunk) {}
+
+  __device__ __forceinline__ void feed_stages() {
     const bool is_ahead = context_.chunk > 0 && has_first_stage(plan_);
     if (is_ahead) ring_.adopt(plan_.stages[0].cut.chunk_bytes);
     const bool asks = conducts() && block::thread() == worker_threads;
@@ -44,16 +60,10 @@ class Feeder {
     context_.round += plan_.stage_count / 4;
   }
 
-  /// After the last step: waits for the chunk that went ahead. A block must not end during a copy.
-  __device__ static void drain(const Context<T>& context) {
-    if (has_first_stage(context.plan)) Ring::await(context.header().ring.filled, context.chunk);
-  }
-
- private:
   __device__ static bool has_first_stage(const Plan<T>& plan) { return plan.stages[0].cut.has(this_block()); }
 
   /// The block's chunks of a stage, from number `first` to before `end`.
-  __device__ void feed(const Stage<T>& stage, int first, int end) {
+  __device__ __forceinline__ void feed(const Stage<T>& stage, int first, int end) {
     const Cut cut = stage.cut;
     const char* weights = stage.weights;
     const char* scales = stage.scales;

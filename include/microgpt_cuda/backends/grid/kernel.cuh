@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(most_threads, 1)
     if (context.warp < worker_warps) {
       best = work<T, Timed>(context);
     } else {
-      Feeder<T>(context).feed_step();
+      Feeder<T>::feed_step(context);
     }
     context.note_failure();
     const int rows = draw<T>(context.round, context.rows, best);
