@@ -106,7 +106,9 @@ def write_model(path: Path, shape: Shape) -> None:
     values = np.random.default_rng(1).normal(0, 0.02, 999_983).astype(np.float16)
     for name, size in tensors_of(shape).items():
         is_gain = name.endswith(".weight")
-        writer.add_tensor(name, np.resize(values, size) if len(size) == 2 else np.full(size, is_gain, np.float32))
+        writer.add_tensor(
+            name, np.resize(values, size) if len(size) == 2 else np.full(size, is_gain, np.float32)
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -134,8 +136,26 @@ def model_of(workload: Workload, programs: Path, folder: Path) -> Path:
 def time_once(workload: Workload, programs: Path, model: Path, graph_option: str) -> float:
     """Tokens a second."""
     if workload.streams > 1:  # twice, of which the first warms up
-        sizes = ["-c", 16384, "-npp", workload.cached, "-ntg", 128, "-npl", f"{workload.streams},{workload.streams}"]
-        words = [programs / "llama-batched-bench", "-m", model, "-fa", "on", *sizes, "--output-format", "jsonl"]
+        sizes = [
+            "-c",
+            16384,
+            "-npp",
+            workload.cached,
+            "-ntg",
+            128,
+            "-npl",
+            f"{workload.streams},{workload.streams}",
+        ]
+        words = [
+            programs / "llama-batched-bench",
+            "-m",
+            model,
+            "-fa",
+            "on",
+            *sizes,
+            "--output-format",
+            "jsonl",
+        ]
         return float(json.loads(run(*words, graph_option=graph_option).strip().splitlines()[-1])["speed_tg"])
     sizes = ["-d", workload.cached, "-p", workload.fed, "-n", 0 if workload.fed else 128]
     words = [programs / "llama-bench", "-m", model, "-fa", 1, *sizes, "-r", 5, "-o", "json"]
@@ -161,7 +181,9 @@ def add_peer(results: Path, programs: Path, folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="the benchmark's JSON, which is rewritten after each row")
-    parser.add_argument("programs", type=Path, help="the folder of llama-bench, llama-batched-bench and llama-quantize")
+    parser.add_argument(
+        "programs", type=Path, help="the folder of llama-bench, llama-batched-bench and llama-quantize"
+    )
     parser.add_argument("folder", type=Path, help="for the GGUF files, which are kept for another run")
     arguments = parser.parse_args()
     try:

@@ -32,7 +32,9 @@ SCHEMAS = [
     {"type": "string", "pattern": r"^[A-Z]{2}-\d{3}(x.+)?$"},
     {"type": "integer", "exclusiveMinimum": -17, "maximum": 1234},
     {"type": "integer", "minimum": 0, "maximum": 100, "multipleOf": 7},
-    record(x={"type": "number", "exclusiveMinimum": -0.25, "maximum": 3.125}, y={"minimum": 10, "maximum": 11}),
+    record(
+        x={"type": "number", "exclusiveMinimum": -0.25, "maximum": 3.125}, y={"minimum": 10, "maximum": 11}
+    ),
     {"anyOf": [{"format": format_name} for format_name in ("date", "date-time", "time")]},
     {"anyOf": [{"format": "uuid"}, {"format": "ipv4"}]},
     {"anyOf": [{"format": "email"}, {"format": "uri"}]},
@@ -66,8 +68,25 @@ def main():
     parser.add_argument("model")
     parser.add_argument("more", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
-    command = [arguments.program, "generate", arguments.model, "--prompt", "JSON: ", "--json-schema", "-", "--json"]
-    command += ["--temperature", arguments.temperature, "--seed", "1", "-n", str(arguments.samples), *arguments.more]
+    command = [
+        arguments.program,
+        "generate",
+        arguments.model,
+        "--prompt",
+        "JSON: ",
+        "--json-schema",
+        "-",
+        "--json",
+    ]
+    command += [
+        "--temperature",
+        arguments.temperature,
+        "--seed",
+        "1",
+        "-n",
+        str(arguments.samples),
+        *arguments.more,
+    ]
     finished = cut_off = faults = 0
     for schema in SCHEMAS:
         run = subprocess.run(command, input=json.dumps(schema), capture_output=True, encoding="utf-8")

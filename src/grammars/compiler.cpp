@@ -183,7 +183,7 @@ class CachingCompiler final : public GrammarCompiler {
     const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
     xgrammar::CompiledGrammar compiled =
         xgrammar::GrammarCompiler(tokenizer_, threads, /*cache_enabled=*/false).CompileGrammar(grammar);
-    if (!last_warning.empty()) throw ArgumentError("XGrammar warns: " + last_warning);
+    if (!last_warning.empty()) throw ArgumentError(last_warning.substr(0, last_warning.find("; ignoring")));
     return std::make_shared<CompiledGrammar>(std::move(compiled), spellings_,
                                              notation == Notation::json_schema);
   }

@@ -90,16 +90,16 @@ class PatternRewriter {
 
   Ranges take_atom() {
     if (skip(U".")) return all_but({{0x2028, 0x2029}});
-    if (!skip(U"[")) return take_character();
+    if (!skip(U"[")) return take_character(false);
     const bool is_negated = skip(U"^");
     Ranges ranges;
     while (!skip(U"]")) {
-      Ranges more = take_character();
+      Ranges more = take_character(is_negated);
       const auto is_one = [](const Ranges& some) {
         return some.size() == 1 && some[0].first == some[0].second;
       };
       if (is_one(more) && text_.compare(at_, 2, U"-]") != 0 && skip(U"-")) {
-        const Ranges last = take_character();
+        const Ranges last = take_character(is_negated);
         if (!is_one(last) || last[0].first < more[0].first)
           throw ArgumentError("has a wrong range in a class");
         more[0].second = last[0].first;
@@ -109,18 +109,20 @@ class PatternRewriter {
     return is_negated ? all_but(ranges) : ranges;
   }
 
-  Ranges take_character() {
+  /// Validators differ on what \d, \w and \s take beyond ASCII, so this leaves out whatever any would refuse.
+  Ranges take_character(bool is_negated) {
     const bool is_escaped = skip(U"\\");
     char32_t point = take();
     if (!is_escaped || point > 0x7f || std::isalnum(static_cast<int>(point)) == 0) return {{point, point}};
-    const Ranges digits{{'0', '9'}};
-    const Ranges word{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    const Ranges space{{'\t', '\r'},     {' ', ' '},       {0xa0, 0xa0},     {0x1680, 0x1680},
-                       {0x2000, 0x200a}, {0x2028, 0x2029}, {0x202f, 0x202f}, {0x205f, 0x205f},
-                       {0x3000, 0x3000}, {0xfeff, 0xfeff}};
     if (const std::size_t kind = std::u32string_view(U"dwsDWS").find(point);
         kind != std::u32string_view::npos) {
-      const Ranges& named = kind % 3 == 0 ? digits : kind % 3 == 1 ? word : space;
+      const Ranges in_ascii[] = {
+          {{'0', '9'}}, {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}, {{'\t', '\r'}, {' ', ' '}}};
+      const Ranges spaces{{0x85, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a}, {0x2028, 0x202f},
+                          {0x205f, 0x205f}, {0x3000, 0x3000}, {0xfeff, 0xfeff}};
+      const Ranges doubtful = kind % 3 == 2 ? spaces : Ranges{{0x80, 0x10ffff}};
+      Ranges named = in_ascii[kind % 3];
+      if ((kind >= 3) != is_negated) named.insert(named.end(), doubtful.begin(), doubtful.end());
       return kind < 3 ? named : all_but(named);
     }
     const std::size_t control = std::u32string_view(U"tnvfr").find(point);

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "choices.hpp"
+#include "formats.hpp"
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/model/strings.hpp"
 #include "pattern.hpp"
@@ -25,13 +27,14 @@ class StrictSchema {
     } catch (const ModelError& error) {
       throw ArgumentError(error.what());
     }
-    root_ = Node::parse(text);
+    const Node given = root_ = Node::parse(text);
     visit(root_, Place());
     for (const auto& [place, target] : references_) {
       if (schemas_.count(target) == 0)
         refuse(place, "$ref", "must point to a part of the same schema, as \"#/$defs/name\" does");
       require_no_circle(place, target);
     }
+    for (const Place& place : one_ofs_) require_exclusive(given, place);
   }
 
   std::string text() const { return root_.dump(); }
@@ -65,29 +68,6 @@ class StrictSchema {
     return found == all.end() ? nullptr : found->second;
   }
 
-  /// Stricter than XGrammar's own, which have a 31st of February.
-  static std::string pattern_of(const Place& place, const Node& format) {
-    const std::string date =
-        "([12][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|"
-        "([12][0-9](0[48]|[2468][048]|[13579][26])|2000)-02-29)";
-    const std::string minutes = "([01][0-9]|2[0-3]):[0-5][0-9]";
-    const std::string time = minutes + ":[0-5][0-9](\\.[0-9]{1,6})?(Z|[+-]" + minutes + ")";
-    const std::string byte = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
-    const std::string host = "([a-z0-9]+(-[a-z0-9]+)*\\.)+[a-z]{2,24}";
-    const std::map<Node, std::string> patterns{{"date", date},
-                                               {"date-time", date + "T" + time},
-                                               {"email", "[A-Za-z0-9_+-]+(\\.[A-Za-z0-9_+-]+)*@" + host},
-                                               {"ipv4", "(" + byte + "\\.){3}" + byte},
-                                               {"time", time},
-                                               {"uri", "https?://" + host + "(/[A-Za-z0-9._~/?=&+-]*)?"},
-                                               {"uuid", "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"}};
-    const auto found = patterns.find(format);
-    if (found != patterns.end()) return found->second;
-    refuse(place, "format",
-           "is " + printable(format.dump()) +
-               ", and only date, date-time, email, ipv4, time, uri and uuid are enforced");
-  }
-
   void visit(Node& schema, const Place& place) {
     if (schema == true) schema = Node::object();
     if (!schema.is_object())
@@ -119,7 +99,9 @@ class StrictSchema {
       if (keyword == "$defs" || keyword == "definitions") {
         visit_members(schema, place, keyword);
       } else if (only_describes(keyword) || (keyword == "$id" && place.empty()) ||
-                 (keyword == "uniqueItems" && item.value() == false)) {
+                 (keyword == "uniqueItems" && item.value() == false) ||
+                 (keyword == "enum" && schema.contains("const") &&
+                  item.value() == Node::array({schema["const"]}))) {
         idle.push_back(keyword);
       } else {
         enforced.push_back(keyword);
@@ -159,6 +141,11 @@ class StrictSchema {
       refuse(place, keyword, "is enforced only for one schema");
     for (std::size_t i = 0; i < schema[keyword].size(); ++i)
       same_value_.emplace("#" + place.to_string(), "#" + (place / keyword / i).to_string());
+    if (keyword != "oneOf") return;
+    one_ofs_.push_back(place);
+    Node choices = std::move(schema[keyword]);
+    schema.erase(keyword);
+    schema["anyOf"] = std::move(choices);
   }
 
   static void keep_values_of_its_type(Node& schema, const Place& place, const std::string& keyword) {
@@ -202,30 +189,50 @@ class StrictSchema {
   }
 
   void visit_array(Node& schema, const Place& place) {
-    if (schema.contains("prefixItems")) {
-      visit_elements(schema, place, "prefixItems");
-    } else if (!schema.contains("items")) {
+    const bool is_tuple = schema.contains("prefixItems");
+    if (is_tuple) visit_elements(schema, place, "prefixItems");
+    if (!schema.contains("items") &&
+        (!is_tuple || schema.value("minItems", Node(0)) > schema["prefixItems"].size()))
       schema["items"] = true;
-    }
     if (schema.contains("items") && schema["items"] != false) visit(schema["items"], place / "items");
   }
 
   static void visit_string(Node& schema, const Place& place) {
+    for (const char* keyword : {"minLength", "maxLength"}) {
+      if (schema.contains(keyword) && !schema[keyword].is_number_unsigned())
+        refuse(place, keyword, "must be a whole number, 0 or more");
+    }
     const std::string shape = schema.contains("format") ? "format" : "pattern";
     if (!schema.contains(shape)) return;
+    if (!schema[shape].is_string()) refuse(place, shape, "must be a string");
+    const std::string pattern =
+        shape == "format" ? take_format(schema, place) : schema[shape].get<std::string>();
     for (const char* keyword : {"pattern", "minLength", "maxLength"}) {
       if (keyword != shape && schema.contains(keyword))
         refuse(place, keyword, "is not enforced beside " + quote(shape));
     }
-    if (!schema[shape].is_string()) refuse(place, shape, "must be a string");
-    const std::string pattern =
-        shape == "format" ? pattern_of(place, schema[shape]) : schema[shape].get<std::string>();
-    schema.erase("format");
     try {
       schema["pattern"] = PatternRewriter(pattern).rewrite();
     } catch (const ArgumentError& error) {
       refuse(place, shape, message("is not enforced, since it ", error.what()));
     }
+  }
+
+  /// Takes it out, with any lengths that it keeps to anyway, and gives its pattern.
+  static std::string take_format(Node& schema, const Place& place) {
+    const std::map<std::string, StringFormat> formats = string_formats();
+    const auto found = formats.find(schema["format"]);
+    if (found == formats.end()) {
+      std::string known;
+      for (const auto& [name, format] : formats) known += (known.empty() ? "" : ", ") + name;
+      refuse(place, "format",
+             message("is ", quote(schema["format"].get<std::string>()),
+                     ", and only these are enforced: ", known));
+    }
+    schema.erase("format");
+    if (schema.value("minLength", Node(0)) <= found->second.shortest) schema.erase("minLength");
+    if (schema.value("maxLength", Node(0)) >= found->second.longest) schema.erase("maxLength");
+    return found->second.pattern;
   }
 
   /// XGrammar writes a bounded number with up to six decimals.
@@ -235,6 +242,9 @@ class StrictSchema {
       const double scaled = schema[keyword].is_number() ? 1e6 * schema[keyword].get<double>() : 0.5;
       if (std::abs(scaled - std::round(scaled)) > 1e-15 * std::abs(scaled))
         refuse(place, keyword, "must be a number with no more than six decimals");
+      // Further out, a reader's double may round the number onto the bound, or past it.
+      if (std::abs(scaled) > (starts_with(keyword, "exclusive") ? 1e15 : 9e21))
+        refuse(place, keyword, "is too large to enforce for a number, though not for an integer");
       return std::round(scaled);
     };
     const double lowest =
@@ -243,6 +253,18 @@ class StrictSchema {
         std::min(millionths("maximum", HUGE_VAL), millionths("exclusiveMaximum", HUGE_VAL) - 1);
     if (lowest > highest)
       refuse(place, "type", "has no number of up to six decimals from its minimum to its maximum");
+  }
+
+  static void require_exclusive(const Node& given, const Place& place) {
+    const Node& choices = given.at(place / "oneOf");
+    for (std::size_t a = 0; a < choices.size(); ++a) {
+      for (std::size_t b = a + 1; b < choices.size(); ++b) {
+        if (!Choices(given).exclude_each_other(choices[a], choices[b]))
+          refuse(place, "oneOf",
+                 message("is not enforced, since a value might match both choice ", a, " and ", b,
+                         "; use anyOf"));
+      }
+    }
   }
 
   void require_no_circle(const Place& place, const std::string& target) const {
@@ -260,6 +282,7 @@ class StrictSchema {
 
   Node root_;
   std::set<std::string> schemas_;
+  std::vector<Place> one_ofs_;
   std::vector<std::pair<Place, std::string>> references_;
   std::multimap<std::string, std::string> same_value_;  // from a schema to those that it hands its value to
 };
