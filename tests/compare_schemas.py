@@ -39,7 +39,14 @@ SCHEMAS = [
     {"anyOf": [{"format": "uuid"}, {"format": "ipv4"}]},
     {"anyOf": [{"format": "email"}, {"format": "uri"}]},
     {"type": ["string", "null", "integer"], "maxLength": 4, "minimum": 5, "maximum": 50},
-    {"oneOf": [record(kind={"const": "cat"}, lives=DIGIT), record(kind={"const": "dog"}, name=SHORT)]},
+    {
+        "$defs": {
+            "cat": record(kind={"const": "cat"}, lives=DIGIT),
+            "dog": record(kind={"enum": ["dog"]}, name=SHORT),
+        },
+        "oneOf": [{"$ref": "#/$defs/cat"}, {"$ref": "#/$defs/dog"}],
+        "discriminator": {"propertyName": "kind"},
+    },
     {
         "$defs": {"link": record(value=DIGIT, next={"anyOf": [{"type": "null"}, {"$ref": "#/$defs/link"}]})},
         "$ref": "#/$defs/link",

@@ -91,6 +91,11 @@ TEST_CASE("a schema fixes the whitespace, and means what it does to a validator"
   CHECK_FALSE(schema_takes(R"({"pattern": "^(ab+)?$"})", R"("b")"));
   CHECK_FALSE(schema_takes(R"({"pattern": "^(ab+|c){2,}$"})", R"("ccbc")"));
   CHECK(schema_takes(R"({"pattern": "^(?:a[?]\\?)??é?b{2,}$"})", R"("a??bbb")"));
+  CHECK_FALSE(schema_takes(R"({"pattern": "\\W|[^\\d]"})", "\"٢\""));
+  CHECK(schema_takes(R"({"format": "uri", "minLength": 1, "maxLength": 2083})", R"("https://a.org/b")"));
+  CHECK(schema_takes(R"({"const": "a", "enum": ["a"], "type": "string"})", R"("a")"));
+  CHECK(schema_takes(R"({"prefixItems": [{"type": "null"}], "minItems": 2})", "[null, 1]"));
+  CHECK(schema_takes(R"({"oneOf": [{"type": "array"}, {"type": "null"}, {"enum": ["a", 1]}]})", "[]"));
   CHECK(schema_takes(R"({"format": "date"})", R"("2024-02-29")"));
   CHECK_FALSE(schema_takes(R"({"format": "date"})", R"("2100-02-29")"));
   CHECK(schema_takes(R"({"items": {"$ref": "#"}, "title": "Nests", "x-own": 1})", "[[], [[]]]"));
@@ -110,27 +115,30 @@ TEST_CASE("what cannot be enforced is refused by name, each time") {
   refuses(R"({"pattern": "a+", "maxLength": 2})", {"maxLength", "beside"});
   refuses(R"({"pattern": "a\"b"})", {"pattern", "a quote"});
   refuses(R"({"pattern": "\\bword"})", {"pattern", "\\b"});
-  refuses(R"({"pattern": "a(?!b)"
-})", {"pattern", "looks around"});
+  refuses(R"({"pattern": "a(?!b)c"})", {"pattern", "looks around"});
   refuses(R"({"minimum": 0.1234567})", {"minimum", "six decimals"});
-refuses(R"({"exclusiveMinimum": 0.1, "exclusiveMaximum": 0.100001})", {"no number"});
-refuses(R"({"type": []})", {"type"});
-refuses(R"({"const": 12345678901234567890})", {"63 bits"});
-refuses(R"({"format": "colour"})", {"format", "colour"});
-refuses(R"({"type": "number", "multipleOf": 0.5})", {"multipleOf"});
-refuses(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"oneOf"});
-refuses(R"({"allOf": [{}, {}]})", {"allOf"});
-refuses(R"({"$ref": "other.json"})", {"$ref"});
-refuses(R"({"anyOf": [{"$ref": "#"}]})", {"$ref", "itself"});
-refuses(R"({"required": ["a"], "additionalProperties": false})", {"required", "\"a\""});
-refuses(R"({"type": "integer", "minimum": 2, "maximum": 1})", {"minimum"});
-refuses(R"({"type": "text"})", {"text"});
-refuses("{", {"the schema", "ends too early"});
-refuses(std::string(65, '['), {"64 levels"});
-refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
-test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
-test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
-test::check_throws<ArgumentError>([] { grammars().ebnf("root ::= other"); }, {"the grammar", "other"});
+  refuses(R"({"exclusiveMinimum": 0.1, "exclusiveMaximum": 0.100001})", {"no number"});
+  refuses(R"({"type": []})", {"type"});
+  refuses(R"({"const": 12345678901234567890})", {"63 bits"});
+  refuses(R"({"format": "colour"})", {"format", "colour"});
+  refuses(R"({"type": "number", "multipleOf": 0.5})", {"multipleOf"});
+  refuses(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"oneOf"});
+  refuses(R"({"oneOf": [{"type": "null"}, {"minimum": 0}]})", {"oneOf", "both choice 0 and 1"});
+  refuses(R"({"maxLength": -1})", {"maxLength", "0 or more"});
+  refuses(R"({"format": "uuid", "maxLength": 35})", {"maxLength", "beside"});
+  refuses(R"({"exclusiveMinimum": 1e15})", {"exclusiveMinimum", "too large"});
+  refuses(R"({"allOf": [{}, {}]})", {"allOf"});
+  refuses(R"({"$ref": "other.json"})", {"$ref"});
+  refuses(R"({"anyOf": [{"$ref": "#"}]})", {"$ref", "itself"});
+  refuses(R"({"required": ["a"], "additionalProperties": false})", {"required", "\"a\""});
+  refuses(R"({"type": "integer", "minimum": 2, "maximum": 1})", {"minimum"});
+  refuses(R"({"type": "text"})", {"text"});
+  refuses("{", {"the schema", "ends too early"});
+  refuses(std::string(65, '['), {"64 levels"});
+  refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
+  test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
+  test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
+  test::check_throws<ArgumentError>([] { grammars().ebnf("root ::= other"); }, {"the grammar", "other"});
 }
 
 TEST_CASE("the latest constraints are kept") {
