@@ -1,5 +1,5 @@
 // What a step of one row costs on the grid kernel and on a graph, by which `auto` chooses. Each waits in
-// every layer, and reads the weights. The constants are from an H100, as docs/grid.md shows.
+// every layer, and reads the weights. docs/grid.md says where the constants come from.
 #pragma once
 
 #include <algorithm>
