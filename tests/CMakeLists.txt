@@ -88,6 +88,7 @@ add_batched_sources(
   engine_misuse_test.cpp
   engine_reply_test.cpp
   engine_uses_test.cpp
+  answer_test.cpp
   chat_test.cpp
   grammars_test.cpp
   cli/chat_test.cpp

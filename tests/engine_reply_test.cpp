@@ -2,6 +2,7 @@
 #include "common/random_model.hpp"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "microgpt_cuda/engine.hpp"
+#include "microgpt_cuda/overrides.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
 
@@ -45,6 +46,37 @@ TEST_CASE("log-probabilities go with a sample's tokens, and not with its end tok
   CHECK(has_logprobs == std::vector{true, true, false});
   CHECK(samples.at(0).logprobs.size() == 2);
   CHECK(samples[0].logprobs[0].top.empty());
+
+  const double all = names().score("an").at(0).log_probability;
+  const TokenLogprobs end = samples[0].end_logprobs.value_or(TokenLogprobs{});
+  CHECK(end.token == 26);
+  CHECK(std::abs(samples[0].logprobs[0].logprob + samples[0].logprobs[1].logprob + end.logprob - all) < 1e-4);
+}
+
+TEST_CASE("a request's own end tokens end it as the model's do, and its own text has none of the prompt") {
+  Options options = forcing({0, 13, 4, 1});
+  options.end_tokens = {4};
+  const Sample sample = names().generate("j", options).at(0);
+  CHECK((sample.text == "jan" && sample.tokens == std::vector{0, 13} && sample.finish == Finish::end));
+  options.own_text = true;
+  CHECK(names().generate("j", options).at(0).text == "an");
+  options.end_tokens = {27};
+  test::check_throws<ArgumentError>([&] { names().generate("j", options); }, {"end tokens", "id 27"});
+}
+
+TEST_CASE("what a user leaves out is the model's own, and a filter makes a greedy model sample") {
+  Model model = test::fixture("names").model;
+  model.defaults = {3, 7, {0, 5}, 1.5F};
+  const Options own = options_with(model, {});
+  CHECK(
+      (own.samples == 3 && own.max_tokens == 7 && own.sampling.temperature == 0 && own.sampling.top_k == 5));
+  Overrides given;
+  given.top_p = 0.5F;
+  given.seed = 9;
+  const Sampling filtered = options_with(model, given).sampling;
+  CHECK((filtered.temperature == 1 && filtered.top_k == 5 && filtered.top_p == 0.5F && filtered.seed == 9));
+  given.temperature = 0;
+  CHECK(options_with(model, given).sampling.temperature == 0);
 }
 
 TEST_CASE(

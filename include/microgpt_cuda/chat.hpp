@@ -11,9 +11,19 @@
 
 #include "microgpt_cuda/engine.hpp"
 #include "microgpt_cuda/io/chat_template.hpp"
-#include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt {
+
+/// `options` for a prompt that a chat template made. The new text is a text of its own, and stops at the
+/// template's `end_of_turn`, which a model's configs may have forgotten.
+inline Options for_answer(Options options, const Model& model,
+                          const std::optional<std::string>& end_of_turn) {
+  options.own_text = true;
+  if (!end_of_turn) return options;
+  const std::optional<int> id = model.tokenizer.special_id(*end_of_turn);
+  id ? options.end_tokens.push_back(*id) : options.stop.push_back(*end_of_turn);
+  return options;
+}
 
 struct ChatOptions {
   std::optional<std::string> system = {};  ///< the system prompt; with none, a template may write its own
@@ -55,13 +65,14 @@ class Chat {
 
   /// The same for any messages, such as the results of tools, or for none.
   Sample answer(const std::vector<Message>& added, const OnToken& on_token = {}) {
-    detail::validate_for(options, *model_);
+    const Options answering = for_answer(options, *model_, end_of_turn_);
+    detail::validate_for(answering, *model_);
     for (const Message& each : added) detail::require_short(each.content, *model_, "shorten it");
     std::vector<Message> messages = messages_;
     messages.insert(messages.end(), added.begin(), added.end());
     const std::size_t offered = messages.size();
     session_.assign(fitting_ids(messages));
-    Sample sample = draw(on_token);
+    Sample sample = on_token ? session_.stream(answering, on_token) : session_.generate(answering);
     forgotten_ += offered - messages.size();
     messages.push_back({"assistant", sample.text});
     messages_ = std::move(messages);
@@ -112,34 +123,6 @@ class Chat {
     throw ArgumentError(detail::message("the last turn and any system prompt are ", ids.size(),
                                         " tokens, which leave no room for an answer in the context of ",
                                         context, "; shorten them"));
-  }
-
-  Sample draw(const OnToken& on_token) {
-    Options stopping = options;
-    const int end_id =
-        end_of_turn_ ? model_->tokenizer.special_id(*end_of_turn_).value_or(no_token) : no_token;
-    if (end_of_turn_) stopping.stop.push_back(*end_of_turn_);
-    std::string text;
-    std::vector<int> first_ids;  // up to the first that shows any text
-    Sample sample = session_.stream(stopping, [&](Token token) {
-      if (text.empty()) {
-        // SentencePiece starts a text with a space, which is no part of the answer.
-        first_ids.push_back(token.id);
-        if (detail::starts_with(token.reply, " ") &&
-            !detail::starts_with(model_->tokenizer.decode(first_ids), token.reply))
-          token.reply.remove_prefix(1);
-      }
-      text += token.text = token.reply;
-      return !on_token || on_token(token);
-    });
-    sample.text = std::move(text);
-    sample.reply_start = 0;
-    if (sample.finish == Finish::stop && sample.tokens.back() == end_id) {  // as if the configs had named it
-      sample.finish = Finish::end;
-      sample.tokens.pop_back();
-      if (!sample.logprobs.empty()) sample.logprobs.pop_back();
-    }
-    return sample;
   }
 
   const Model* model_;  // which the session keeps alive

@@ -40,6 +40,17 @@ class Engine {
   /// What ran the last call, or would run one sample.
   const DriverInfo& info() const { return detail::require_state(state_).info(); }
 
+  Usage usage() const {
+    detail::Runtime& runtime = detail::require_state(state_).runtime();
+    const detail::Lock lock = runtime.lock();
+    return runtime.scheduler().usage();
+  }
+
+  /// Lets a long call be given up, as for Ctrl-C. A thread that waits in a call of the engine or its sessions
+  /// calls `poll` between steps, at most every 50 ms, and what that throws ends the call. Submissions and
+  /// microGPT's own kernels do not poll. Set it before other threads use the engine.
+  void poll_with(std::function<void()> poll) { detail::require_state(state_).poll = std::move(poll); }
+
   std::vector<Sample> generate(const Prompts& prompts, const Options& options = {}) {
     std::vector<Sample> samples;
     generate(prompts, options, [&](const Sample& sample) {

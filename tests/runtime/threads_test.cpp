@@ -119,6 +119,42 @@ TEST_CASE("a full queue refuses at once, and a cancelled request leaves it witho
   CHECK(is_right(engine.submit(Ids{3}, options).wait(), {3}, options));
 }
 
+TEST_CASE("an engine says what it has in hand, and a submission whether it is done") {
+  test::Script script;
+  Gate gate(script);
+  Engine engine = test::scripted_engine(script, {1, 9, 160});
+  Options options{1, 0, 1, {}};
+  options.reuse_prefix = true;
+  Submission first = engine.submit(Ids(40, 1), options);
+  Submission second = engine.submit(Ids(3, 2), options);
+  while (engine.usage().running == 0) std::this_thread::yield();
+  const Usage busy = engine.usage();
+  CHECK((busy.running == 1 && busy.waiting == 1 && busy.cache_held == 48 && busy.cache_tokens == 160));
+  CHECK_FALSE(first.done(std::chrono::milliseconds(1)));
+  gate.open();
+  CHECK(second.done(std::chrono::minutes(1)));
+  CHECK(first.done());
+  CHECK(first.next());
+  CHECK(is_right({first.sample()}, Ids(40, 1), options));
+  const Usage idle = engine.usage();
+  CHECK((idle.running == 0 && idle.waiting == 0 && idle.cache_held == 0 && idle.cache_kept == 64));
+}
+
+TEST_CASE("what a poll throws ends the call of its thread in mid-prompt, and no other") {
+  test::Script script;
+  script.on_start = [](const auto& /*rows*/) { std::this_thread::sleep_for(std::chrono::milliseconds(5)); };
+  Engine engine = test::scripted_engine(script, {256, 1024, 0, 1});
+  engine.poll_with([ours = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() == ours) throw std::range_error("enough");
+  });
+  const Options options{1, 0, 5, {}};
+  auto other = std::async(std::launch::async, [&] { return engine.generate(Ids(30, 2), options); });
+  CHECK_THROWS_AS(engine.generate(Ids(190, 1), options), std::range_error);
+  CHECK(is_right(other.get(), Ids(30, 2), options));
+  CHECK(script.fed < 190);
+  CHECK(engine.usage().cache_held == 0);
+}
+
 TEST_CASE("a callback that blocks holds up no other thread's call") {
   test::Script script;
   Engine engine = test::scripted_engine(script);

@@ -15,8 +15,6 @@
 
 namespace microgpt::detail {
 
-using Deadline = std::chrono::steady_clock::time_point;
-
 /// The sequences of one call, which it reads in order. It gives the scheduler a window of them at a time, so
 /// memory stays bounded for any count. One thread reads it, and any may cancel it.
 class Batch {
@@ -66,25 +64,38 @@ class Batch {
   /// and `change` may look at what the scheduler writes.
   Sequence& front() const { return *sequences_[read_]; }
 
-  /// Waits until `ready(front())`, or that is finished. False if a submitted batch's `deadline` comes first.
-  /// Throws the front's failure once that is all that is left of it.
-  template <class Ready>
-  bool until(Ready ready, Deadline deadline = Deadline::max()) {
+  /// Waits until `ready(front())`, or that is finished, and then calls `take(front())`. False if `deadline`
+  /// comes first. Throws the front's failure once that is all that is left of it. Any thread may call
+  /// `ready`.
+  template <class Ready, class Take>
+  bool until(Ready ready, Deadline deadline, Take take) {
+    const Sequence& sequence = front();
     Lock lock = runtime_.lock();
     runtime_.require_no_step_here();
-    const Sequence& sequence = front();
-    bool is_ready = false;
-    const auto done = [&] {
-      is_ready = ready(sequence);
-      return is_ready || sequence.finished;
-    };
-    if (!wait(lock, deadline, done)) return false;
+    if (!wait_and_poll(lock, deadline, [&] { return sequence.finished || ready(sequence); })) return false;
+    const bool is_ready = ready(sequence);
+    take(sequence);
     const DriverInfo* news = noted_decoding_ || sequence.ran_on == noted_ ? nullptr : sequence.ran_on;
     noted_decoding_ = noted_decoding_ || sequence.has_decoded;
     lock.unlock();
     if (news != nullptr) state_.note_backend(*(noted_ = news), beyond_small_kernels(group_.options));
     if (!is_ready && sequence.failure) std::rethrow_exception(sequence.failure);
     return true;
+  }
+
+  template <class Ready>
+  bool until(Ready ready, Deadline deadline = Deadline::max()) {
+    return until(ready, deadline, [](const Sequence& /*sequence*/) {});
+  }
+
+  /// For a submitted batch. False if `deadline` comes first.
+  bool until_all_finish(Deadline deadline) {
+    Lock lock = runtime_.lock();
+    runtime_.require_no_step_here();
+    return wait(lock, deadline, [&] {
+      return std::all_of(sequences_.begin(), sequences_.end(),
+                         [](const auto& each) { return each->finished; });
+    });
   }
 
   /// Waits until the front is finished.
@@ -116,14 +127,28 @@ class Batch {
   }
 
  private:
+  static constexpr std::chrono::milliseconds poll_interval{50};
+
   std::uint64_t queue_length() const {
     return static_cast<std::uint64_t>(state_.capacity.running) + state_.capacity.waiting;
   }
 
   template <class Ready>
   bool wait(Lock& lock, Deadline deadline, Ready ready) {
-    if (group_.submitted) return runtime_.wait_until(lock, deadline, ready);
-    runtime_.step_until(lock, ready);
+    return group_.submitted ? runtime_.wait_until(lock, deadline, ready)
+                            : runtime_.step_until(lock, deadline, ready);
+  }
+
+  /// The same, for a caller that may want to give up. A submitted batch's has deadlines for that.
+  template <class Ready>
+  bool wait_and_poll(Lock& lock, Deadline deadline, Ready ready) {
+    if (group_.submitted || !state_.poll) return wait(lock, deadline, ready);
+    while (!wait(lock, next_poll_, ready)) {
+      lock.unlock();
+      state_.poll();
+      next_poll_ = std::chrono::steady_clock::now() + poll_interval;
+      lock.lock();
+    }
     return true;
   }
 
@@ -164,6 +189,7 @@ class Batch {
   std::size_t read_ = 0;  // how many of those are done with
   const DriverInfo* noted_ = nullptr;
   bool noted_decoding_ = false;
+  Deadline next_poll_ = std::chrono::steady_clock::now() + poll_interval;
 };
 
 }  // namespace microgpt::detail

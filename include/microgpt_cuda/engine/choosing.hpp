@@ -24,11 +24,6 @@ struct Choice {
 
 namespace detail {
 
-/// How many ids at the start of `a` and `b` are the same.
-inline std::size_t shared_length(const std::vector<int>& a, const std::vector<int>& b) {
-  return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
-}
-
 /// The ids of a prompt and a label as one text, where "Answer: " and "yes" end in the one token " yes".
 /// Only the prompt's end is tokenized again, so that many labels cost little after a long prompt.
 inline std::vector<int> joined(std::vector<int> ids, const std::string& label, const Model& model) {

@@ -39,7 +39,7 @@ class ScheduledSamples {
  public:
   ScheduledSamples(EngineState& state, const Order& order, const Options& options, bool submitted = false)
       : batch_(draw_batch(state, order, options, submitted)),
-        writer_(state.model, batch_.options().stop, order.bounds),
+        writer_(state.model, batch_.options(), order.bounds),
         eager_(order.eager) {}
 
   SampleWriter& writer() { return writer_; }
@@ -47,11 +47,13 @@ class ScheduledSamples {
 
   /// Whether `next` would return before `deadline`, or throw.
   bool ready(Deadline deadline) try {
-    return batch_.empty() ||
-           batch_.until([&](const Sequence& front) { return front.drawn() > read(); }, deadline);
+    return batch_.empty() || batch_.until(HasUnread{read()}, deadline);
   } catch (...) {
     return true;
   }
+
+  /// Whether every sample is finished before `deadline`.
+  bool done(Deadline deadline) { return batch_.until_all_finish(deadline); }
 
   /// Gives the writer the next token, or ends a sample that was cancelled. False after the last.
   bool next() {
@@ -67,6 +69,11 @@ class ScheduledSamples {
   }
 
  private:
+  struct HasUnread {
+    int read;
+    bool operator()(const Sequence& front) const { return front.drawn() > read; }
+  };
+
   /// How many of the front's tokens the writer has.
   int read() const { return writer_.complete() ? 0 : writer_.length(); }
 
@@ -85,9 +92,9 @@ class ScheduledSamples {
       whole_ = true;
       return;
     }
-    batch_.until([&](const Sequence& front) {
-      if (writer_.complete() && (front.drawn() > 0 || front.finished)) take_start(front);
-      return take_next(front);
+    batch_.until(HasUnread{read()}, Deadline::max(), [&](const Sequence& front) {
+      if (writer_.complete()) take_start(front);
+      take_next(front);
     });
   }
 
@@ -98,12 +105,11 @@ class ScheduledSamples {
     writer_.sample().reused = front.reused;
   }
 
-  bool take_next(const Sequence& front) {
+  void take_next(const Sequence& front) {
     const std::size_t index = read();
     token_ = front.drawn() > read() ? std::optional(front.ids[front.prompt_length + index]) : std::nullopt;
     logprobs_ = index < front.logprobs.size() ? std::optional(front.logprobs[index]) : std::nullopt;
     guessed_ = std::binary_search(front.guessed.begin(), front.guessed.end(), read());
-    return token_.has_value();
   }
 
   void pop() {
@@ -147,7 +153,7 @@ void read_jobs(Kernel& kernel, const Order& order, SampleWriter& writer, OnToken
 template <class OnToken>
 void for_each_token(EngineState& state, const Order& order, const Options& options, OnToken on_token) {
   const auto on_kernel = [&](Kernel& kernel) {
-    SampleWriter writer(state.model, options.stop, order.bounds);
+    SampleWriter writer(state.model, options, order.bounds);
     read_jobs(kernel, order, writer, on_token);
   };
   if (state.use_small_kernel(order, options, on_kernel)) return;

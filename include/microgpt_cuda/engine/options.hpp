@@ -56,6 +56,9 @@ inline void validate(const Options& options) {
                           options.draft.value_or(0), "0 (off) or more");
   if (options.heal && options.mask)
     throw ArgumentError("token healing and a mask both say what the first token may be; leave one out");
+  if (options.heal && options.own_text)
+    throw ArgumentError(
+        "token healing goes on with the prompt's text, and an answer starts its own; leave it out");
   if (options.constraint && (options.heal || options.mask))
     throw ArgumentError(detail::message(options.heal ? "token healing" : "a mask",
                                         " and a constraint both say what a token may be; leave one out"));
@@ -82,12 +85,16 @@ inline void validate_for(const Options& options, const Model& model) {
   if (options.constraint && options.constraint->vocabulary() != model.config.vocabulary)
     throw ArgumentError(message("the constraint was made for a model of ", options.constraint->vocabulary(),
                                 " tokens, and this one has ", model.config.vocabulary));
+  const auto require_id = [&](const char* option, int token) {
+    if (token >= 0 && token < model.config.vocabulary) return;
+    throw ArgumentError(
+        message(option, " names id ", token, ", and the model's ids are 0 to ", model.config.vocabulary - 1));
+  };
+  for (const int token : options.end_tokens) require_id("the list of end tokens", token);
   int banned = 0;
   for (const auto& [token, bias] : options.logit_bias) {
+    require_id("the logit bias", token);
     banned += std::isinf(bias) ? 1 : 0;
-    if (token >= 0 && token < model.config.vocabulary) continue;
-    throw ArgumentError(message("the logit bias names id ", token, ", and the model's ids are 0 to ",
-                                model.config.vocabulary - 1));
   }
   if (banned == model.config.vocabulary) throw ArgumentError("the logit bias bans every token; leave one");
 }

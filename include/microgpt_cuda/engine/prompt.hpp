@@ -15,6 +15,11 @@
 namespace microgpt {
 namespace detail {
 
+/// How many ids at the start of `a` and `b` are the same.
+inline std::size_t shared_length(const std::vector<int>& a, const std::vector<int>& b) {
+  return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+}
+
 /// Refuses a text whose start alone overflows the context, since all of it could take minutes and gigabytes
 /// to tokenize. The start doubles until it does, so the time depends on the context and not on the text.
 inline void require_short(std::string_view text, const Model& model, const char* remedy) {

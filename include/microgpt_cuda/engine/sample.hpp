@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,7 @@ struct Sample {
   int reused = 0;  ///< how many of the prompt's tokens an earlier request had left in the KV cache
   int healed = 0;  ///< how many of the prompt's last tokens `Options::heal` replaced by the first of `tokens`
   int guessed = 0;  ///< how many of the drawn tokens a draft gained, so that they took no step of their own
+  std::optional<TokenLogprobs> end_logprobs = {};  ///< the end token's, if the options ask
 
   /// The new text alone.
   std::string reply() const { return text.substr(reply_start); }

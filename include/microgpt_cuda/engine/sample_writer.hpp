@@ -16,17 +16,18 @@ namespace microgpt::detail {
 /// Builds one sample after another from their tokens, on the thread that reads them.
 class SampleWriter {
  public:
-  /// `model` and `stops` must outlive it.
-  SampleWriter(const Model& model, const std::vector<std::string>& stops, Bounds bounds)
+  /// `model` and `options` must outlive it.
+  SampleWriter(const Model& model, const Options& options, Bounds bounds)
       : config_(model.config),
-        letters_(stops.empty() ? letters_of(model.tokenizer) : nullptr),
-        ending_(model, stops, bounds, /*wants_text=*/letters_ == nullptr) {}
+        letters_(options.stop.empty() && !options.own_text ? letters_of(model.tokenizer) : nullptr),
+        ending_(model, options, bounds, /*wants_text=*/letters_ == nullptr) {}
 
   void begin(std::uint64_t number, const int* prompt, int length) {
     sample_.number = number;
     sample_.tokens.clear();
     sample_.text.clear();
     sample_.logprobs.clear();
+    sample_.end_logprobs.reset();
     ending_.begin(prompt, length);
     for (int i = 0; i < length && letters_ != nullptr; ++i) spell(prompt[i]);
     complete_ = false;
@@ -50,6 +51,8 @@ class SampleWriter {
       sample_.tokens.push_back(token);
       if (letters_ != nullptr) spell(token);
       if (logprobs != nullptr) sample_.logprobs.push_back(*logprobs);
+    } else if (logprobs != nullptr) {
+      sample_.end_logprobs = *logprobs;
     }
     if (ends) end(ending_.finish());
   }

@@ -35,10 +35,9 @@ class Session {
     prompt.require_short(model());
     const std::vector<int> ids = prompt.opening_ids(model());
     require_room(0, ids.size());
-    const auto first_new = std::mismatch(ids.begin(), ids.end(), tokens_.begin(), tokens_.end()).first;
-    const std::size_t kept = first_new - ids.begin();
+    const std::size_t kept = detail::shared_length(ids, tokens_);
     rewind(kept);
-    append({first_new, ids.end()});
+    append({ids.data() + kept, ids.data() + ids.size()});
     return kept;
   }
 

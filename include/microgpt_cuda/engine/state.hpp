@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -36,6 +37,7 @@ class EngineState {
 
   const Model model;
   const Capacity capacity;
+  std::function<void()> poll;  ///< that of `Engine::poll_with`
 
   const Driver& driver() const { return *driver_; }
 

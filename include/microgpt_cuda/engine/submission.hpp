@@ -31,11 +31,14 @@ class Submission {
   }
 
   /// Whether `next` would not wait. It waits up to `timeout` for that.
-  bool ready(std::chrono::duration<double> timeout = {}) {
-    using namespace std::chrono;
-    const duration<double> longest = hours(24 * 365);  // which no clock overflows by
-    return parts().samples.ready(steady_clock::now() + ceil<nanoseconds>(std::clamp(timeout, {}, longest)));
-  }
+  bool ready(std::chrono::duration<double> timeout = {}) { return parts().samples.ready(after(timeout)); }
+
+  /// Whether `wait` would not wait. It waits up to `timeout` for that.
+  bool done(std::chrono::duration<double> timeout = {}) { return parts().samples.done(after(timeout)); }
+
+  /// The sample that the last token belongs to, as far as it has been read. Its text and its finish are
+  /// there after its last token.
+  const Sample& sample() const { return parts().samples.writer().sample(); }
 
   /// Reads any tokens that are left, and returns all the samples.
   std::vector<Sample> wait() {
@@ -61,6 +64,12 @@ class Submission {
 
   Submission(std::shared_ptr<detail::EngineState> state, const detail::Order& order, const Options& options)
       : parts_(std::make_unique<Parts>(std::move(state), order, options)) {}
+
+  static detail::Deadline after(std::chrono::duration<double> timeout) {
+    using namespace std::chrono;
+    const duration<double> longest = hours(24 * 365);  // which no clock overflows by
+    return steady_clock::now() + ceil<nanoseconds>(std::clamp(timeout, {}, longest));
+  }
 
   Parts& parts() const {
     if (!parts_) throw ArgumentError("this submission has been moved from; use the one that it was moved to");

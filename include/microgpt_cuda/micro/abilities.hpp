@@ -11,7 +11,8 @@ namespace microgpt::detail {
 inline const char* beyond_small_kernels(const Options& options) {
   [[maybe_unused]] const auto& [samples, first_sample, max_tokens, sampling, streams, repetition_penalty,
                                 stop, presence_penalty, frequency_penalty, logit_bias, mask, logprobs,
-                                prompt_logprobs, reuse_prefix, heal, draft, constraint] = options;
+                                prompt_logprobs, reuse_prefix, heal, draft, constraint, end_tokens,
+                                own_text] = options;
   [[maybe_unused]] const auto& [temperature, top_k, top_p, seed, min_p] = sampling;
   if (repetition_penalty != 1) return "repetition penalty";
   if (presence_penalty != 0) return "presence penalty";
@@ -19,6 +20,7 @@ inline const char* beyond_small_kernels(const Options& options) {
   if (!logit_bias.empty()) return "logit bias";
   if (mask) return "mask";
   if (constraint) return "constraints";
+  if (!end_tokens.empty()) return "further end tokens";
   if (heal) return "token healing";
   return logprobs || prompt_logprobs ? "log-probabilities" : nullptr;  // no prefix or draft would gain time
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/runtime/options.hpp"
 
 namespace microgpt {
 
@@ -50,21 +51,26 @@ struct Bounds {
 /// Follows a sample token by token. Stop strings are found in its text, so it spells that too.
 class Ending {
  public:
-  /// `model` and `stops` must outlive it. Without `wants_text` it spells only where there are stop strings.
-  Ending(const Model& model, const std::vector<std::string>& stops, Bounds bounds, bool wants_text)
-      : stops_(stops), bounds_(bounds), spells_(wants_text || !stops.empty()), stream_(model.tokenizer) {
-    for (const std::string& stop : stops) {
+  /// `model` and `options` must outlive it. Without `wants_text` it spells only if there are stop strings.
+  Ending(const Model& model, const Options& options, Bounds bounds, bool wants_text)
+      : stops_(options.stop),
+        bounds_(bounds),
+        spells_(wants_text || !stops_.empty()),
+        own_text_(options.own_text),
+        stream_(model.tokenizer) {
+    for (const std::string& stop : stops_) {
       if (const auto id = model.tokenizer.special_id(stop)) ending_ids_.emplace_back(*id, Finish::stop);
     }
     ending_ids_.emplace_back(model.config.end_token, Finish::end);
     for (const int id : model.config.more_end_tokens) ending_ids_.emplace_back(id, Finish::end);
+    for (const int id : options.end_tokens) ending_ids_.emplace_back(id, Finish::end);
   }
 
   /// Starts a sample.
   void begin(const int* prompt, int length) {
     left_ = bounds_.most_drawn(length);
     finish_ = length + left_ > bounds_.context ? Finish::context : Finish::length;
-    if (spells_) spell_prompt(prompt, length);
+    if (spells_) spell_prompt(prompt, own_text_ ? 0 : length);
   }
 
   /// After `begin`: only the prompt's first `kept` ids stay, and the first token spells the rest again. Stop
@@ -147,6 +153,7 @@ class Ending {
   std::vector<std::pair<int, Finish>> ending_ids_;
   Bounds bounds_;
   bool spells_;
+  bool own_text_;
   TextStream stream_;
   int left_ = 0;
   Finish finish_ = Finish::length;

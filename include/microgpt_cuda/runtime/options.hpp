@@ -52,6 +52,10 @@ struct Options {
   std::optional<int> draft = {};
   /// The new text follows this, from `Grammars`. It is whole only if the sample finishes with an end token.
   std::shared_ptr<const Constraint> constraint = {};
+  std::vector<int> end_tokens = {};  ///< ids that end a sample as the model's own end tokens do
+  /// Spell the new tokens as a text of their own, as an answer is. The sample's text then has none of the
+  /// prompt, and SentencePiece puts no space before it.
+  bool own_text = false;
 };
 
 /// How much an engine takes on at once.
@@ -64,6 +68,15 @@ struct Capacity {
   /// The most prompt tokens in one step, which is how long a prompt can hold up the others. 0, or more than
   /// the driver's own choice, is that choice.
   int chunk_tokens = 0;
+};
+
+/// How much an engine has in hand.
+struct Usage {
+  int running = 0;       ///< samples in flight
+  int waiting = 0;       ///< samples that wait for a place or for the KV cache
+  int cache_held = 0;    ///< positions of the KV cache that samples hold, in whole pages
+  int cache_kept = 0;    ///< those that are kept for later prompts, and given up when needed
+  int cache_tokens = 0;  ///< the most that it can have
 };
 
 namespace detail {

@@ -52,6 +52,8 @@ class Pages {
 
   int size() const { return static_cast<int>(pages_.size()); }
   int held() const { return size() - static_cast<int>(free_.size() + idle_.size()); }
+  int idle() const { return static_cast<int>(idle_.size()); }
+  int most() const { return budget_.most; }
 
   /// Makes room for so many more idle pages, or with a negative `count` gives it back.
   void keep_more(int count) { kept_for_sessions_ += count; }

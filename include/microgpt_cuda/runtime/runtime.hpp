@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -14,6 +16,8 @@
 #include "microgpt_cuda/runtime/scheduler.hpp"
 
 namespace microgpt::detail {
+
+using Deadline = std::chrono::steady_clock::time_point;
 
 class Runtime {
  public:
@@ -66,19 +70,38 @@ class Runtime {
     throw ArgumentError("a mask function cannot use its engine, whose step is waiting for the mask");
   }
 
-  /// Returns once `ready()`, and meanwhile makes steps.
+  /// Returns once `ready()`, and meanwhile makes steps. False if `deadline` comes first.
   template <class Ready>
-  void step_until(Lock& lock, Ready ready) {
-    while (!ready()) can_step() ? step(lock) : stepped_.wait(lock);
+  bool step_until(Lock& lock, Deadline deadline, Ready ready) {
+    while (!ready()) {
+      if (has_passed(deadline)) return false;
+      can_step() ? step(lock) : void(stepped_.wait_until(lock, deadline));
+    }
+    return true;
   }
 
-  /// For submitted sequences. False if `deadline` comes first.
-  template <class Ready>
-  bool wait_until(Lock& lock, std::chrono::steady_clock::time_point deadline, Ready ready) {
-    return stepped_.wait_until(lock, deadline, ready);
+  /// The same for submitted sequences, with no steps. The thread that makes a step calls `ready`, so that
+  /// a reader is woken only when it has something to read.
+  bool wait_until(Lock& lock, Deadline deadline, const std::function<bool()>& ready) {
+    if (ready()) return true;
+    if (has_passed(deadline)) return false;
+    Reader reader{ready};
+    const auto place = readers_.insert(readers_.end(), &reader);
+    const bool is_ready = reader.woken.wait_until(lock, deadline, std::cref(ready));
+    readers_.erase(place);
+    return is_ready;
   }
 
  private:
+  struct Reader {
+    const std::function<bool()>& ready;
+    std::condition_variable woken = {};
+  };
+
+  static bool has_passed(Deadline deadline) {
+    return deadline != Deadline::max() && std::chrono::steady_clock::now() >= deadline;
+  }
+
   bool can_step() const { return stepping_ == std::thread::id() && !stalled_; }
 
   bool has_submitted() const {
@@ -100,6 +123,9 @@ class Runtime {
 
   void notify() {
     stepped_.notify_all();
+    for (Reader* reader : readers_) {
+      if (reader->ready()) reader->woken.notify_one();
+    }
     if (worker_.joinable() && has_submitted()) work_came_.notify_one();
   }
 
@@ -113,6 +139,7 @@ class Runtime {
   Scheduler scheduler_;
   std::condition_variable stepped_;
   std::condition_variable work_came_;
+  std::list<Reader*> readers_;
   std::thread::id stepping_;  // the thread that is making a step, if any
   bool stalled_ = false;      // no sequence can go on until a caller changes something
   bool closing_ = false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -26,6 +27,15 @@ class Scheduler {
 
   Pages& pages() { return pages_; }
   const std::vector<Sequence*>& sequences() const { return admission_.sequences(); }
+
+  Usage usage() const {
+    const auto positions = [](std::int64_t pages) {
+      return static_cast<int>(std::min<std::int64_t>(pages * page_size, INT_MAX));
+    };
+    Usage usage{0, 0, positions(pages_.held()), positions(pages_.idle()), positions(pages_.most())};
+    for (const Sequence* sequence : sequences()) ++(sequence->running ? usage.running : usage.waiting);
+    return usage;
+  }
 
   /// `sequence` must last until it is retired.
   void add(Sequence& sequence) {

@@ -35,7 +35,7 @@ struct Sequence {
   Sequence(Group& its_group, std::vector<int> prompt, const Model& model, std::uint64_t its_number)
       : Sequence(its_group, std::move(prompt), 0) {
     number = its_number;
-    ending = std::make_unique<Ending>(model, group.options.stop, group.bounds, /*wants_text=*/false);
+    ending = std::make_unique<Ending>(model, group.options, group.bounds, /*wants_text=*/false);
     ending->begin(ids.data(), prompt_length);
     std::optional<TokenMask> first_draw;
     if (auto healing = group.options.heal ? heal(ids, model, group.options) : std::nullopt) {
