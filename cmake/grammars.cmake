@@ -2,38 +2,11 @@
 # It is built from source, since it must be told to report what it ignores, and to print nothing.
 set(MICROGPT_XGRAMMAR_DIR "" CACHE PATH "XGrammar 0.2.9's unpacked source package, in place of a download")
 
-# Sets `result` to the folder of the sources, or to nothing if they cannot be had.
-function(microgpt_fetch_xgrammar result)
-  set(folder "${PROJECT_BINARY_DIR}/_deps/xgrammar-0.2.9")
-  set(url https://files.pythonhosted.org/packages/3a/2f/5bf8e8fa6619cff534932f79b0abc81a417d354bc5093252c1a6081d0a93)
-  if(NOT EXISTS "${folder}/CMakeLists.txt")
-    message(STATUS "Downloading XGrammar 0.2.9, for constraints; -DMICROGPT_USE_XGRAMMAR=OFF leaves them out")
-    file(DOWNLOAD "${url}/xgrammar-0.2.9.tar.gz" "${folder}.tar.gz" STATUS ignored INACTIVITY_TIMEOUT 30)
-    file(SHA256 "${folder}.tar.gz" hash)
-    if(NOT hash STREQUAL 87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90)
-      set(${result} "" PARENT_SCOPE)
-      return()
-    endif()
-    file(ARCHIVE_EXTRACT INPUT "${folder}.tar.gz" DESTINATION "${PROJECT_BINARY_DIR}/_deps")
-  endif()
-  set(${result} "${folder}" PARENT_SCOPE)
-endfunction()
-
-# Adds the target where MICROGPT_USE_XGRAMMAR is on. Left unset, it is tried for the programs.
 function(microgpt_add_grammars)
-  if(NOT MICROGPT_USE_XGRAMMAR AND (DEFINED MICROGPT_USE_XGRAMMAR OR NOT MICROGPT_BUILD_PROGRAMS))
-    return()
-  endif()
-  set(folder "${MICROGPT_XGRAMMAR_DIR}")
+  set(url https://files.pythonhosted.org/packages/3a/2f/5bf8e8fa6619cff534932f79b0abc81a417d354bc5093252c1a6081d0a93)
+  microgpt_find_component(folder XGRAMMAR FOR Constraints URL ${url}/xgrammar-0.2.9.tar.gz INSIDE xgrammar-0.2.9
+                          SHA256 87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90)
   if(NOT folder)
-    microgpt_fetch_xgrammar(folder)
-  endif()
-  if(NOT folder)
-    set(severity WARNING)
-    if(MICROGPT_USE_XGRAMMAR)
-      set(severity FATAL_ERROR)
-    endif()
-    message(${severity} "XGrammar could not be downloaded, so there are no constraints. Set MICROGPT_XGRAMMAR_DIR.")
     return()
   endif()
 
@@ -53,5 +26,6 @@ function(microgpt_add_grammars)
   target_link_libraries(microgpt_cuda_grammars PUBLIC microgpt_cuda PRIVATE microgpt_xgrammar)
   target_compile_definitions(microgpt_cuda_grammars PUBLIC MICROGPT_XGRAMMAR)
   set_target_properties(microgpt_xgrammar microgpt_cuda_grammars PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  set_target_properties(microgpt_cuda_grammars PROPERTIES XGRAMMAR_DIR "${folder}")
+  microgpt_note_licences(xgrammar "${folder}/LICENSE" "${folder}/NOTICE"
+                         "${folder}/3rdparty/picojson/picojson.h") # which holds its own
 endfunction()

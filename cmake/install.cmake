@@ -39,7 +39,5 @@ install(FILES "${engine_record}" DESTINATION "${library_dir}" OPTIONAL)
 
 if(TARGET microgpt_cuda_grammars)
   install(FILES $<TARGET_FILE:microgpt_cuda_grammars> DESTINATION "${library_dir}" RENAME libgrammars.a OPTIONAL)
-  get_target_property(xgrammar microgpt_cuda_grammars XGRAMMAR_DIR)
-  install(FILES "${xgrammar}/LICENSE" "${xgrammar}/NOTICE" "${xgrammar}/3rdparty/picojson/picojson.h" # has its own
-          DESTINATION "${CMAKE_INSTALL_DOCDIR}/xgrammar")
 endif()
+microgpt_install_licences("${CMAKE_INSTALL_DOCDIR}")

@@ -36,13 +36,26 @@ target_link_libraries(microgpt_any_grammars INTERFACE $<TARGET_NAME_IF_EXISTS:mi
 
 add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/info.cpp cli/convert.cpp
                         cli/chat.cpp cli/choose.cpp cli/inputs.cpp cli/texts.cpp cli/messages.cpp cli/notices.cpp
-                        cli/constraints.cpp cli/output.cpp cli/signals.cpp)
+                        cli/constraints.cpp cli/output.cpp cli/serve.cpp cli/signals.cpp)
 target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine microgpt_cuda::unicode microgpt_any_grammars
                                        CLI11::CLI11)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")
 target_compile_definitions(
   microgpt PRIVATE MICROGPT_VERSION="${PROJECT_VERSION}" MICROGPT_INSTALLED_WEIGHTS="${installed_weights}"
                    MICROGPT_SOURCE_WEIGHTS="${microgpt_cuda_WEIGHTS_DIR}")
+
+# `microgpt serve`. Debian 12's cpp-httplib is too old, and so its header comes from a download.
+set(MICROGPT_HTTPLIB_DIR "" CACHE PATH "A folder with httplib.h of cpp-httplib 0.43, in place of a download")
+microgpt_find_component(httplib HTTPLIB FOR "The server" INSIDE include
+                        URL https://conda.anaconda.org/conda-forge/linux-64/cpp-httplib-0.43.2-h3b75817_0.conda
+                        SHA256 bfff60626c0998ce62722808c90d1227c17ca5e636ef338c776ee8066cd086d1)
+if(httplib)
+  target_sources(microgpt PRIVATE server/server.cpp)
+  set_source_files_properties(server/server.cpp PROPERTIES COMPILE_OPTIONS "-isystem${httplib}"
+                              COMPILE_DEFINITIONS CPPHTTPLIB_LISTEN_BACKLOG=1024)
+  set_source_files_properties(cli/serve.cpp PROPERTIES COMPILE_DEFINITIONS MICROGPT_HTTPLIB)
+  microgpt_note_licences(httplib "${httplib}/../share/licenses/httplib/LICENSE")
+endif()
 
 add_executable(microgpt_compare compare.cpp)
 target_link_libraries(microgpt_compare PRIVATE microgpt_common microgpt_cuda::engine)

@@ -60,7 +60,7 @@ void chat(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);
   microgpt::Options options = options_for(arguments, model);
   options.samples = 1;
-  options.max_tokens = arguments.max_tokens.value_or(model.config.context);
+  options.max_tokens = arguments.overrides.max_tokens.value_or(model.config.context);
   const microgpt::ChatOptions setup{arguments.system, template_options(arguments)};
   microgpt::read_chat_template(model,
                                setup.chat_template);  // so that a refusal comes before the weights are copied

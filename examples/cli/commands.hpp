@@ -13,6 +13,8 @@
 #include "microgpt_cuda/engine.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/model/chat_template.hpp"
+#include "microgpt_cuda/overrides.hpp"
+#include "server/server.hpp"
 
 namespace cli {
 
@@ -33,21 +35,12 @@ struct Arguments {
   std::optional<std::string> system;
   std::vector<std::string> choices;
 
-  // What is left out here is the model's own choice.
-  std::optional<std::uint64_t> samples;
-  std::optional<int> max_tokens;
-  std::optional<float> temperature;
-  std::optional<int> top_k;
-  std::optional<float> top_p;
-  std::optional<float> repetition_penalty;
-
-  float min_p = 0;
+  microgpt::Overrides overrides;
   float presence_penalty = 0;
   float frequency_penalty = 0;
   std::map<int, float> logit_bias;
   std::optional<int> logprobs;
   bool prompt_logprobs = false;
-  std::optional<std::uint64_t> seed;
   std::uint64_t first_sample = 0;
   std::vector<std::string> stop;
   bool heal = false;
@@ -62,6 +55,9 @@ struct Arguments {
   int streams = 0;
   microgpt::Placement placement;
 
+  server::Settings server;
+  microgpt::Capacity capacity;
+
   std::string command;
   std::set<std::string> given;  ///< the options, by their long names
 };
@@ -70,7 +66,8 @@ struct Arguments {
 
 microgpt::Model read_model(const Arguments& arguments);
 bool runs_on_cpu(const Arguments& arguments);
-microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model);
+microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model,
+                             const microgpt::Capacity& capacity = {});
 
 // texts.cpp. A file's text is kept exactly, except for microGPT, which reads it as its trainer does.
 
@@ -155,6 +152,7 @@ void report_plain_prompt(const Arguments& arguments, const microgpt::Model& mode
 void generate(const Arguments& arguments);
 void chat(const Arguments& arguments);
 void choose(const Arguments& arguments);
+void serve(const Arguments& arguments);
 void score(const Arguments& arguments);
 void logits(const Arguments& arguments);
 void tokenize(const Arguments& arguments);

@@ -6,12 +6,12 @@
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"
 #include "common/timing.hpp"
+#include "microgpt_cuda/chat.hpp"
 
 namespace cli {
 namespace {
@@ -67,24 +67,13 @@ Json logprobs_json(const std::vector<microgpt::TokenLogprobs>& list) {
   return entries;
 }
 
-/// Makes a sample stop at the template's end of turn, which a model's configs may have forgotten.
-void stop_at(const std::string& end_of_turn, microgpt::Model& model, microgpt::Options& options) {
-  const std::optional<int> id = model.tokenizer.special_id(end_of_turn);
-  if (!id) {
-    options.stop.push_back(end_of_turn);
-  } else if (model.config.end_token < 0) {
-    model.config.end_token = *id;
-  } else if (!model.config.is_end(*id)) {
-    model.config.more_end_tokens.push_back(*id);
-  }
-}
-
 /// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
-microgpt::Prompts read_prompts(const Arguments& arguments, microgpt::Model& model,
+microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model& model,
                                microgpt::Options& options) {
   if (arguments.messages) {
     const ChatPrompt prompt = read_messages(arguments, model, Length::within_context);
-    if (prompt.end_of_turn) stop_at(*prompt.end_of_turn, model, options);
+    options = for_answer(options, model, prompt.end_of_turn);
+    options.own_text = false;  // the text of --json has the prompt, as for any other
     return prompt.ids;
   }
   if (!arguments.lines) return read_prompt(arguments, model);
@@ -168,22 +157,9 @@ std::string to_json(const microgpt::Sample& sample, const microgpt::Options& opt
 }
 
 microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model) {
-  microgpt::Options options = default_options(model);
-  microgpt::Sampling& sampling = options.sampling;
-  // Top-k, top-p and min-p do nothing to greedy decoding, so whoever gives one means to sample.
-  const bool filtered =
-      arguments.top_k.value_or(0) > 0 || arguments.top_p.value_or(1) < 1 || arguments.min_p > 0;
-  if (filtered && sampling.temperature == 0) sampling.temperature = 1;
-  sampling.temperature = arguments.temperature.value_or(sampling.temperature);
-  sampling.top_k = arguments.top_k.value_or(sampling.top_k);
-  sampling.top_p = arguments.top_p.value_or(sampling.top_p);
-  sampling.min_p = arguments.min_p;
-  sampling.seed = arguments.seed ? *arguments.seed : std::random_device{}();
-  options.samples = arguments.samples.value_or(options.samples);
+  microgpt::Options options = options_with(model, arguments.overrides);
   options.first_sample = arguments.first_sample;
-  if (arguments.max_tokens) options.max_tokens = arguments.max_tokens;
   options.streams = arguments.streams;
-  options.repetition_penalty = arguments.repetition_penalty.value_or(options.repetition_penalty);
   options.stop = arguments.stop;
   options.heal = arguments.heal;
   options.draft = arguments.draft;

@@ -37,11 +37,13 @@ bool runs_on_cpu(const Arguments& arguments) {
   return arguments.driver == "cpu" || (arguments.driver == "auto" && programs::why_no_gpu());
 }
 
-microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model) {
+microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model,
+                             const microgpt::Capacity& capacity) {
   const int device = arguments.placement.device.value_or(0);
   microgpt::detail::require_setting(device >= 0 || arguments.driver == "cpu", "--device", device,
                                     "0 or more");
-  return {std::move(model), programs::driver_named(arguments.driver, arguments.kernel), arguments.placement};
+  return {std::move(model), programs::driver_named(arguments.driver, arguments.kernel), arguments.placement,
+          capacity};
 }
 
 }  // namespace cli

@@ -11,6 +11,8 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"
+#include "common/drivers.hpp"
+#include "common/models.hpp"
 #include "microgpt_cuda/io/file.hpp"
 
 namespace {
@@ -110,20 +112,11 @@ void add_named(CLI::App& command, const std::string& name, std::optional<Value>&
 }
 
 void add_type_option(CLI::App& command, microgpt::LoadOptions& load) {
-  using microgpt::ElementType;
-  using microgpt::Format;
-  const auto choose = [&load](const std::string& text) {
-    for (const ElementType type : {ElementType::f32, ElementType::f16, ElementType::bf16}) {
-      if (text == name(type)) load.type = type;
-    }
-    for (const Format format : {Format::w8, Format::w4g32, Format::w4}) {
-      if (text == name(format)) load.format = format;
-    }
-  };
+  const auto choose = [&load](const std::string& text) { programs::set_dtype(load, text); };
   command
       .add_option_function<std::string>(
           "--dtype", choose, "The weights' type; w8 has 8 bits, w4g32 and w4 have 4 [the file's own]")
-      ->check(CLI::IsMember({"f32", "f16", "bf16", "w8", "w4g32", "w4"}));
+      ->check(CLI::IsMember(programs::dtypes));
 }
 
 void add_model_options(CLI::App& command, cli::Arguments& arguments) {
@@ -158,10 +151,8 @@ void add_model_options(CLI::App& command, cli::Arguments& arguments) {
 }
 
 void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
-  add_choice(command, "--driver", arguments.driver, "What runs the model",
-             {"auto", "persistent", "graph", "naive", "cpu"});
-  add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel",
-             {"auto", "warp", "folded", "thread", "block", "grid"});
+  add_choice(command, "--driver", arguments.driver, "What runs the model", programs::drivers);
+  add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel", programs::kernels);
   add_number<int>(command, "--streams", arguments.streams,
                   "The most samples in flight at once [as fill the GPU]");
   add_number<int>(command, "--threads", arguments.placement.threads,
@@ -191,16 +182,40 @@ void add_prompt_options(CLI::App& command, cli::Arguments& arguments) {
   add_template_options(command, arguments);
 }
 
+void add_draft_option(CLI::App& command, cli::Arguments& arguments) {
+  add_number<int>(command, "--draft", arguments.draft,
+                  "The most guessed tokens in a step; 0 is off, and the text is the same [as many as gain]");
+}
+
+void add_server_options(CLI::App& command, cli::Arguments& arguments) {
+  server::Settings& settings = arguments.server;
+  command.add_option("--host", settings.host, "The address to listen on; 0.0.0.0 is all")
+      ->capture_default_str();
+  add_number<int>(command, "--port", settings.port, "0 is any that is free [8080]");
+  add_text(command, "--api-key", settings.api_key, "What clients must send [MICROGPT_API_KEY, or none]");
+  command.add_option("--model-name", settings.model_name, "What clients see it called [MODEL's last part]");
+  add_number<int>(command, "--max-connections", settings.max_connections, "Any more get a 429 [512]");
+  add_number<int>(command, "--max-queue", arguments.capacity.waiting,
+                  "The most samples that wait their turn [1024]");
+  command.add_flag_callback(
+      "--no-reuse", [&settings] { settings.reuse_prefix = false; },
+      "Keep no prompt's KV cache for later requests");
+  add_draft_option(command, arguments);
+  add_template_options(command, arguments);
+}
+
 void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
-  add_number<int>(command, "--max-tokens", arguments.max_tokens,
+  add_number<int>(command, "--max-tokens", arguments.overrides.max_tokens,
                   "The most new tokens in a sample [the context; a folder, outside a chat: 128]");
-  add_number<float>(command, "--temperature", arguments.temperature, "0 is greedy [0.5; a folder: its own]");
-  add_number<int>(command, "--top-k", arguments.top_k, "Keep this many tokens [0, off; a folder: its own]");
-  add_number<float>(command, "--top-p", arguments.top_p,
+  add_number<float>(command, "--temperature", arguments.overrides.temperature,
+                    "0 is greedy [0.5; a folder: its own]");
+  add_number<int>(command, "--top-k", arguments.overrides.top_k,
+                  "Keep this many tokens [0, off; a folder: its own]");
+  add_number<float>(command, "--top-p", arguments.overrides.top_p,
                     "Keep tokens up to this probability [1, off; a folder: its own]");
-  add_number<float>(command, "--min-p", arguments.min_p,
+  add_number<float>(command, "--min-p", arguments.overrides.min_p,
                     "Keep tokens at least this share as likely as the best [0, off]");
-  add_number<float>(command, "--repetition-penalty", arguments.repetition_penalty,
+  add_number<float>(command, "--repetition-penalty", arguments.overrides.repetition_penalty,
                     "Above 1, repeats are less likely [1, off; a folder: its own]");
   add_number<float>(command, "--presence-penalty", arguments.presence_penalty,
                     "Take this from the logit of each token drawn so far [0]");
@@ -218,10 +233,9 @@ void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   add_file(command, "--grammar", arguments.grammar, "The new text follows this GBNF grammar")
       ->excludes(schema, regex);
   schema->excludes(regex);
-  add_number<std::uint64_t>(command, "--seed", arguments.seed,
+  add_number<std::uint64_t>(command, "--seed", arguments.overrides.seed,
                             "The same seed gives the same samples [random]");
-  add_number<int>(command, "--draft", arguments.draft,
-                  "The most guessed tokens in a step; 0 is off, and the text is the same [as many as gain]");
+  add_draft_option(command, arguments);
   command.add_flag("--json", arguments.json, "Write each sample as a line of JSON");
   add_number<int>(command, "--logprobs", arguments.logprobs,
                   "Add each token's log-probability to it, with this many best ids");
@@ -284,7 +298,7 @@ int main(int argc, char** argv) try {
 
   CLI::App& generate = add_command("generate", "Write samples, one a line", cli::generate);
   add_prompt_options(generate, arguments);
-  add_number<std::uint64_t>(generate, "-n,--samples", arguments.samples,
+  add_number<std::uint64_t>(generate, "-n,--samples", arguments.overrides.samples,
                             "How many samples [20; a folder: 1]");
   add_number<std::uint64_t>(generate, "--first-sample", arguments.first_sample, "The first one's number [0]");
   add_sampling_options(generate, arguments);
@@ -303,6 +317,7 @@ int main(int argc, char** argv) try {
       ->type_name("TEXT")
       ->required();
   choose.add_flag("--json", arguments.json, "Write one JSON array");
+  add_server_options(add_command("serve", "Answer OpenAI clients over HTTP", cli::serve), arguments);
   CLI::App& score =
       add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
   add_file(score, "--file", arguments.lines, "The texts, one a line")->required();

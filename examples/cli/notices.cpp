@@ -68,10 +68,10 @@ void report_unused(const Arguments& arguments) {
   note(arguments.command == "choose", {"--streams"}, "the choices always run together");
   note(arguments.driver == "cpu", {"--device"}, "the cpu driver uses no GPU");
   note(left.count("--threads") != 0 && !runs_on_cpu(arguments), {"--threads"}, "it is for the cpu driver");
-  note(!arguments.messages && arguments.command != "chat", {"--template-args", "--chat-template"},
-       "it goes with --messages");
+  note(!arguments.messages && arguments.command != "chat" && arguments.command != "serve",
+       {"--template-args", "--chat-template"}, "it goes with --messages");
   note(!arguments.json, {"--logprobs", "--prompt-logprobs"}, "it goes with --json");
-  note(arguments.temperature == 0.F, {"--top-k", "--top-p", "--min-p"},
+  note(arguments.overrides.temperature == 0.F, {"--top-k", "--top-p", "--min-p"},
        "--temperature 0 always takes the best token");
 }
 

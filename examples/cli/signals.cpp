@@ -15,7 +15,8 @@ namespace {
 constexpr std::chrono::milliseconds grace{300};
 
 std::atomic<int> caught = 0;
-std::atomic<bool> absorbs_one = false;                 // Ctrl-C
+std::atomic<bool> absorbs_one = false;  // Ctrl-C
+std::atomic<bool> absorbs_sigterm = false;
 std::atomic<const std::string*> last_words = nullptr;  // never freed, since the watcher may outlive `main`
 
 sigset_t signals;  // that are watched
@@ -23,11 +24,17 @@ sigset_t signals;  // that are watched
 /// From here on, they end the program at once.
 void stop_watching() { pthread_sigmask(SIG_UNBLOCK, &signals, nullptr); }
 
+bool absorb(int signal) {
+  if (signal == SIGINT) return absorbs_one.exchange(false);
+  if (absorbs_sigterm) absorbs_one = false;
+  return absorbs_sigterm;
+}
+
 void watch() {
   int signal = 0;
   do {
     sigwait(&signals, &signal);
-  } while (signal == SIGINT && absorbs_one.exchange(false));
+  } while (absorb(signal));
   caught = signal;
   std::this_thread::sleep_for(grace);
   // `timeout` sends its signal twice, which is not a user's second Ctrl-C.
@@ -57,9 +64,12 @@ void watch_signals() {
 
 bool interrupted() { return caught != 0; }
 
-Interruptible::Interruptible() { absorbs_one = true; }
+Interruptible::Interruptible(bool by_sigterm) {
+  absorbs_one = true;
+  absorbs_sigterm = by_sigterm;
+}
 
-Interruptible::~Interruptible() { absorbs_one = false; }
+Interruptible::~Interruptible() { absorbs_one = absorbs_sigterm = false; }
 
 bool Interruptible::asked_to_stop() const { return !absorbs_one || interrupted(); }
 

@@ -11,10 +11,11 @@ void watch_signals();
 /// Whether one has come. The command then has a moment to end in its own way.
 bool interrupted();
 
-/// While one lives, the first Ctrl-C ends nothing, and only sets its `asked_to_stop`.
+/// While one lives, the first Ctrl-C ends nothing, and only sets its `asked_to_stop`. With `by_sigterm`, so
+/// does any SIGTERM.
 class Interruptible {
  public:
-  Interruptible();
+  explicit Interruptible(bool by_sigterm = false);
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible();

@@ -3,10 +3,15 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
+#include "common/names.hpp"
 #include "microgpt_cuda/drivers/compiled.hpp"
 
 namespace programs {
+
+inline const std::vector<std::string> drivers{"auto", "persistent", "graph", "naive", "cpu"};
+inline const std::vector<std::string> kernels{"auto", "warp", "folded", "thread", "block", "grid"};
 
 /// Throws an ArgumentError for a kernel with a driver that has none.
 inline microgpt::DriverFactory driver_named(const std::string& driver, const std::string& kernel = "auto") {

@@ -1,0 +1,74 @@
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+
+#include "cli/commands.hpp"
+#include "cli/signals.hpp"
+#include "microgpt_cuda/io/chat_template.hpp"
+
+namespace cli {
+namespace {
+
+#ifdef MICROGPT_HTTPLIB
+constexpr auto* run_server = server::serve;
+#else
+constexpr decltype(&server::serve) run_server = nullptr;
+#endif
+
+/// A hub's name as it was given. Of a path, clients get to see only the last part.
+std::string name_for_clients(const Arguments& arguments) {
+  const std::filesystem::path given = arguments.model.value_or("names");
+  std::error_code unknown;
+  if (!std::filesystem::exists(given, unknown)) return given.string();
+  return (std::filesystem::absolute(given) / "").lexically_normal().parent_path().filename().string();
+}
+
+server::Settings settings_for(const Arguments& arguments) {
+  using microgpt::detail::require_setting;
+  server::Settings settings = arguments.server;
+  require_setting(settings.port >= 0 && settings.port <= 65535, "--port", settings.port, "from 0 to 65535");
+  require_setting(settings.max_connections >= 1, "--max-connections", settings.max_connections, "1 or more");
+  require_setting(arguments.draft.value_or(0) >= 0, "--draft", arguments.draft.value_or(0),
+                  "0 (off) or more");
+  if (settings.host.empty())
+    throw microgpt::ArgumentError("--host is empty; give an address, such as 0.0.0.0 for all");
+  if (const char* key = std::getenv("MICROGPT_API_KEY"); key != nullptr && !settings.api_key)
+    settings.api_key = key;
+  if (settings.api_key == "")
+    throw microgpt::ArgumentError(
+        "the API key is empty; give one, or leave out --api-key and MICROGPT_API_KEY");
+  if (settings.model_name.empty()) settings.model_name = name_for_clients(arguments);
+  settings.draft = arguments.draft;
+  settings.chat_template = template_options(arguments);
+  return settings;
+}
+
+microgpt::Capacity capacity_for(const Arguments& arguments) {
+  microgpt::Capacity capacity = arguments.capacity;
+  microgpt::detail::require_setting(capacity.waiting >= 0, "--max-queue", capacity.waiting, "0 or more");
+  microgpt::detail::require_setting(arguments.streams >= 0 && arguments.streams <= capacity.running,
+                                    "--streams", arguments.streams, "from 0 (automatic) to 256");
+  if (arguments.streams > 0) capacity.running = arguments.streams;
+  return capacity;
+}
+
+}  // namespace
+
+void serve(const Arguments& arguments) {
+  const auto run = run_server;
+  if (run == nullptr)
+    throw microgpt::Error(
+        "this program was built without cpp-httplib; build it with -DMICROGPT_USE_HTTPLIB=ON");
+  const server::Settings settings = settings_for(arguments);
+  const microgpt::Capacity capacity = capacity_for(arguments);
+  microgpt::Model model = read_model(arguments);
+  if (settings.chat_template.source || !settings.chat_template.arguments.empty())
+    microgpt::read_chat_template(model, settings.chat_template);  // so that a refusal comes at once
+  microgpt::Engine engine = make_engine(arguments, std::move(model), capacity);
+  report_notices(arguments, engine.model());
+  std::cerr << describe(engine.info()) << '\n';
+  const Interruptible serving(/*by_sigterm=*/true);
+  run(engine, settings, [&] { return serving.asked_to_stop(); });
+}
+
+}  // namespace cli

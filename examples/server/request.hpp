@@ -1,0 +1,164 @@
+// The parameters of /v1/completions, and those that /v1/chat/completions shares with it.
+#pragma once
+
+#include <algorithm>
+#include <climits>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "microgpt_cuda/answer.hpp"
+#include "microgpt_cuda/overrides.hpp"
+#include "server/service.hpp"
+
+namespace server {
+
+struct GivenPrompt {
+  std::vector<int> ids;
+  std::optional<std::string> text = {};  ///< unless it came as ids or messages
+};
+
+/// A request that has been checked. Each prompt gets `options.samples` choices.
+struct Request {
+  std::vector<GivenPrompt> prompts;
+  microgpt::Options options;
+  bool is_chat = false;
+  bool streams = false;
+  bool streams_usage = false;
+  bool echoes = false;
+  bool draws = true;  ///< false for a `max_tokens` of 0, with which a prompt is only scored
+  std::optional<microgpt::AnswerReader> answer_reader = {};  ///< as each choice starts, if it is split up
+};
+
+inline std::vector<std::string> read_stops(Fields& fields) {
+  const Json* given = fields.any("stop");
+  if (given == nullptr) return {};
+  std::vector<std::string> stops;
+  for (const Json& stop : given->is_array() ? *given : Json::array({*given})) {
+    if (!stop.is_string()) refuse("stop", "must be a string or an array of strings");
+    stops.push_back(stop.get<std::string>());
+    if (stops.size() > limits::stops) refuse("stop", "has more than ", limits::stops, " strings");
+    if (stops.back().empty() || stops.back().size() > limits::stop_bytes)
+      refuse("stop", "must have strings of 1 to ", limits::stop_bytes, " bytes");
+  }
+  return stops;
+}
+
+inline std::map<int, float> read_logit_bias(Fields& fields, int vocabulary) {
+  std::map<int, float> biases;
+  const std::optional<Fields> given = fields.object("logit_bias");
+  if (!given) return biases;
+  for (const auto& [key, bias] : given->whole().items()) {
+    const std::size_t id = microgpt::detail::id_in(key).value_or(vocabulary);
+    if (id >= static_cast<std::size_t>(vocabulary))
+      refuse("logit_bias", "must have ids from 0 to ", vocabulary - 1, " as its keys");
+    biases[static_cast<int>(id)] = number_in(bias, given->name(key), -100.F, 100.F);
+  }
+  return biases;
+}
+
+/// Null for plain text.
+inline std::shared_ptr<const microgpt::Constraint> read_response_format(Fields& fields, Service& service) {
+  std::optional<Fields> format = fields.object("response_format");
+  const std::string type = format ? format->text("type") : "text";
+  Json schema{{"type", "object"}};
+  if (type == "json_schema") {
+    schema = Fields(format->required("json_schema"), format->name("json_schema")).required("schema");
+  } else if (type != "text" && type != "json_object") {
+    refuse("response_format.type", "must be text, json_object or json_schema");
+  }
+  if (format) format->refuse_the_rest();
+  if (type == "text") return nullptr;
+  return blaming("response_format", [&] { return service.grammars().json_schema(to_text(schema)); });
+}
+
+/// All but the prompts, the token limit and the log-probabilities.
+inline Request read_common(Fields& fields, Service& service) {
+  const microgpt::Model& model = service.model();
+  microgpt::Overrides given;
+  given.samples = fields.number("n", 1, limits::choices).value_or(1);
+  given.temperature = fields.number("temperature", 0.F, 2.F);
+  if (!given.temperature && model.defaults.sampling.temperature == 0) given.temperature = 1;  // as at OpenAI
+  given.top_p = fields.number("top_p", 0.F, 1.F);
+  if (given.top_p == 0.F) given.top_p = std::numeric_limits<float>::min();  // the best token alone
+  if (const auto top_k = fields.number("top_k", -1)) given.top_k = std::max(*top_k, 0);
+  given.min_p = fields.number("min_p", 0.F, 1.F);
+  given.repetition_penalty = fields.number("repetition_penalty", 0.125F, 8.F);
+  given.seed = fields.number("seed", std::numeric_limits<std::int64_t>::min());
+
+  Request request{{}, options_with(model, given)};
+  microgpt::Options& options = request.options;
+  options.presence_penalty = fields.number("presence_penalty", -2.F, 2.F).value_or(0);
+  options.frequency_penalty = fields.number("frequency_penalty", -2.F, 2.F).value_or(0);
+  options.logit_bias = read_logit_bias(fields, model.config.vocabulary);
+  options.stop = read_stops(fields);
+  options.constraint = read_response_format(fields, service);
+  options.reuse_prefix = service.settings.reuse_prefix;
+  options.draft = service.settings.draft;
+
+  request.streams = fields.flag("stream");
+  if (std::optional<Fields> stream_options = fields.object("stream_options"))
+    request.streams_usage = stream_options->flag("include_usage");
+  fields.ignore({"model", "user"});
+  return request;
+}
+
+/// Refuses a request whose reply could take too much memory.
+inline void require_modest(const Request& request, const microgpt::Model& model) {
+  const microgpt::Options& options = request.options;
+  if (!options.logprobs) return;
+  std::int64_t tokens = 0;
+  for (const GivenPrompt& prompt : request.prompts) {
+    const auto length = static_cast<int>(prompt.ids.size());
+    tokens += std::min(options.max_tokens.value_or(1), model.config.context - length + 1) +
+              (request.echoes ? length : 0);
+  }
+  const std::int64_t entries = tokens * static_cast<int>(options.samples) * (*options.logprobs + 1);
+  if (entries <= limits::logprobs) return;
+  refuse("logprobs", "could give ", entries, " values, and the limit is ", limits::logprobs,
+         "; lower max_tokens or n");
+}
+
+inline GivenPrompt read_prompt(const Json& given, const microgpt::Model& model) {
+  std::optional<std::string> text;
+  std::vector<int> ids;
+  if (given.is_string()) {
+    text = given.get<std::string>();
+  } else if (given.is_array() &&
+             std::all_of(given.begin(), given.end(), std::mem_fn(&Json::is_number_integer))) {
+    for (const Json& id : given) ids.push_back(number_in(id, "prompt", 0, model.config.vocabulary - 1));
+  } else {
+    refuse("prompt", "must be a string, an array of ids, or an array of either");
+  }
+  const microgpt::Prompt prompt = text ? microgpt::Prompt(*text) : microgpt::Prompt(ids);
+  return {blaming("prompt", [&] { return prompt.ids(model); }), text};
+}
+
+inline Request read_completion(const Json& body, Service& service) {
+  Fields fields(body);
+  Request request = read_common(fields, service);
+  const int max_tokens = fields.number("max_tokens", 0).value_or(16);
+  request.draws = max_tokens > 0;
+  request.options.max_tokens = std::max(max_tokens, 1);
+  request.echoes = fields.flag("echo");
+  request.options.logprobs = fields.number("logprobs", 0, limits::top_logprobs);
+  request.options.prompt_logprobs = request.echoes && request.options.logprobs;
+  fields.only("best_of", request.options.samples);
+  fields.only("suffix", "");
+  const Json& given = fields.required("prompt");
+  fields.refuse_the_rest();
+
+  if (!given.is_array() || given.empty() || given[0].is_number()) {
+    request.prompts.push_back(read_prompt(given, service.model()));
+  } else if (const auto choices = given.size() * request.options.samples; choices > limits::choices) {
+    refuse("prompt", "and n ask for ", choices, " choices, and the limit is ", limits::choices);
+  } else {
+    for (const Json& each : given) request.prompts.push_back(read_prompt(each, service.model()));
+  }
+  require_modest(request, service.model());
+  return request;
+}
+
+}  // namespace server
