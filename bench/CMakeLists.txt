@@ -7,6 +7,9 @@ file(READ models/prompts.json prompts)
 file(CONFIGURE OUTPUT prompts.inc CONTENT "R\"json(@prompts@)json\"\n" @ONLY)
 target_include_directories(microgpt_bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 
+add_executable(microgpt_library_speed library_speed.cpp)
+target_link_libraries(microgpt_library_speed PRIVATE microgpt_common microgpt_cuda::engine)
+
 if(NOT MICROGPT_HAS_CUDA)
   return()
 endif()

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
-lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck python3-venv python3-numpy)
+lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck python3-numpy)
 # Ubuntu 24.04 has no such package, so a PyTorch from pip counts too.
 /usr/bin/python3 -c 'from importlib.util import find_spec; assert find_spec("torch")' 2>/dev/null ||
   lint_packages+=(python3-torch)
@@ -41,6 +41,14 @@ configure() {
   cmake -S . -B build -DMICROGPT_USE_CUDA=ON "$@"
 }
 
+# Makes build/venv, with what builds, tests and checks the Python package. It sees the system's packages too.
+set_up_python() {
+  install_packages python3-dev python3-venv
+  [[ -x build/venv/bin/pip ]] || /usr/bin/python3 -m venv --system-site-packages build/venv
+  build/venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0 nanobind==3.1.0 scikit-build-core==1.2.1 \
+    huggingface_hub==2.8.0 openai==3.77.0 prometheus-client==0.27.0 pytest==9.2.0
+}
+
 # The project's files that match the patterns, with a NUL after each.
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
@@ -63,9 +71,13 @@ combine_cpp() {
 # Sets `source_flags` to what CMake would give the tests and the programs, for a compiler that only reads them.
 set_source_flags() {
   [[ -f build/examples/bundled_model.inc && -f build/bench/prompts.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON
-  local catch2=2 xgrammar=build/_deps/xgrammar-0.2.9
+  set_up_python
+  local catch2=2 xgrammar=build/_deps/xgrammar/xgrammar-0.2.9
   [[ -f /usr/include/catch2/catch.hpp ]] || catch2=3
   source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/{examples,bench} "-DMICROGPT_CATCH2_MAJOR=$catch2"
     -isystem "$xgrammar/include" -isystem "$xgrammar/3rdparty/dlpack/include" -DMICROGPT_XGRAMMAR
+    -isystem build/_deps/httplib/include -DMICROGPT_HTTPLIB
+    -isystem "$(build/venv/bin/python -m nanobind --include_dir)"
+    -isystem "$(build/venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
     -DMICROGPT_UTF8PROC '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
 }
