@@ -16,9 +16,10 @@ std::string read_in_pieces(AnswerReader reader, const std::string& answer, std::
   std::string label;
   for (std::size_t at = 0; at <= answer.size(); at += size) {
     const std::string piece = answer.substr(at, size);
-    for (const auto& [kind, text] : reader.add({0, 0, piece, at + size > answer.size(), piece})) {
+    for (const auto& [kind, text, is_closed] : reader.add({0, 0, piece, at + size > answer.size(), piece})) {
       const std::string before = std::exchange(label, labels[static_cast<int>(kind)]);
-      all += (label != before || kind == AnswerPart::Kind::tool_call ? label : "") + text;
+      all += (label != before || kind == AnswerPart::Kind::tool_call ? label : "") + text +
+             (is_closed ? ";" : "");
     }
   }
   return all;
@@ -45,7 +46,7 @@ TEST_CASE("an answer's calls are found wherever its tokens cut them, and only wh
   const std::string call = R"({"a": "\\", "b": "\" </tool_call>"})";
   const std::string answer =
       "So <<tool_call>\n" + call + "\n</tool_call>\n<tool_call>2</tool_call> Done <tool";
-  check_parts("", true, answer, "[text]So <[call]" + call + "[call]2[text]Done <tool");
+  check_parts("", true, answer, "[text]So <[call]" + call + ";[call]2;[text]Done <tool");
   check_parts("", false, answer, "[text]" + answer);
   check_parts("<tool_call>\n", true, call, "[call]" + call);
   check_parts("", true, "<think><tool_call></think><tool_call>\"\\", "[thinking]<tool_call>[call]\"\\");

@@ -56,7 +56,6 @@ struct Arguments {
   microgpt::Placement placement;
 
   server::Settings server;
-  microgpt::Capacity capacity;
 
   std::string command;
   std::set<std::string> given;  ///< the options, by their long names

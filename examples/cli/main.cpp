@@ -195,7 +195,7 @@ void add_server_options(CLI::App& command, cli::Arguments& arguments) {
   add_text(command, "--api-key", settings.api_key, "What clients must send [MICROGPT_API_KEY, or none]");
   command.add_option("--model-name", settings.model_name, "What clients see it called [MODEL's last part]");
   add_number<int>(command, "--max-connections", settings.max_connections, "Any more get a 429 [512]");
-  add_number<int>(command, "--max-queue", arguments.capacity.waiting,
+  add_number<int>(command, "--max-queue", settings.capacity.waiting,
                   "The most samples that wait their turn [1024]");
   command.add_flag_callback(
       "--no-reuse", [&settings] { settings.reuse_prefix = false; },

@@ -23,6 +23,15 @@ std::string name_for_clients(const Arguments& arguments) {
   return (std::filesystem::absolute(given) / "").lexically_normal().parent_path().filename().string();
 }
 
+microgpt::Capacity capacity_for(const Arguments& arguments) {
+  microgpt::Capacity capacity = arguments.server.capacity;
+  microgpt::detail::require_setting(capacity.waiting >= 0, "--max-queue", capacity.waiting, "0 or more");
+  microgpt::detail::require_setting(arguments.streams >= 0 && arguments.streams <= capacity.running,
+                                    "--streams", arguments.streams, "from 0 (automatic) to 256");
+  if (arguments.streams > 0) capacity.running = arguments.streams;
+  return capacity;
+}
+
 server::Settings settings_for(const Arguments& arguments) {
   using microgpt::detail::require_setting;
   server::Settings settings = arguments.server;
@@ -38,18 +47,10 @@ server::Settings settings_for(const Arguments& arguments) {
     throw microgpt::ArgumentError(
         "the API key is empty; give one, or leave out --api-key and MICROGPT_API_KEY");
   if (settings.model_name.empty()) settings.model_name = name_for_clients(arguments);
+  settings.capacity = capacity_for(arguments);
   settings.draft = arguments.draft;
   settings.chat_template = template_options(arguments);
   return settings;
-}
-
-microgpt::Capacity capacity_for(const Arguments& arguments) {
-  microgpt::Capacity capacity = arguments.capacity;
-  microgpt::detail::require_setting(capacity.waiting >= 0, "--max-queue", capacity.waiting, "0 or more");
-  microgpt::detail::require_setting(arguments.streams >= 0 && arguments.streams <= capacity.running,
-                                    "--streams", arguments.streams, "from 0 (automatic) to 256");
-  if (arguments.streams > 0) capacity.running = arguments.streams;
-  return capacity;
 }
 
 }  // namespace
@@ -60,11 +61,10 @@ void serve(const Arguments& arguments) {
     throw microgpt::Error(
         "this program was built without cpp-httplib; build it with -DMICROGPT_USE_HTTPLIB=ON");
   const server::Settings settings = settings_for(arguments);
-  const microgpt::Capacity capacity = capacity_for(arguments);
   microgpt::Model model = read_model(arguments);
   if (settings.chat_template.source || !settings.chat_template.arguments.empty())
     microgpt::read_chat_template(model, settings.chat_template);  // so that a refusal comes at once
-  microgpt::Engine engine = make_engine(arguments, std::move(model), capacity);
+  microgpt::Engine engine = make_engine(arguments, std::move(model), settings.capacity);
   report_notices(arguments, engine.model());
   std::cerr << describe(engine.info()) << '\n';
   const Interruptible serving(/*by_sigterm=*/true);

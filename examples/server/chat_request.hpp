@@ -63,14 +63,10 @@ inline std::shared_ptr<const ChatForm> read_chat_form(Fields& fields, const Tool
   Json arguments = service.template_arguments;
   if (const std::optional<Fields> given = fields.object("chat_template_kwargs"))
     arguments.update(given->whole());
+  if (arguments.contains("tools"))
+    refuse("chat_template_kwargs.tools", "is implemented only as the request's own 'tools'");
   if (!tools.offered.empty()) arguments["tools"] = tools.offered;
   return blaming("chat_template_kwargs", [&] { return service.chat_form(to_text(arguments)); });
-}
-
-/// Whether a prompt asks for calls as JSON between <tool_call> markers.
-inline bool teaches_calls(const std::string& prompt) {
-  const std::size_t example = prompt.find(microgpt::AnswerReader::opens_call);
-  return example != std::string::npos && prompt.find("\"arguments\"", example) != std::string::npos;
 }
 
 /// Gives `request` the prompt that `form` makes of `messages`, and the reader for its answers.
@@ -87,7 +83,7 @@ inline void open_answer(Request& request, const ChatForm& form,
     request.prompts.push_back({microgpt::Prompt(std::move(ids)).ids(model)});
     return rendered;
   });
-  if (has_tools && !teaches_calls(text))
+  if (has_tools && !form.teaches_calls)
     refuse("tools", "is implemented only for chat templates that ask for JSON between <tool_call> markers");
   if (tools.forced || !request.options.constraint)
     request.answer_reader.emplace(model.tokenizer, text + opening, has_tools);
@@ -99,11 +95,14 @@ inline Request read_chat(const Json& body, Service& service) {
   Request request = read_common(fields, service);
   request.is_chat = true;
   microgpt::Options& options = request.options;
-  const int max_tokens = fields.number("max_tokens", 1).value_or(model.config.context);
-  options.max_tokens = fields.number("max_completion_tokens", 1).value_or(max_tokens);
   const int alternatives = fields.number("top_logprobs", 0, limits::top_logprobs).value_or(0);
   if (fields.flag("logprobs")) options.logprobs = alternatives;
   if (alternatives > 0 && !options.logprobs) refuse("top_logprobs", "needs logprobs to be true");
+  const int reportable = limits::logprobs / ((alternatives + 1) * static_cast<int>(options.samples));
+  const int max_tokens =
+      fields.number("max_tokens", 1).value_or(options.logprobs ? reportable : model.config.context);
+  options.max_tokens = fields.number("max_completion_tokens", 1).value_or(max_tokens);
+  request.calls_in_parallel = fields.flag("parallel_tool_calls", true);
 
   const std::vector<microgpt::Message> messages = read_messages(fields);
   const Tools tools = read_tools(fields);
@@ -118,8 +117,6 @@ inline Request read_chat(const Json& body, Service& service) {
   if (tools.forced)
     options.constraint =
         blaming("tools", [&] { return service.grammars().json_schema(to_text(*tools.forced)); });
-  if (!tools.offered.empty() && !tools.forced && !tools.in_parallel)
-    options.stop.emplace_back(microgpt::AnswerReader::closes_call);
   options = for_answer(options, model, form->end_of_turn);
   open_answer(request, *form, messages, tools, model);
   require_modest(request, model);

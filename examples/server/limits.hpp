@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 namespace server::limits {
 
@@ -13,6 +12,6 @@ inline constexpr int choices = 128;       ///< `n` times the number of prompts
 inline constexpr std::size_t stops = 16;
 inline constexpr std::size_t stop_bytes = 1024;
 inline constexpr int top_logprobs = 20;
-inline constexpr std::int64_t logprobs = 1 << 20;  ///< in a reply, with the alternatives
+inline constexpr int logprobs = 1 << 20;  ///< in a reply, with the alternatives
 
 }  // namespace server::limits

@@ -89,19 +89,24 @@ class PieceMaker {
   void write(const microgpt::Token& token, Piece& piece) {
     using Kind = microgpt::AnswerPart::Kind;
     if (!answer_) return void(piece.text += token.reply);
-    for (const auto& [kind, text] : answer_->add(token)) {
+    for (const auto& [kind, text, is_closed] : answer_->add(token)) {
+      if (has_its_one_call()) return;
       if (kind != Kind::tool_call) {
         (kind == Kind::text ? piece.text : piece.thinking) += text;
       } else if (const std::optional<Json> function = parse_call(text)) {
         piece.calls.push_back(
             {{"index", calls_++}, {"id", new_id("call_")}, {"type", "function"}, {"function", *function}});
       } else {  // it is broken or cut off, and the client may still make something of it
-        piece.text += message(microgpt::AnswerReader::opens_call, text, microgpt::AnswerReader::closes_call);
+        piece.text += message(microgpt::AnswerReader::opens_call, text,
+                              is_closed ? microgpt::AnswerReader::closes_call : "");
       }
     }
   }
 
+  bool has_its_one_call() const { return calls_ > 0 && !request_.calls_in_parallel; }
+
   const char* finish_reason(microgpt::Finish finish) const {
+    if (has_its_one_call()) return "tool_calls";
     const bool is_whole =
         request_.draws && (finish == microgpt::Finish::end || finish == microgpt::Finish::stop);
     return !is_whole ? "length" : calls_ > 0 ? "tool_calls" : "stop";

@@ -28,6 +28,7 @@ struct Request {
   bool streams = false;
   bool streams_usage = false;
   bool echoes = false;
+  bool calls_in_parallel = true;
   bool draws = true;  ///< false for a `max_tokens` of 0, with which a prompt is only scored
   std::optional<microgpt::AnswerReader> answer_reader = {};  ///< as each choice starts, if it is split up
 };
@@ -78,7 +79,7 @@ inline std::shared_ptr<const microgpt::Constraint> read_response_format(Fields& 
 inline Request read_common(Fields& fields, Service& service) {
   const microgpt::Model& model = service.model();
   microgpt::Overrides given;
-  given.samples = fields.number("n", 1, limits::choices).value_or(1);
+  given.samples = fields.number("n", 1, service.max_choices()).value_or(1);
   given.temperature = fields.number("temperature", 0.F, 2.F);
   if (!given.temperature && model.defaults.sampling.temperature == 0) given.temperature = 1;  // as at OpenAI
   given.top_p = fields.number("top_p", 0.F, 1.F);
@@ -152,8 +153,9 @@ inline Request read_completion(const Json& body, Service& service) {
 
   if (!given.is_array() || given.empty() || given[0].is_number()) {
     request.prompts.push_back(read_prompt(given, service.model()));
-  } else if (const auto choices = given.size() * request.options.samples; choices > limits::choices) {
-    refuse("prompt", "and n ask for ", choices, " choices, and the limit is ", limits::choices);
+  } else if (const auto choices = given.size() * request.options.samples;
+             choices > static_cast<std::size_t>(service.max_choices())) {
+    refuse("prompt", "and n ask for ", choices, " choices, and the limit is ", service.max_choices());
   } else {
     for (const Json& each : given) request.prompts.push_back(read_prompt(each, service.model()));
   }

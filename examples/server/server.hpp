@@ -16,6 +16,7 @@ struct Settings {
   std::optional<std::string> api_key = {};
   std::string model_name = {};
   int max_connections = 512;
+  microgpt::Capacity capacity = {};  ///< the engine's
   bool reuse_prefix = true;
   std::optional<int> draft = {};
   microgpt::TemplateOptions chat_template = {};

@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "microgpt_cuda/answer.hpp"
 #include "microgpt_cuda/grammars.hpp"
 #include "microgpt_cuda/io/chat_template.hpp"
 #include "server/fields.hpp"
@@ -19,12 +20,21 @@
 
 namespace server {
 
+/// Whether it tells the model to call tools as JSON between <tool_call> markers.
+inline bool asks_for_json_calls(const microgpt::ChatTemplate& chat_template) try {
+  const std::string prompt = chat_template.text({{"user", "Hello"}});
+  return prompt.find("\"arguments\"", prompt.find(microgpt::AnswerReader::opens_call)) != std::string::npos;
+} catch (const microgpt::Error&) {
+  return false;
+}
+
 /// A chat template with its arguments.
 struct ChatForm {
   std::string arguments;
   std::time_t read_at;
   microgpt::ChatTemplate chat_template;
   std::optional<std::string> end_of_turn = chat_template.end_of_turn();
+  bool teaches_calls = asks_for_json_calls(chat_template);
 };
 
 /// Any number of threads may use it.
@@ -35,7 +45,10 @@ class Service {
         settings(std::move(its_settings)),
         template_arguments(settings.chat_template.arguments.empty()
                                ? Json::object()
-                               : parse_object(settings.chat_template.arguments, "--template-args")) {}
+                               : parse_object(settings.chat_template.arguments, "--template-args")) {
+    if (template_arguments.contains("tools"))
+      throw microgpt::ArgumentError("--template-args holds 'tools', which a server takes from each request");
+  }
 
   microgpt::Engine& engine;
   const Settings settings;
@@ -44,6 +57,11 @@ class Service {
   Metrics metrics;
 
   const microgpt::Model& model() const { return engine.model(); }
+
+  int max_choices() const {
+    return std::min(limits::choices,
+                    settings.capacity.running + std::min(settings.capacity.waiting, limits::choices));
+  }
 
   const microgpt::Grammars& grammars() {
     const std::lock_guard lock(grammars_mutex_);

@@ -14,7 +14,6 @@ namespace server {
 struct Tools {
   Json offered = Json::array();     ///< as the template gets them; none if the model may not call any
   std::optional<Json> forced = {};  ///< the schema of the call, if the model must make one
-  bool in_parallel = true;
 };
 
 /// Mends a schema's references for its new place inside another.
@@ -27,14 +26,21 @@ inline void move_references(Json& schema, const std::string& place) {
   }
 }
 
+/// By JSON Schema's rules, an object that names no property may have any. Of a function, nobody means that.
+inline bool takes_no_arguments(const Json& parameters) {
+  if (!parameters.is_object()) return false;
+  const bool names_none = parameters.contains("properties") && parameters["properties"].empty();
+  return parameters.empty() || (names_none && parameters.value("additionalProperties", Json(false)) == false);
+}
+
 /// The schema of a call of any of `functions`.
 inline Json call_schema(std::vector<Fields>& functions) {
   Json schema{{"anyOf", Json::array()}, {"$defs", Json::object()}};
   for (Fields& function : functions) {
     const std::string definition = message("tool", schema["anyOf"].size());
     const Json* given = function.any("parameters");
-    const bool takes_none = given == nullptr || given->empty();
-    Json parameters = takes_none ? Json{{"const", Json::object()}} : *given;
+    Json parameters =
+        given == nullptr || takes_no_arguments(*given) ? Json{{"const", Json::object()}} : *given;
     move_references(parameters, "#/$defs/" + definition);
     schema["$defs"][definition] = std::move(parameters);
     const Json properties{{"name", {{"const", function.text("name")}}},
@@ -55,7 +61,6 @@ inline Fields function_of(Fields& holder) {
 
 inline Tools read_tools(Fields& fields) {
   Tools tools;
-  tools.in_parallel = fields.flag("parallel_tool_calls", true);
   const Json* given = fields.any("tool_choice");
   const Json choice = given == nullptr ? Json("auto") : *given;
   std::optional<std::string> named;

@@ -17,7 +17,8 @@ struct AnswerPart {
   enum class Kind { text, thinking, tool_call };
 
   Kind kind = Kind::text;
-  std::string text;  ///< a piece of text or thinking; or a whole call, whose JSON has not been checked
+  std::string text;        ///< a piece of text or thinking; or a whole call, whose JSON has not been checked
+  bool is_closed = false;  ///< whether a call ended with its marker, and not with the answer
 };
 
 /// Thinking stands between <think> and </think> at an answer's start, and a call between <tool_call> and
@@ -112,7 +113,8 @@ class AnswerReader {
     }
     if (end >= held_.size() && !is_last) return false;
     const std::string_view call = std::string_view(held_).substr(0, end);
-    parts.push_back({AnswerPart::Kind::tool_call, std::string(call.substr(0, trimmed_length(call)))});
+    parts.push_back(
+        {AnswerPart::Kind::tool_call, std::string(call.substr(0, trimmed_length(call))), end < held_.size()});
     return enter(Place::text, end + closes_call.size());
   }
 

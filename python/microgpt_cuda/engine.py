@@ -94,6 +94,7 @@ class Engine:
         loading = loader.submit(_core.Engine, path, settings)
         loader.shutdown(wait=False)
         self._engine = engine = loading.result()
+        self._longest = min(engine.context, cache_tokens or engine.context)
         self._template_source = template
 
         @functools.lru_cache(maxsize=4)  # reading one takes milliseconds
@@ -155,7 +156,7 @@ class Engine:
         checked(self._engine, options)
         chat = _core.Chat(
             self._engine,
-            self.context if context is None else context,
+            self._longest if context is None else context,
             json.dumps(template_args or {}),
             self._template_source,
         )
@@ -164,18 +165,19 @@ class Engine:
         return Chat(self._engine, chat, options)
 
     def session(self, context: int | None = None) -> Session:
-        """Opens an empty sequence with room for `context` tokens, or else for the model's."""
+        """Opens an empty sequence with room for `context` tokens, or else for as many as fit."""
         return Session(
-            self._engine, _core.Session(self._engine, self.context if context is None else context)
+            self._engine, _core.Session(self._engine, self._longest if context is None else context)
         )
 
     def choose(
         self, prompt: Prompt, labels: Sequence[str], *, template_args: TemplateArgs = None
     ) -> list[Choice]:
         """How likely each whole label is to follow the prompt, in the order given."""
-        if isinstance(labels, str) or not all(isinstance(label, str) for label in labels):
+        texts = list(labels)
+        if isinstance(labels, str) or not all(isinstance(text, str) for text in texts):
             raise TypeError("labels must be a list of str")
-        return self._engine.choose(self._text(prompt, template_args), list(labels))
+        return self._engine.choose(self._text(prompt, template_args), texts)
 
     @overload
     def score(self, texts: str | list[int]) -> Score: ...

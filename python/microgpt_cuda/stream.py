@@ -61,6 +61,8 @@ class Stream:
         import asyncio  # its callers have it already, and others need not wait for it
 
         try:
+            if not self._must_wait():
+                await asyncio.sleep(0)  # other tasks get their turn, however far ahead the engine is
             while self._must_wait():
                 loop, news = asyncio.get_running_loop(), asyncio.Event()
                 loop.add_reader(self._relay.fileno(), news.set)

@@ -15,7 +15,6 @@
 namespace python {
 
 inline void bind_session(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   using Session = Exclusive<microgpt::Session>;
   nb::class_<Session>(module, "Session")
       .def("__init__", [](Session* self, Engine& engine,
@@ -48,7 +47,6 @@ inline void bind_session(nb::module_& module) {
 }
 
 inline void bind_template(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   struct Template {
     const microgpt::Model& model;
     microgpt::ChatTemplate form;

@@ -67,7 +67,7 @@ class Engine {
     if (schema ? regex || grammar : regex && grammar)
       throw microgpt::ArgumentError("give only one of json_schema, regex and grammar");
     if (!schema && !regex && !grammar) return options;
-    const nb::gil_scoped_release released;
+    const GilRelease released;
     options.constraint = schema  ? grammars().json_schema(*schema)
                          : regex ? grammars().regex(*regex)
                                  : grammars().ebnf(*grammar);
@@ -146,7 +146,7 @@ class Engine {
     microgpt::Capacity capacity;
     settings.read("cache_tokens", capacity.cache_tokens);
     settings.refuse_the_rest();
-    const nb::gil_scoped_release released;
+    const GilRelease released;
     return {path ? microgpt::load(*path, load) : programs::bundled_model(load), factory, placement, capacity};
   }
 
@@ -161,7 +161,6 @@ class Engine {
 };
 
 inline void bind_engine(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   const nb::class_<microgpt::Options> opaque(module, "Options");
   nb::class_<Relay>(module, "Relay")
       .def("fileno", &Relay::descriptor)

@@ -26,10 +26,12 @@ class Keywords {
   template <class T>
   void read(const char* name, T& target, const std::string& expected = kind_of<T>()) {
     const nb::object value = left_.attr("pop")(name, nb::none());
-    if (value.is_none() || nb::try_cast(value, target)) return;
+    const bool is_stray_bool = nb::isinstance<nb::bool_>(value) && !std::is_same_v<T, bool>;
+    if (value.is_none() || (!is_stray_bool && nb::try_cast(value, target))) return;
     const std::string cause =
         microgpt::detail::message(name, " is ", nb::repr(value).c_str(), ", but must be ", expected);
-    const bool is_out_of_range = nb::isinstance<nb::int_>(value) && expected.find("an int") == 0;
+    const bool is_out_of_range =
+        nb::isinstance<nb::int_>(value) && !is_stray_bool && expected.find("an int") == 0;
     is_out_of_range ? throw microgpt::ArgumentError(cause) : throw nb::type_error(cause.c_str());
   }
 

@@ -32,6 +32,10 @@ class Relay {
   /// Whether this is the thread of a relay that has been closed.
   static bool is_closed_here() { return running_here != nullptr && running_here->closed_; }
 
+  /// Whether it may also throw `Closed`. A session would then forget the tokens that it has drawn, so once
+  /// there are any, it is the next token's callback that ends the work.
+  static bool may_give_up_here() { return is_closed_here() && !running_here->has_passed_any_; }
+
   explicit Relay(Work work) : thread_([this, work = std::move(work)]() mutable { run(work); }) {}
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
@@ -98,13 +102,15 @@ class Relay {
     const std::lock_guard lock(mutex_);
     tokens_.push_back({token.sample, token.id, std::string(token.reply), token.last,
                        token.logprobs != nullptr ? std::optional(*token.logprobs) : std::nullopt});
+    has_passed_any_ = true;
     if (tokens_.size() == 1) eventfd_write(descriptor(), 1);
     return !closed_;
   }
 
   Event news_;
   std::atomic<bool> closed_ = false;
-  std::mutex mutex_;  // for the next four
+  bool has_passed_any_ = false;  // only its thread uses this
+  std::mutex mutex_;             // for the next four
   std::vector<HeldToken> tokens_;
   std::vector<microgpt::Sample> samples_;
   std::exception_ptr failure_;

@@ -73,9 +73,10 @@ class Results {
 /// Sets Python's error for one of the library's. Any other goes on to nanobind.
 inline void translate(const std::exception_ptr& failure, void* /*payload*/) {
   const auto raise = [](const char* kind, std::string cause) {
+    cause.insert(0, " ");
     for (const char* owner : {" LoadOptions::", " Capacity::"})  // their members are keywords here
       cause = microgpt::detail::replace_all(cause, owner, " ");
-    cause = microgpt::detail::replace_all(cause, " TemplateOptions::source", " template");
+    cause = microgpt::detail::replace_all(cause, " TemplateOptions::source", " template").substr(1);
     const nb::object text = nb::bytes(cause.data(), cause.size()).attr("decode")("utf-8", "replace");
     const nb::object type = nb::module_::import_("microgpt_cuda.errors").attr(kind);
     PyErr_SetObject(type.ptr(), text.ptr());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <memory>
@@ -11,10 +12,33 @@
 
 namespace python {
 
+/// Lets other threads run while it lives.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+
+  /// As Python shuts down, it ends a daemon thread that asks for the GIL by unwinding its stack, which would
+  /// abort the program here. So that thread waits for the exit, as it does by itself from Python 3.14 on.
+  ~GilRelease() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using Released = nb::call_guard<GilRelease>;
+
 /// Returns what `work()` does, and lets other threads run meanwhile.
 template <class Work>
 auto without_gil(Work work) {
-  const nb::gil_scoped_release released;
+  const GilRelease released;
   return work();
 }
 
@@ -22,7 +46,7 @@ auto without_gil(Work work) {
 class Interrupter {
  public:
   void operator()() const {
-    if (Relay::is_closed_here()) throw Relay::Closed();
+    if (Relay::may_give_up_here()) throw Relay::Closed();
     if (PyThread_get_thread_ident() != main_thread_) return;  // no other runs handlers
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();

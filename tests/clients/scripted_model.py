@@ -23,7 +23,6 @@ SCRIPTS = {
         "_call>",
         END,
     ],
-    "@one": ['<tool_call>{"name": "a", "arguments": {}}', "</tool_call>", '<tool_call>{"name": "b"}', END],
     "@broken": ['<tool_call>{"name": ', "oops} </tool_call>", END],
     "@emoji": ["\U0001f600".encode()[:2], "\U0001f600".encode()[2:], "!!!", END],
 }

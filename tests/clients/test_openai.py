@@ -14,7 +14,7 @@ PLACE = {"type": "object", "properties": {"city": {"enum": ["Oslo"]}}, "required
 WEATHER = {"properties": {"at": {"$ref": "#/$defs/Place"}}, "required": ["at"], "$defs": {"Place": PLACE}}
 TOOLS = [
     {"type": "function", "function": {"name": "weather", "parameters": WEATHER}},
-    {"type": "function", "function": {"name": "time"}},
+    {"type": "function", "function": {"name": "time", "parameters": {"type": "object", "properties": {}}}},
 ]
 
 
@@ -140,11 +140,11 @@ def test_an_end_token_has_a_logprob_in_a_completion_and_none_in_a_chat(client):
 
 
 def test_a_chats_logprobs_spell_its_bytes(scripted):
-    entries = chat(scripted, "@emoji", logprobs=True, top_logprobs=3).choices[0].logprobs.content
+    entries = chat(scripted, "@emoji", logprobs=True, top_logprobs=20).choices[0].logprobs.content
     assert bytes(byte for entry in entries for byte in entry.bytes).decode() == "😀!!!"
     assert entries[0].token == entries[0].top_logprobs[0].token == "bytes:\\xf0\\x9f"
-    assert [len(entry.top_logprobs) for entry in entries] == [3, 3, 3]
-    chunks = chat(scripted, "@emoji", logprobs=True, top_logprobs=3, stream=True)
+    assert [len(entry.top_logprobs) for entry in entries] == [20] * 3
+    chunks = chat(scripted, "@emoji", logprobs=True, top_logprobs=20, stream=True)
     assert [entry for chunk in chunks for entry in chunk.choices[0].logprobs.content] == entries
 
 
@@ -169,7 +169,7 @@ def test_errors_have_the_clients_own_types(client, server):
     with pytest.raises(openai.AuthenticationError):
         chat(client.with_options(api_key="sesam"))
     with pytest.raises(openai.BadRequestError, match="<tool_call>") as caught:
-        chat(client, tools=TOOLS)
+        chat(client, 'Is <tool_call> for "arguments"?', tools=TOOLS)
     assert caught.value.param == "tools"
     assert [server.ask(path)[0] for path in ["/health", "/metrics", "/v1/models"]] == [200, 401, 401]
     assert server.ask("/metrics", headers={"Authorization": "x"})[0] == 401
@@ -202,10 +202,12 @@ def test_calls_of_tools_are_parsed_only_where_tools_are_offered(scripted):
     calls = [("weather", {"city": "Zürich </tool_call>"}), ("time", {})]
     assert both_ways(scripted, "@call", tools=TOOLS) == (None, "Let me see.", calls, "tool_calls")
     assert "<tool_call>" in both_ways(scripted, "@call", tools=TOOLS, tool_choice="none")[1]
-    assert both_ways(scripted, "@one", tools=TOOLS)[2] == [("a", {}), ("b", {})]
-    assert both_ways(scripted, "@one", tools=TOOLS, parallel_tool_calls=False)[2:] == (
-        [("a", {})],
+    assert both_ways(scripted, "@call", tools=TOOLS, parallel_tool_calls=False)[2:] == (
+        calls[:1],
         "tool_calls",
+    )
+    assert both_ways(scripted, "@call", tools=TOOLS, max_tokens=3)[1].endswith(
+        '<tool_call>{"name": "weather", "argu'
     )
     assert both_ways(scripted, "@broken", tools=TOOLS)[1:] == (
         '<tool_call>{"name": oops}</tool_call>',

@@ -160,7 +160,7 @@ def test_an_answer_follows_a_pydantic_model_a_dict_or_a_regex(smol):
 
 
 def test_a_chat_keeps_its_messages_whole_and_takes_template_arguments(scripted_folder):
-    engine = Engine(scripted_folder)
+    engine = Engine(scripted_folder, cache_tokens=64)
     call = {
         "role": "assistant",
         "content": None,
@@ -189,6 +189,8 @@ def test_a_chat_keeps_its_messages_whole_and_takes_template_arguments(scripted_f
         ),
         (lambda engine: engine.generate("a", max_new_tokens=3), TypeError, "no option 'max_new_tokens'"),
         (lambda engine: engine.generate("a", max_tokens=1.5), TypeError, "max_tokens is 1.5"),
+        (lambda engine: engine.generate("a", logprobs=False), TypeError, "logprobs is False"),
+        (lambda engine: Engine(LLAMA, context=0), ArgumentError, "^context"),
         (lambda engine: engine.generate("a", seed=-1), ArgumentError, "seed is -1"),
         (lambda engine: engine.stream("a", temperature=-1), ValueError, "temperature"),
         (lambda engine: engine.generate("a", regex="a", grammar="b"), ArgumentError, "only one"),

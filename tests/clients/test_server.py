@@ -51,6 +51,7 @@ def schema(given):
             "messages[0].content[0].type",
             "text",
         ),
+        (CHAT, {"chat_template_kwargs": {"tools": []}}, "chat_template_kwargs.tools", "own"),
         (CHAT, {"top_logprobs": 2}, "top_logprobs", "logprobs"),
         (CHAT, {"tool_choice": "required"}, "tool_choice", "does not have"),
         (
@@ -124,6 +125,7 @@ def test_a_client_that_leaves_frees_its_own_work_and_a_full_queue_is_a_429(scrip
         waiting = server.send(COMPLETIONS, ENDLESS | {"stream": stream})
         eventually(lambda: server.metric("samples_waiting") == 1)
         assert server.ask(CHAT, HELLO)[0] == 429
+        assert "from 1 to 2" in server.ask(CHAT, HELLO | {"n": 3})[1]
         waiting.close()
         eventually(
             lambda: server.metric("unfinished_requests_total") == 1 and server.metric("samples_waiting") == 0

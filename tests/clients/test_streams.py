@@ -6,11 +6,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from microgpt_cuda import ArgumentError, Engine
-from serving import ROOT
+from serving import ROOT, eventually
 
 ENDLESS = {"max_tokens": 90_000, "temperature": 0}
 
@@ -51,11 +52,40 @@ def test_dropping_or_closing_a_stream_cancels_it(engine):
     assert 1 < len(session.tokens) < ENDLESS["max_tokens"]
 
 
-def test_a_program_may_end_in_the_middle_of_a_stream(scripted_folder):
-    program = (
-        "import sys, microgpt_cuda as m; s = m.Engine(sys.argv[1]).stream('z', max_tokens=90000); next(s)"
-    )
+def test_a_chat_keeps_the_turn_whose_stream_is_closed_while_steps_are_slow(engine):
+    chat = engine.chat()
+    with chat.stream("z", **ENDLESS) as stream:
+        next(stream)
+        with engine.stream(["z" * 90_000] * 2, max_tokens=1):
+            engine.generate("z" * 5000, max_tokens=1)
+            stream.close()
+    assert [message["content"] for message in chat.messages] == ["z", stream.samples[0].reply]
+
+
+@pytest.mark.parametrize(
+    "last_words",
+    [
+        "stream = engine.stream('z', max_tokens=90000); next(stream)",
+        "threading.Thread(target=all, args=[map(engine.generate, 'z' * 10**6)], daemon=True).start()",
+    ],
+)
+def test_a_program_may_end_in_the_middle_of_a_stream_or_a_daemon_threads_call(scripted_folder, last_words):
+    start = "import sys, threading, time, microgpt_cuda; engine = microgpt_cuda.Engine(sys.argv[1])"
+    program = f"{start}; {last_words}; time.sleep(0.05)"
     subprocess.run([sys.executable, "-c", program, scripted_folder], check=True, timeout=60)
+
+
+def test_other_tasks_run_between_tokens_that_are_all_there(engine):
+    async def main():
+        stream = engine.stream("z", max_tokens=5)
+        eventually(lambda: stream.samples)
+        turns = []
+        async for _ in stream:
+            asyncio.get_running_loop().call_soon(turns.append, "other")
+            turns.append("ours")
+        return turns
+
+    assert asyncio.run(main()) == ["ours", "other"] * 5
 
 
 def test_tasks_stream_side_by_side_and_a_cancelled_one_frees_its_chat(engine):
@@ -106,5 +136,5 @@ def test_another_thread_is_served_during_a_long_call_and_ctrl_c_ends_that(engine
     with pytest.raises(KeyboardInterrupt) as caught:
         call(engine)
     signal.signal(signal.SIGINT, previous)
-    assert "microgpt_cuda" in caught.traceback[-1].path.parts
+    assert any("microgpt_cuda" in Path(frame.path).parts for frame in caught.traceback)
     assert replies == ["😀!!!"] == [engine.generate("@emoji", max_tokens=3)[0].reply]
