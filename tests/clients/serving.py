@@ -4,12 +4,12 @@ import http.client
 import json
 import re
 import subprocess
-import sys
+import sysconfig
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(sys.executable).with_name("microgpt")  # which the package brings
+PROGRAM = Path(sysconfig.get_path("scripts")) / "microgpt"  # which the package brings
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
