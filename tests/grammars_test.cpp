@@ -65,7 +65,7 @@ Options under(std::shared_ptr<const Constraint> constraint, std::uint64_t sample
 
 TEST_CASE("a JSON string has no raw control character, no broken UTF-8 and no half of a character") {
   for (const char* schema : {R"({"type": "string"})", R"({"maxLength": 9})", R"({"pattern": ".*"})",
-                             R"({"pattern": "^[ -~]+\\u00e9[^\\d-]\\S$|^[\\s\\S]$"})", "{}"}) {
+                             R"({"pattern": "^[ -~]+\\u00e9[^0-9-]\\S$|^[\\s\\S]$"})", "{}"}) {
     CAPTURE(schema);
     CHECK(schema_takes(schema, "\"aé한😀\""));
     for (const char* inside :
