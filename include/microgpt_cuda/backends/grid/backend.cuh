@@ -29,7 +29,7 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
   GridBackend(const Model& model, const Gpu& gpu, cudaStream_t callers_stream, Company company,
               const Card& card, const Layouts<T>& layouts, const Setup& setup)
       : Operators(model, gpu, callers_stream, operators::Launches::as_graph,
-                  "the fastest for many samples of this model"),
+                  "the fastest for many samples of this model", layouts.most_rows()),
         named_(company == Company::in_turn),
         launcher_(model, this->forward_.weights(), card, layouts, this->stream(), setup),
         by_kernel_({"persistent", "grid", gpu.name,
@@ -37,7 +37,6 @@ class MICROGPT_LOCAL GridBackend final : public operators::OperatorBackend<T> {
         prompts_only_({named_ ? "persistent" : "graph", "", gpu.name, "prompts run on the operators", ""}) {
     if (named_) this->traits.streams = launcher_.most_rows();
     this->traits.steered_rows = launcher_.most_rows();
-    this->picker_.reserve(launcher_.most_rows(), false);
   }
 
   int start(const std::vector<Row>& rows, int most_steps) override {

@@ -42,9 +42,10 @@ class Route {
 template <class T>
 class MICROGPT_LOCAL OperatorBackend : public Backend {
  public:
-  /// `gpu` must be current.
+  /// `gpu` must be current. The logits get room for `usual_rows` before the warm-up, since moving them
+  /// afterwards would discard its graphs.
   OperatorBackend(const Model& model, const Gpu& gpu, cudaStream_t callers_stream, Launches launches,
-                  const std::string& reason = {})
+                  const std::string& reason = {}, int usual_rows = 1)
       : config_(model.config),
         queue_(gpu, callers_stream),
         forward_(model, stream(), launches == Launches::as_graph),
@@ -57,6 +58,7 @@ class MICROGPT_LOCAL OperatorBackend : public Backend {
         std::clamp<std::int64_t>(first_cache_bytes / page_bytes, 1,
                                  std::min(pieces(config_.context, page_size), chunk_tokens / page_size)));
     cache_.resize(traits.pages.at_start, stream());
+    picker_.reserve(usual_rows, false);
     if (forward_.has_blas()) warm_up();
   }
 
