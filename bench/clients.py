@@ -5,16 +5,18 @@ It needs the packages microgpt_cuda and openai, and prints a Markdown table.
 """
 
 import argparse
-import asyncio
 import json
 import random
 import re
+import socket
 import statistics
 import subprocess
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,11 +36,6 @@ class Timing(NamedTuple):
 
 
 Timer = Callable[[Prompts, int], Timing]
-
-
-def together(timings: list[Timing]) -> Timing:
-    tokens, first, last = zip(*timings, strict=True)
-    return Timing(sum(tokens), min(first), max(last))
 
 
 @contextmanager
@@ -73,20 +70,26 @@ def library(process: Any) -> Timer:
     return run
 
 
-def package(engine: Engine) -> Timer:
-    """A thread for each prompt, if there are several."""
+def together(streams: list[Callable[[], Iterator[int]]], threads: ThreadPoolExecutor) -> Timing:
+    """Each stream yields its count of tokens as they come. If there are several, each has a thread."""
 
-    def run(prompts: Prompts, max_tokens: int) -> Timing:
-        def one(prompt: list[int]) -> Timing:
-            stream = engine.stream(prompt, max_tokens=max_tokens, temperature=0, draft=0)
-            times = [time.perf_counter() - start for _ in stream]
-            return Timing(len(times), times[0], times[-1])
+    def read(stream: Callable[[], Iterator[int]]) -> Timing:
+        arrivals = [(count, time.perf_counter() - start) for count in stream()]
+        return Timing(arrivals[-1][0], arrivals[0][1], arrivals[-1][1])
 
-        start = time.perf_counter()
-        return one(prompts[0]) if len(prompts) == 1 else together(list(threads.map(one, prompts)))
+    start = time.perf_counter()
+    tokens, first, last = zip(*(threads.map if len(streams) > 1 else map)(read, streams), strict=True)
+    return Timing(sum(tokens), min(first), max(last))
 
-    threads = ThreadPoolExecutor(64)
-    return run
+
+def package(engine: Engine, threads: ThreadPoolExecutor) -> Timer:
+    def stream(prompt: list[int], max_tokens: int) -> Iterator[int]:
+        for count, _ in enumerate(engine.stream(prompt, max_tokens=max_tokens, temperature=0, draft=0), 1):
+            yield count
+
+    return lambda prompts, max_tokens: together(
+        [partial(stream, each, max_tokens) for each in prompts], threads
+    )
 
 
 def body_of(prompt: list[int], max_tokens: int) -> dict[str, Any]:
@@ -94,50 +97,43 @@ def body_of(prompt: list[int], max_tokens: int) -> dict[str, Any]:
     return {"model": "any", "prompt": prompt, "max_tokens": max_tokens, "temperature": 0} | stream
 
 
-def sockets(port: int) -> Timer:
-    """A connection for each prompt, opened beforehand. Every event is parsed."""
+def sockets(port: int, threads: ThreadPoolExecutor) -> Timer:
+    """A connection for each prompt, opened beforehand. Every event is parsed, and the last has the count."""
 
-    async def one(
-        connection: tuple[asyncio.StreamReader, asyncio.StreamWriter], body: str, start: float
-    ) -> Timing:
-        reader, writer = connection
-        writer.write(
-            f"POST /v1/completions HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
-        head = await reader.readuntil(b"\r\n\r\n")
-        if not head.startswith(b"HTTP/1.1 200"):
-            raise RuntimeError(head.decode())
-        first, event = 0.0, {}
-        while not (text := (await reader.readuntil(b"\n\n")).partition(b"data: ")[2]).startswith(b"[DONE]"):
-            event = json.loads(text)
-            first = first or time.perf_counter() - start
-        writer.close()
-        return Timing(event["usage"]["completion_tokens"], first, time.perf_counter() - start)
-
-    async def run(prompts: Prompts, max_tokens: int) -> Timing:
-        connections = [await asyncio.open_connection("127.0.0.1", port) for _ in prompts]
-        await asyncio.sleep(0.01)
-        start = time.perf_counter()
-        bodies = (json.dumps(body_of(prompt, max_tokens)) for prompt in prompts)
-        return together(
-            await asyncio.gather(*(one(*pair, start) for pair in zip(connections, bodies, strict=True)))
-        )
-
-    return lambda prompts, max_tokens: asyncio.run(run(prompts, max_tokens))
-
-
-def official_client(port: int) -> Timer:
-    client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="none")
+    def stream(connection: socket.socket, request: bytes) -> Iterator[int]:
+        with connection, connection.makefile("rb") as lines:
+            connection.sendall(request)
+            if not lines.readline().startswith(b"HTTP/1.1 200"):
+                raise RuntimeError(lines.read().decode())
+            for line in lines:
+                if line.startswith(b"data: [DONE]"):
+                    return
+                if line.startswith(b"data: "):
+                    usage = json.loads(line[6:])["usage"]
+                    yield usage["completion_tokens"] if usage else 0
 
     def run(prompts: Prompts, max_tokens: int) -> Timing:
-        start = time.perf_counter()
-        chunks = [
-            (chunk, time.perf_counter() - start)
-            for chunk in client.completions.create(**body_of(prompts[0], max_tokens))
-        ]
-        return Timing(chunks[-1][0].usage.completion_tokens, chunks[0][1], chunks[-1][1])
+        bodies = [json.dumps(body_of(prompt, max_tokens)) for prompt in prompts]
+        head = "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: "
+        requests = [f"{head}{len(body)}\r\n\r\n{body}".encode() for body in bodies]
+        streams = [partial(stream, socket.create_connection(("127.0.0.1", port)), each) for each in requests]
+        time.sleep(0.002)  # the server accepts them
+        return together(list(streams), threads)
 
     return run
+
+
+def official_client(port: int, threads: ThreadPoolExecutor) -> Timer:
+    client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="none")
+    warnings.filterwarnings("ignore", "deprecated")  # as it calls this route
+
+    def stream(body: dict[str, Any]) -> Iterator[int]:
+        for chunk in client.completions.create(**body):
+            yield chunk.usage.completion_tokens if chunk.usage else 0
+
+    return lambda prompts, max_tokens: together(
+        [partial(stream, body_of(each, max_tokens)) for each in prompts], threads
+    )
 
 
 def compare(timers: dict[str, Timer], streams: int, vocabulary: int, max_tokens: int, runs: int) -> None:
@@ -165,14 +161,15 @@ def main() -> None:
     with (
         started(given.programs / "microgpt_library_speed", given.model) as program,
         started(given.programs / "microgpt", "serve", given.model, "--port=0", "--draft=0") as server,
+        ThreadPoolExecutor(64) as threads,
     ):
         engine = Engine(given.model)
         port = port_of(server)
-        timers = {"C++": library(program), "Python": package(engine), "HTTP": sockets(port)}
+        timers = {"C++": library(program), "Python": package(engine, threads), "HTTP": sockets(port, threads)}
         print(engine.info, end="\n\n")
         print("| Caller | Streams | Tokens a second | Of C++ | First token, ms |\n|---|--:|--:|--:|--:|")
         workload = engine.vocabulary, given.max_tokens, given.runs
-        compare(timers | {"HTTP, by `openai`": official_client(port)}, 1, *workload)
+        compare(timers | {"HTTP, by `openai`": official_client(port, threads)}, 1, *workload)
         compare(timers, 64, *workload)
 
 

@@ -80,7 +80,7 @@ def main():
         "generate",
         arguments.model,
         "--prompt",
-        "JSON: ",
+        "Here is a short value in JSON:\n",
         "--json-schema",
         "-",
         "--json",
