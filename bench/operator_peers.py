@@ -81,10 +81,14 @@ def capture(formula: Formula, sets: list[Tensors], calls: int) -> tuple[Any, dic
 
 
 def time_row(row: Row, peer: str) -> float:
-    """The median microseconds of a call."""
     case = case_of(row["shape"])
     formula = compiled[row["name"]] if peer == COMPILED else case.eager or case.formula
-    sets = [case.make() for _ in range(row["sets"])]
+    return time_case(case, formula, row["sets"])
+
+
+def time_case(case: Case, formula: Formula, set_count: int) -> float:
+    """The median microseconds of a call."""
+    sets = [case.make() for _ in range(set_count)]
     for _ in range(2):
         formula(*sets[0])
     trial, _ = capture(formula, sets[:1], 2)
@@ -113,20 +117,24 @@ def outcome(future: Future[float | str | None]) -> float | str | None:
     return f"failed: {future.exception()}" if future.exception() else future.result()
 
 
+def deal_to_workers(rows: int, worker_count: int) -> list[ProcessPoolExecutor]:
+    """Each row's process. Neighbours take about as long to compile, so dealing them out evens the load."""
+    if not torch.cuda.is_available():
+        raise ValueError("PyTorch finds no GPU")
+    context = multiprocessing.get_context("spawn")
+    workers = [ProcessPoolExecutor(1, context, start_worker) for _ in range(min(rows, worker_count))]
+    return [workers[i % len(workers)] for i in range(rows)]
+
+
 def add_peers(results: Path, name_filter: str, worker_count: int, compile_seconds: float) -> None:
     report = json.loads(results.read_text())
     rows = [row for row in report["rows"] if "shape" in row and name_filter in row["name"]]
     if not rows:
         raise ValueError(f"{results} has no operator's row whose name contains '{name_filter}'")
-    if not torch.cuda.is_available():
-        raise ValueError("PyTorch finds no GPU")
     report["pytorch"] = str(torch.__version__)
 
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the workers already fill the cores
-    context = multiprocessing.get_context("spawn")
-    workers = [ProcessPoolExecutor(1, context, start_worker) for _ in rows[:worker_count]]
-    # Neighbours take about as long to compile, so dealing the rows out evens the load.
-    owners = [workers[i % len(workers)] for i in range(len(rows))]
+    owners = deal_to_workers(len(rows), worker_count)
     deadline = time.time() + compile_seconds
     compiles = [owners[i].submit(guarded, compile_row, row, deadline) for i, row in enumerate(rows)]
     wait(compiles)  # nothing may share the GPU with a timing

@@ -9,6 +9,8 @@ lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck pytho
 /usr/bin/python3 -c 'from importlib.util import find_spec; assert find_spec("torch")' 2>/dev/null ||
   lint_packages+=(python3-torch)
 
+kernel_languages=(triton==3.6.0 nvidia-cutlass-dsl==4.9.1)
+
 # Installs those of the named Debian or Ubuntu packages that are missing. Elsewhere CMake looks for them.
 install_packages() {
   command -v apt-get >/dev/null || return 0
@@ -42,11 +44,12 @@ configure() {
 }
 
 # Makes build/venv, with what builds, tests and checks the Python package. It sees the system's packages too.
+# Arguments are further packages.
 set_up_python() {
   install_packages python3-dev python3-venv
   [[ -x build/venv/bin/pip ]] || /usr/bin/python3 -m venv --system-site-packages build/venv
   build/venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0 nanobind==3.1.0 scikit-build-core==1.2.1 \
-    huggingface_hub==2.8.0 openai==3.77.0 prometheus-client==0.27.0 pytest==9.2.0
+    huggingface_hub==2.8.0 openai==3.77.0 prometheus-client==0.27.0 pytest==9.2.0 "$@"
 }
 
 # The project's files that match the patterns, with a NUL after each.

@@ -8,6 +8,9 @@ Ids, positions and tables are int32.
 `stream` is a PyTorch or CuPy stream, or a handle. Left out, it is the current one of the output's library.
 `workspace` is a uint8 tensor for an operator's own use, which operators on one stream can share. Without
 one, those that need it allocate on the stream.
+
+Four have a `backend`: the same operator in CUDA C++, Triton or CuTe DSL. The last two need the package's
+extra of that name, and compile at the first call with each form of tensors. They use no workspace.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from . import _core
+from .backends import run
 from .errors import ArgumentError
 from .tensors import Tensor, borrow
 
@@ -33,6 +37,9 @@ __all__ = [
     "sample",
     "softmax_top_k",
 ]
+
+
+Backend = Literal["cuda", "triton", "cute"]
 
 
 class PagedCache(NamedTuple):
@@ -67,6 +74,7 @@ def residual_norm(
     kind: Literal["rms", "layer"] = "rms",
     epsilon: float = 1e-5,
     stream: object = None,
+    backend: Backend = "cuda",
 ) -> None:
     """`new_residual` = `x` + `residual`, and `out` = the norm of that, times `gain`, plus `bias`.
 
@@ -74,7 +82,7 @@ def residual_norm(
     The two residuals may be float32 beside 16-bit rows.
     """
     tensors = dict(out=out, x=x, residual=residual, new_residual=new_residual, gain=gain, bias=bias)
-    borrow("residual_norm", stream, tensors).residual_norm(_is_second("kind", kind, "rms", "layer"), epsilon)
+    run(backend, "residual_norm", stream, tensors, _is_second("kind", kind, "rms", "layer"), epsilon)
 
 
 def linear(
@@ -86,6 +94,7 @@ def linear(
     layout: Literal["nk", "kn"] = "nk",
     workspace: Tensor | None = None,
     stream: object = None,
+    backend: Backend = "cuda",
 ) -> None:
     """`out` [M, N] = `x` [M, K] times `weights`, plus `bias` [N], for M up to 16.
 
@@ -93,7 +102,7 @@ def linear(
     inputs, and must not overlap them.
     """
     tensors = dict(out=out, x=x, weights=weights, bias=bias, workspace=workspace)
-    borrow("linear", stream, tensors).linear(_is_second("layout", layout, "nk", "kn"))
+    run(backend, "linear", stream, tensors, _is_second("layout", layout, "nk", "kn"))
 
 
 def pack_int4(weights: ArrayLike, group_size: int = 128) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -119,10 +128,11 @@ def linear_w4(
     group_size: int = 128,
     workspace: Tensor | None = None,
     stream: object = None,
+    backend: Backend = "cuda",
 ) -> None:
     """`linear` with the weights that `pack_int4` made with this `group_size`. `x` has 16 bits."""
     tensors = dict(out=out, x=x, codes=codes, groups=groups, bias=bias, workspace=workspace)
-    borrow("linear_w4", stream, tensors).linear_w4(group_size)
+    run(backend, "linear_w4", stream, tensors, group_size)
 
 
 def rope_append(
@@ -141,6 +151,7 @@ def rope_append(
     key_gain: Tensor | None = None,
     epsilon: float = 1e-6,
     stream: object = None,
+    backend: Backend = "cuda",
 ) -> None:
     """Rotates `queries` into `out`, which may be the same, and caches the rotated `keys` and the `values`.
 
@@ -149,16 +160,12 @@ def rope_append(
     Pair i of a head turns by position x `frequencies[i]`, which are float32, and is multiplied by
     `amplitude`. With the gains, [head size], each head of queries and keys first goes through RMSNorm.
     """
-    tensors = dict(
-        out=out, queries=queries, keys=keys, values=values, positions=positions, sequences=sequences
-    )
-    others = dict(frequencies=frequencies, query_gain=query_gain, key_gain=key_gain)
-    borrow("rope_append", stream, tensors | others | _parts(cache)).rope_append(
-        _is_second("cache.layout", cache.layout, "nhd", "hnd"),
-        _is_second("pairing", pairing, "half_split", "interleaved"),
-        amplitude,
-        epsilon,
-    )
+    heads = dict(out=out, queries=queries, keys=keys, values=values)
+    places = dict(positions=positions, sequences=sequences, frequencies=frequencies)
+    tensors = heads | _parts(cache) | places | dict(query_gain=query_gain, key_gain=key_gain)
+    is_hnd = _is_second("cache.layout", cache.layout, "nhd", "hnd")
+    interleaves = _is_second("pairing", pairing, "half_split", "interleaved")
+    run(backend, "rope_append", stream, tensors, is_hnd, interleaves, amplitude, epsilon)
 
 
 def attention(

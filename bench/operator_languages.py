@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Times four operators in CUDA C++, Triton and CuTe DSL, on the rows that `microgpt_bench --json` wrote.
+
+The method is that of operator_peers.py. Needs a GPU, and the package microgpt_cuda with both its extras.
+"""
+
+import argparse
+import json
+import os
+import sys
+from concurrent.futures import wait
+from pathlib import Path
+
+from language_cases import BACKENDS, PORTS
+from operator_cases import Case
+from operator_peers import DEVICE, Row, deal_to_workers, guarded, outcome, time_case
+
+
+def port_of(row: Row, language: str) -> Case:
+    return PORTS[row["shape"]["operator"]](row["shape"], DEVICE, BACKENDS[language])
+
+
+def compile_row(row: Row, language: str) -> None:
+    case = port_of(row, language)
+    case.formula(*case.make())
+
+
+def time_row(row: Row, language: str) -> float:
+    case = port_of(row, language)
+    return time_case(case, case.formula, row["sets"])
+
+
+def add_languages(results: Path, filters: list[str], worker_count: int) -> None:
+    report = json.loads(results.read_text())
+    rows = [row for row in report["rows"] if row.get("shape", {}).get("operator") in PORTS]
+    rows = [row for row in rows if any(part in row["name"] for part in filters)]
+    if not rows:
+        raise ValueError(f"{results} has no such row of {', '.join(PORTS)}")
+    owners = list(zip(rows, deal_to_workers(len(rows), worker_count), strict=True))
+    wait(
+        [owner.submit(guarded, compile_row, row, language) for row, owner in owners for language in BACKENDS]
+    )
+    for row, owner in owners:
+        row["languages"] = {name: outcome(owner.submit(guarded, time_row, row, name)) for name in BACKENDS}
+        results.write_text(json.dumps(report, indent=2) + "\n")
+        shown = (
+            f"{name} {us if isinstance(us, str) else round(us, 2)}" for name, us in row["languages"].items()
+        )
+        print(f"{row['name']:28}{'; '.join(shown)}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="the benchmark's JSON, which is rewritten after each row")
+    parser.add_argument("filters", nargs="*", default=[""], help="time only the rows whose names contain one")
+    parser.add_argument("--workers", type=int, default=min(16, os.cpu_count() or 1), help="processes")
+    arguments = parser.parse_args()
+    try:
+        add_languages(arguments.results, arguments.filters, max(1, arguments.workers))
+    except (OSError, ValueError) as failure:
+        sys.exit(f"operator_languages.py: {failure}")

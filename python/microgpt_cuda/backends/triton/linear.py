@@ -1,0 +1,100 @@
+"""A block takes some outputs, and walks along the inputs. Triton's pipeline keeps its loads in flight."""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .overlap import await_previous, overlapping
+
+
+class Plan(NamedTuple):
+    tokens: int  # 1 multiplies elements, and 16 is the least that tl.dot takes
+    outputs: int
+    inputs: int
+    warps: int
+    stages: int
+
+
+@triton.jit
+def store_outputs(
+    out: tl.tensor,
+    bias: tl.tensor,
+    sums: tl.tensor,
+    outputs: tl.tensor,
+    stride: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+) -> None:
+    """`sums` is [outputs, tokens]."""
+    tokens = tl.arange(0, sums.shape[1])[None, :]
+    if bias is not None:
+        sums += tl.load(bias + outputs, outputs < n).to(tl.float32)[:, None]
+    tl.store(
+        out + tokens.to(tl.int64) * stride + outputs[:, None], sums, (tokens < m) & (outputs[:, None] < n)
+    )
+
+
+@triton.jit
+def kernel(
+    out: tl.tensor,
+    x: tl.tensor,
+    weights: tl.tensor,
+    bias: tl.tensor,
+    strides: tl.tuple,
+    m: tl.tensor,
+    n: tl.tensor,
+    K: tl.constexpr,
+    TOKENS: tl.constexpr,
+    OUTPUTS: tl.constexpr,
+    INPUTS: tl.constexpr,
+    OVERLAPS: tl.constexpr,
+) -> None:
+    out_stride, x_stride, output_stride, input_stride = strides
+    outputs = tl.program_id(0).to(tl.int64) * OUTPUTS + tl.arange(0, OUTPUTS)
+    tokens = tl.arange(0, TOKENS).to(tl.int64)[:, None]
+    sums = tl.zeros((OUTPUTS, INPUTS if TOKENS == 1 else TOKENS), tl.float32)
+    await_previous(OVERLAPS)
+    for first in range(0, K, INPUTS):
+        inputs = first + tl.arange(0, INPUTS)[None, :]
+        places = outputs[:, None] * output_stride + inputs.to(tl.int64) * input_stride
+        tile = tl.load(
+            weights + places, (outputs[:, None] < n) & (inputs < K), 0, eviction_policy="evict_first"
+        )
+        rows = tl.load(x + tokens * x_stride + inputs, (tokens < m) & (inputs < K), 0)
+        if TOKENS == 1:
+            sums += tile.to(tl.float32) * rows.to(tl.float32)
+        else:
+            sums = tl.dot(tile, tl.trans(rows), sums, input_precision="ieee")
+    store_outputs(
+        out, bias, tl.sum(sums, 1, keep_dims=True) if TOKENS == 1 else sums, outputs, out_stride, m, n
+    )
+
+
+def plan_for(m: int, n: int, k: int, element_bytes: int, is_kn: bool) -> Plan:
+    if m == 1 and not is_kn:  # many small blocks, which leave no multiprocessor idle at the end
+        return Plan(1, 2, min(triton.next_power_of_2(k), 4096 // element_bytes), 4, 1)
+    return Plan(16, 32, 256 if element_bytes == 2 else 64, 4, 4)
+
+
+def linear(out: Tensor, x: Tensor, weights: Tensor, bias: Tensor | None, is_kn: bool) -> None:
+    (m, n), k = out.shape, x.shape[1]
+    plan = plan_for(m, n, k, x.element_size(), is_kn)
+    strides = (out.stride(0), x.stride(0), *(weights.T if is_kn else weights).stride())
+    kernel[(triton.cdiv(n, plan.outputs),)](
+        out,
+        x,
+        weights,
+        bias,
+        strides,
+        m,
+        n,
+        k,
+        plan.tokens,
+        plan.outputs,
+        plan.inputs,
+        num_warps=plan.warps,
+        num_stages=plan.stages,
+        **overlapping(out),
+    )
