@@ -58,7 +58,7 @@ def linear_w4(shape: Shape, device: str, backend: ops.Backend) -> Case:
     """Every set has a copy of the same weights, which 4 bits hold exactly."""
     m, n, k, group_size = shape["m"], shape["n"], shape["k"], shape["group_size"]
     workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device=device)
-    band = torch.randint(-8, 8, (16, k)) / 256
+    band = torch.randint(-8, 8, (16, k)).div(256)
     band[:, ::group_size], band[:, 1::group_size] = -8 / 256, 7 / 256
     packed = [torch.from_numpy(part).to(device) for part in ops.pack_int4(band.numpy(), group_size)]
 

@@ -80,7 +80,7 @@ def main():
         "generate",
         arguments.model,
         "--prompt",
-        "Here is a short value in JSON:\n",
+        "JSON:\n",
         "--json-schema",
         "-",
         "--json",

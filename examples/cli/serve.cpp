@@ -7,13 +7,10 @@
 #include "microgpt_cuda/io/chat_template.hpp"
 
 namespace cli {
-namespace {
 
 #ifdef MICROGPT_HTTPLIB
-constexpr auto* run_server = server::serve;
-#else
-constexpr decltype(&server::serve) run_server = nullptr;
-#endif
+
+namespace {
 
 /// A hub's name as it was given. Of a path, clients get to see only the last part.
 std::string name_for_clients(const Arguments& arguments) {
@@ -56,10 +53,6 @@ server::Settings settings_for(const Arguments& arguments) {
 }  // namespace
 
 void serve(const Arguments& arguments) {
-  const auto run = run_server;
-  if (run == nullptr)
-    throw microgpt::Error(
-        "this program was built without cpp-httplib; build it with -DMICROGPT_USE_HTTPLIB=ON");
   const server::Settings settings = settings_for(arguments);
   microgpt::Model model = read_model(arguments);
   if (settings.chat_template.source || !settings.chat_template.arguments.empty())
@@ -68,7 +61,16 @@ void serve(const Arguments& arguments) {
   report_notices(arguments, engine.model());
   std::cerr << describe(engine.info()) << '\n';
   const Interruptible serving(/*by_sigterm=*/true);
-  run(engine, settings, [&] { return serving.asked_to_stop(); });
+  server::serve(engine, settings, [&] { return serving.asked_to_stop(); });
 }
+
+#else
+
+void serve(const Arguments& /*arguments*/) {
+  throw microgpt::Error(
+      "this program was built without cpp-httplib; build it with -DMICROGPT_USE_HTTPLIB=ON");
+}
+
+#endif
 
 }  // namespace cli

@@ -12,8 +12,7 @@ from ..tensors import borrow, device_of, handle_of
 @contextmanager
 def on_stream(operation: str, stream: object, given: Mapping[str, Any]) -> Iterator[None]:
     """Makes `stream` and the tensors' GPU PyTorch's current ones."""
-    import torch
-
+    torch = importlib.import_module("torch")  # which the rest of the package does without
     device = device_of(operation, {name: tensor for name, tensor in given.items() if tensor is not None})
     chosen = current = torch.cuda.current_stream(device)
     if (handle := handle_of(stream, given["out"], device)) != current.cuda_stream:

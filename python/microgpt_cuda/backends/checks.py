@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from ..errors import ArgumentError
 
@@ -13,7 +14,7 @@ FLOATS = [torch.float32, torch.float16, torch.bfloat16]
 def as_torch(tensor: Any) -> Any:
     if tensor is None:
         return None
-    return tensor.detach() if isinstance(tensor, torch.Tensor) else torch.from_dlpack(tensor)
+    return tensor.detach() if isinstance(tensor, torch.Tensor) else from_dlpack(tensor)
 
 
 class Checker:
