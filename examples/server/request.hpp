@@ -63,14 +63,15 @@ inline std::map<int, float> read_logit_bias(Fields& fields, int vocabulary) {
 /// Null for plain text.
 inline std::shared_ptr<const microgpt::Constraint> read_response_format(Fields& fields, Service& service) {
   std::optional<Fields> format = fields.object("response_format");
-  const std::string type = format ? format->text("type") : "text";
+  if (!format) return nullptr;
+  const std::string type = format->text("type");
   Json schema{{"type", "object"}};
   if (type == "json_schema") {
     schema = Fields(format->required("json_schema"), format->name("json_schema")).required("schema");
   } else if (type != "text" && type != "json_object") {
     refuse("response_format.type", "must be text, json_object or json_schema");
   }
-  if (format) format->refuse_the_rest();
+  format->refuse_the_rest();
   if (type == "text") return nullptr;
   return blaming("response_format", [&] { return service.grammars().json_schema(to_text(schema)); });
 }

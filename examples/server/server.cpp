@@ -197,14 +197,17 @@ class Server {
   /// Returns the URL.
   std::string bind() {
     const std::string& host = service_.settings.host;
-    int port = service_.settings.port;
+    const int wanted = service_.settings.port;
     errno = 0;
-    if (port == 0 ? (port = http_.bind_to_any_port(host)) < 0 : !http_.bind_to_port(host, port)) {
+    const int port = wanted == 0                        ? http_.bind_to_any_port(host)
+                     : http_.bind_to_port(host, wanted) ? wanted
+                                                        : -1;
+    if (port < 0) {
       const char* reason = errno == EADDRINUSE ? "the port is in use; give another with --port"
                            : errno == EACCES   ? "the port needs privileges; give another with --port"
                                                : "--host must be an address of this machine";
-      throw microgpt::Error(message("cannot listen on ", microgpt::detail::quote(host), ", port ",
-                                    service_.settings.port, ": ", reason));
+      throw microgpt::Error(
+          message("cannot listen on ", microgpt::detail::quote(host), ", port ", wanted, ": ", reason));
     }
     return message("http://", host.find(':') == std::string::npos ? host : "[" + host + "]", ':', port);
   }
