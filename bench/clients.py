@@ -13,7 +13,7 @@ import statistics
 import subprocess
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -70,7 +70,7 @@ def library(process: Any) -> Timer:
     return run
 
 
-def together(streams: list[Callable[[], Iterator[int]]], threads: ThreadPoolExecutor) -> Timing:
+def together(streams: Sequence[Callable[[], Iterator[int]]], threads: ThreadPoolExecutor) -> Timing:
     """Each stream yields its count of tokens as they come. If there are several, each has a thread."""
 
     def read(stream: Callable[[], Iterator[int]]) -> Timing:
@@ -118,7 +118,7 @@ def sockets(port: int, threads: ThreadPoolExecutor) -> Timer:
         requests = [f"{head}{len(body)}\r\n\r\n{body}".encode() for body in bodies]
         streams = [partial(stream, socket.create_connection(("127.0.0.1", port)), each) for each in requests]
         time.sleep(0.002)  # the server accepts them
-        return together(list(streams), threads)
+        return together(streams, threads)
 
     return run
 

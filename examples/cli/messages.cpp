@@ -20,9 +20,11 @@ ChatPrompt read_messages(const Arguments& arguments, const microgpt::Model& mode
   const std::string json = read_text(path);
   return microgpt::detail::naming("cannot use " + name_of(path) + " as messages", [&] {
     const std::vector<microgpt::Message> messages = microgpt::parse_messages(json);
-    if (length == Length::any) return ChatPrompt{chat_template.ids(messages), {}};
-    microgpt::detail::require_short(chat_template.text(messages), model, "shorten them");
-    return ChatPrompt{microgpt::Prompt(chat_template.ids(messages)).ids(model), chat_template.end_of_turn()};
+    const auto rendered = chat_template.render(messages);
+    if (length == Length::any) return ChatPrompt{chat_template.encode(rendered), {}};
+    microgpt::detail::require_short(rendered.text, model, "shorten them");
+    return ChatPrompt{microgpt::Prompt(chat_template.encode(rendered)).ids(model),
+                      chat_template.end_of_turn()};
   });
 }
 

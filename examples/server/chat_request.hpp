@@ -76,12 +76,12 @@ inline void open_answer(Request& request, const ChatForm& form,
   const bool has_tools = !tools.offered.empty();
   const std::string opening = tools.forced ? message(microgpt::AnswerReader::opens_call, '\n') : "";
   const std::string text = blaming("messages", [&] {
-    std::string rendered = form.chat_template.text(messages);
-    microgpt::detail::require_short(rendered, model, "shorten them");
-    std::vector<int> ids = form.chat_template.ids(messages);
+    auto rendered = form.chat_template.render(messages);
+    microgpt::detail::require_short(rendered.text, model, "shorten them");
+    std::vector<int> ids = form.chat_template.encode(rendered);
     for (const int id : microgpt::Prompt(opening).bare_ids(model)) ids.push_back(id);
     request.prompts.push_back({microgpt::Prompt(std::move(ids)).ids(model)});
-    return rendered;
+    return std::move(rendered.text);
   });
   if (has_tools && !form.teaches_calls)
     refuse("tools", "is implemented only for chat templates that ask for JSON between <tool_call> markers");
@@ -116,7 +116,7 @@ inline Request read_chat(const Json& body, Service& service) {
     refuse("response_format", "is implemented only without tools, or with a tool_choice of none");
   if (tools.forced)
     options.constraint =
-        blaming("tools", [&] { return service.grammars().json_schema(to_text(*tools.forced)); });
+        blaming("tools", [&] { return service.grammars->json_schema(to_text(*tools.forced)); });
   options = for_answer(options, model, form->end_of_turn);
   open_answer(request, *form, messages, tools, model);
   require_modest(request, model);

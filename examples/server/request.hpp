@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <climits>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -73,7 +72,7 @@ inline std::shared_ptr<const microgpt::Constraint> read_response_format(Fields& 
   }
   format->refuse_the_rest();
   if (type == "text") return nullptr;
-  return blaming("response_format", [&] { return service.grammars().json_schema(to_text(schema)); });
+  return blaming("response_format", [&] { return service.grammars->json_schema(to_text(schema)); });
 }
 
 /// All but the prompts, the token limit and the log-probabilities.
@@ -111,11 +110,11 @@ inline Request read_common(Fields& fields, Service& service) {
 inline void require_modest(const Request& request, const microgpt::Model& model) {
   const microgpt::Options& options = request.options;
   if (!options.logprobs) return;
+  const microgpt::detail::Bounds bounds{options.max_tokens.value_or(1), model.config.context};
   std::int64_t tokens = 0;
   for (const GivenPrompt& prompt : request.prompts) {
     const auto length = static_cast<int>(prompt.ids.size());
-    tokens += std::min(options.max_tokens.value_or(1), model.config.context - length + 1) +
-              (request.echoes ? length : 0);
+    tokens += bounds.most_drawn(length) + (request.echoes ? length : 0);
   }
   const std::int64_t entries = tokens * static_cast<int>(options.samples) * (*options.logprobs + 1);
   if (entries <= limits::logprobs) return;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <ctime>
 #include <deque>
 #include <memory>
@@ -11,8 +10,8 @@
 #include <string>
 #include <utility>
 
+#include "common/lazy_grammars.hpp"
 #include "microgpt_cuda/answer.hpp"
-#include "microgpt_cuda/grammars.hpp"
 #include "microgpt_cuda/io/chat_template.hpp"
 #include "server/fields.hpp"
 #include "server/metrics.hpp"
@@ -55,17 +54,13 @@ class Service {
   const Json template_arguments;  ///< that each request starts from
   const std::time_t started = std::time(nullptr);
   Metrics metrics;
+  programs::LazyGrammars grammars{engine.model()};
 
   const microgpt::Model& model() const { return engine.model(); }
 
   int max_choices() const {
     return std::min(limits::choices,
                     settings.capacity.running + std::min(settings.capacity.waiting, limits::choices));
-  }
-
-  const microgpt::Grammars& grammars() {
-    const std::lock_guard lock(grammars_mutex_);
-    return grammars_ ? *grammars_ : grammars_.emplace(model());
   }
 
   /// Reading one takes milliseconds, so the latest are kept. Each lasts a minute, as it may show the date.
@@ -86,8 +81,6 @@ class Service {
   }
 
  private:
-  std::mutex grammars_mutex_;
-  std::optional<microgpt::Grammars> grammars_;
   std::mutex forms_mutex_;
   std::deque<std::shared_ptr<const ChatForm>> forms_;
 };

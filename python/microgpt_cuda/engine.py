@@ -161,7 +161,7 @@ class Engine:
             self._template_source,
         )
         opening = [] if system is None else [{"role": "system", "content": system}]
-        chat.set_messages(as_json(opening + json.loads(as_json(messages))))
+        chat.set_messages(as_json(messages, opening))
         return Chat(self._engine, chat, options)
 
     def session(self, context: int | None = None) -> Session:

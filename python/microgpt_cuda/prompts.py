@@ -44,7 +44,7 @@ def plain(text: Any) -> str | list[int]:
     return ids
 
 
-def as_json(messages: Messages) -> str:
+def as_json(messages: Messages, opening: Messages = ()) -> str:
     if isinstance(messages, str | Mapping):
         raise TypeError('messages must be a list, such as [{"role": "user", "content": "Hello"}]')
-    return json.dumps(list(messages))
+    return json.dumps([*opening, *messages])

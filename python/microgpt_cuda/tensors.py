@@ -58,8 +58,7 @@ def borrow(operation: str, stream: object, given: Mapping[str, Any]) -> "_core.C
     handle = handle_of(stream, next(iter(tensors.values())), device)
     capsules = {}
     for name, tensor in tensors.items():
-        data = (
-            tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
-        )  # as a module's weights do
+        # PyTorch exports no tensor that requires gradients, as a module's weights do.
+        data = tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
         capsules[name] = data.__dlpack__(stream=handle or DEFAULT_STREAM)
     return _core.Call(operation, capsules, device, handle)

@@ -9,7 +9,6 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -17,9 +16,9 @@
 #include <vector>
 
 #include "common/drivers.hpp"
+#include "common/lazy_grammars.hpp"
 #include "common/models.hpp"
 #include "keywords.hpp"
-#include "microgpt_cuda/grammars.hpp"
 #include "shared.hpp"
 
 namespace python {
@@ -68,9 +67,9 @@ class Engine {
       throw microgpt::ArgumentError("give only one of json_schema, regex and grammar");
     if (!schema && !regex && !grammar) return options;
     const GilRelease released;
-    options.constraint = schema  ? grammars().json_schema(*schema)
-                         : regex ? grammars().regex(*regex)
-                                 : grammars().ebnf(*grammar);
+    options.constraint = schema  ? grammars_->json_schema(*schema)
+                         : regex ? grammars_->regex(*regex)
+                                 : grammars_->ebnf(*grammar);
     return options;
   }
 
@@ -150,14 +149,8 @@ class Engine {
     return {path ? microgpt::load(*path, load) : programs::bundled_model(load), factory, placement, capacity};
   }
 
-  const microgpt::Grammars& grammars() {
-    const std::lock_guard lock(mutex_);
-    return grammars_ ? *grammars_ : grammars_.emplace(engine.model());
-  }
-
   Interrupter interrupter_;
-  std::mutex mutex_;
-  std::optional<microgpt::Grammars> grammars_;
+  programs::LazyGrammars grammars_{engine.model()};
 };
 
 inline void bind_engine(nb::module_& module) {

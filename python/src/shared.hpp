@@ -67,7 +67,7 @@ class Exclusive {
   std::shared_ptr<T> borrow() const {
     if (shared_->is_busy.exchange(true))
       throw microgpt::ArgumentError(
-          "this session or chat is busy with a stream or another thread's call; finish or close that first");
+          "this Session or Chat is busy with a stream or another thread's call; finish or close that first");
     return {&shared_->value, [shared = shared_](T* /*value*/) { shared->is_busy = false; }};
   }
 

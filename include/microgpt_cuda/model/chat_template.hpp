@@ -57,7 +57,14 @@ class ChatTemplate {
   /// The ids of that text, with no token added. Only the template's own markers become special tokens: one
   /// that is written in a message or a tool stays text.
   std::vector<int> ids(const std::vector<Message>& messages, bool opens_answer = true) const {
-    const detail::Rendered rendered = render_(messages, opens_answer);
+    return encode(render(messages, opens_answer));
+  }
+
+  /// The two halves of `ids`, for a caller that looks at the result's `text` in between.
+  detail::Rendered render(const std::vector<Message>& messages, bool opens_answer = true) const {
+    return render_(messages, opens_answer);
+  }
+  std::vector<int> encode(const detail::Rendered& rendered) const {
     return tokenizer_.encode(rendered.text, {rendered.from_messages, markers_});
   }
 
