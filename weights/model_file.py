@@ -1,4 +1,4 @@
-"""Writes and reads microgpt_cuda's model file, which docs/models.md specifies."""
+"""Writes and reads microgpt_cuda's model file, which docs/microgpt.md specifies."""
 
 import json
 import struct

@@ -14,10 +14,10 @@
 namespace microgpt {
 
 /// The model at `path`: one of our files, a microGPT checkpoint, a GGUF file or a Hugging Face folder. The
-/// last two stay mapped and must not change while the model lives. docs/models.md and docs/gguf.md have the
-/// rules. `Model::assumptions` lists what had to be guessed. Throws a ModelError that names the file and the
-/// fault, which may be an option that does not fit a checkpoint. A wrong type or context, or a checkpoint's
-/// option with a folder or a GGUF file, is an ArgumentError.
+/// last two stay mapped and must not change while the model lives. docs/microgpt.md, docs/models.md and
+/// docs/gguf.md have the rules. `Model::assumptions` lists what had to be guessed. Throws a ModelError that
+/// names the file and the fault, which may be an option that does not fit a checkpoint. A wrong type or
+/// context, or a checkpoint's option with a folder or a GGUF file, is an ArgumentError.
 /// Where nothing is at `path`, it may be the name of a model in Hugging Face's cache. Nothing is fetched.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 

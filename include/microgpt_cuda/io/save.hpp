@@ -1,4 +1,4 @@
-// Writing the library's own model file, which docs/models.md specifies.
+// Writing the library's own model file, which docs/microgpt.md specifies.
 #pragma once
 
 #ifdef MICROGPT_COMPILED

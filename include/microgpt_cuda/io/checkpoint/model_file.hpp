@@ -1,4 +1,4 @@
-// Reading the library's own model file, which docs/models.md specifies.
+// Reading the library's own model file, which docs/microgpt.md specifies.
 #pragma once
 
 #include <algorithm>
@@ -70,7 +70,7 @@ inline Checkpoint parse_model_file(const Safetensors& file) {
   const auto metadata = [&](const char* key) -> std::string_view {
     const auto found = file.metadata.find(key);
     if (found != file.metadata.end()) return found->second;
-    throw ModelError("the metadata has no " + quote(key) + "; docs/models.md says what a model file holds");
+    throw ModelError("the metadata has no " + quote(key) + "; docs/microgpt.md says what a model file holds");
   };
   if (metadata(version_key) != format_version) {
     throw ModelError(message("the format version is ", quote(metadata(version_key)),

@@ -1,5 +1,5 @@
 // From what someone's save code wrote to a Model: the shape from the tensors, and the rest from the
-// options, else the file, else a guess that is reported. docs/models.md has the rules.
+// options, else the file, else a guess that is reported. docs/microgpt.md has the rules.
 #pragma once
 
 #include <algorithm>
