@@ -154,7 +154,7 @@ void add_execution_options(CLI::App& command, cli::Arguments& arguments) {
   add_choice(command, "--driver", arguments.driver, "What runs the model", programs::drivers);
   add_choice(command, "--kernel", arguments.kernel, "The persistent driver's kernel", programs::kernels);
   add_number<int>(command, "--streams", arguments.streams,
-                  "The most samples in flight at once [as fill the GPU]");
+                  "The most samples in flight at once [the driver's choice]");
   add_number<int>(command, "--threads", arguments.placement.threads,
                   "The cpu driver's threads [one for each core]");
   add_number<int>(command, "--device", arguments.placement.device, "Which GPU, counted from 0 [0]");
@@ -195,6 +195,8 @@ void add_server_options(CLI::App& command, cli::Arguments& arguments) {
   add_text(command, "--api-key", settings.api_key, "What clients must send [MICROGPT_API_KEY, or none]");
   command.add_option("--model-name", settings.model_name, "What clients see it called [MODEL's last part]");
   add_number<int>(command, "--max-connections", settings.max_connections, "Any more get a 429 [512]");
+  add_number<int>(command, "--timeout", settings.timeout_seconds,
+                  "A client's seconds to send a request, or to read on [30]");
   add_number<int>(command, "--max-queue", settings.capacity.waiting,
                   "The most samples that wait their turn [1024]");
   command.add_flag_callback(

@@ -34,6 +34,8 @@ server::Settings settings_for(const Arguments& arguments) {
   server::Settings settings = arguments.server;
   require_setting(settings.port >= 0 && settings.port <= 65535, "--port", settings.port, "from 0 to 65535");
   require_setting(settings.max_connections >= 1, "--max-connections", settings.max_connections, "1 or more");
+  require_setting(settings.timeout_seconds >= 1 && settings.timeout_seconds <= 86400, "--timeout",
+                  settings.timeout_seconds, "from 1 to 86400");
   require_setting(arguments.draft.value_or(0) >= 0, "--draft", arguments.draft.value_or(0),
                   "0 (off) or more");
   if (settings.host.empty())

@@ -59,4 +59,22 @@ class Connections : public httplib::TaskQueue {
   int limit_;
 };
 
+/// httplib's read timeout starts again with each byte, so a client that trickles could keep the server from
+/// ever stopping. Here it is for all of a request.
+class Http : public httplib::Server {
+  bool process_and_close_socket(socket_t socket) override {
+    namespace http = httplib::detail;
+    const auto answer_one = [&](bool is_last, bool& has_closed) {
+      http::SocketStream stream(socket, read_timeout_sec_, 0, write_timeout_sec_, 0, 1000 * read_timeout_sec_,
+                                std::chrono::steady_clock::now());
+      return process_request(stream, "", 0, "", 0, is_last, has_closed, nullptr);
+    };
+    const bool ended_well = http::process_server_socket_core(svr_sock_, socket, keep_alive_max_count_,
+                                                             keep_alive_timeout_sec_, answer_one);
+    http::shutdown_socket(socket);
+    http::close_socket(socket);
+    return ended_well;
+  }
+};
+
 }  // namespace server

@@ -55,7 +55,7 @@ std::string read_body(const httplib::Request& request, const httplib::ContentRea
     return body.append(data, size).size() <= limits::body_bytes;
   });
   if (body.size() > limits::body_bytes) throw too_large();
-  if (!is_whole) throw HttpError(400, "the body could not be read to its end");
+  if (!is_whole) throw HttpError(400, "the body was cut short, or took too long to arrive");
   return body;
 }
 
@@ -102,7 +102,6 @@ class Server {
 
  private:
   void set_up_sockets() {
-    constexpr int patience_seconds = 30;  // with a client that neither sends nor reads
     http_.new_task_queue = [this] {
       return new Connections(connections_, service_.settings.max_connections);
     };
@@ -110,8 +109,8 @@ class Server {
     http_.set_socket_options(
         [](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
     http_.set_tcp_nodelay(true);
-    http_.set_write_timeout(patience_seconds);
-    http_.set_read_timeout(patience_seconds);
+    http_.set_write_timeout(service_.settings.timeout_seconds);
+    http_.set_read_timeout(service_.settings.timeout_seconds);
     http_.set_keep_alive_max_count(1 << 20);
   }
 
@@ -216,7 +215,7 @@ class Server {
   Tally connections_;
   Tally replies_;
   std::atomic<bool> stopping_ = false;
-  httplib::Server http_;
+  Http http_;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ struct Settings {
   std::optional<std::string> api_key = {};
   std::string model_name = {};
   int max_connections = 512;
+  int timeout_seconds = 30;          ///< for a client to send a whole request, or to read any more of a reply
   microgpt::Capacity capacity = {};  ///< the engine's
   bool reuse_prefix = true;
   std::optional<int> draft = {};

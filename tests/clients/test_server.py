@@ -1,9 +1,12 @@
 """The server's limits and its life: bad requests, clients that leave or stall, and signals."""
 
+import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
+import time
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -190,6 +193,33 @@ def test_sigterm_lets_running_requests_finish(scripted_folder):
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.parametrize("rest", [b"X-Note: ", b"Content-Length: 1000000\r\n\r\n"], ids=["headers", "body"])
+def test_a_request_that_trickles_in_does_not_keep_the_server_from_stopping(scripted_folder, rest):
+    with (
+        Server(scripted_folder, "--timeout", 1) as server,
+        socket.create_connection(("127.0.0.1", server.port)) as client,
+    ):
+        client.sendall(f"POST {COMPLETIONS} HTTP/1.1\r\n".encode() + rest)
+        eventually(lambda: server.metric("connections") == 2)
+        server.process.terminate()
+
+        def has_stopped():
+            with contextlib.suppress(ConnectionError):
+                client.sendall(b" ")
+            time.sleep(0.05)
+            return server.process.poll() == 0
+
+        eventually(has_stopped)
+
+
+def test_a_reply_may_take_longer_than_the_timeout(scripted_folder):
+    with Server(scripted_folder, "--driver", "cpu", "--timeout", 1) as server:
+        waiting = server.send(COMPLETIONS, ENDLESS)
+        time.sleep(1.5)
+        assert server.metric("samples_running") == 1
+        waiting.close()
+
+
 def test_a_second_ctrl_c_ends_it_at_once(scripted_folder):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with Server(scripted_folder, "--driver", "cpu") as server:
@@ -238,6 +268,7 @@ def test_a_server_that_cannot_start_says_why(scripted_server):
         (["--port", 70000], "--port is 70000"),
         (["--api-key="], "API key is empty"),
         (["--streams", 300], "--streams is 300"),
+        (["--timeout", 0], "--timeout is 0"),
         (["--template-args", "[]"], "arguments"),
     ]:
         result = subprocess.run(

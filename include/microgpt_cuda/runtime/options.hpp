@@ -30,7 +30,7 @@ struct Options {
   /// The most new tokens in a sample, or else `Model::defaults.max_tokens`. The context limits them anyway.
   std::optional<int> max_tokens;
   Sampling sampling;
-  int streams = 0;  ///< the most samples in flight at once; 0 is as many as fill the GPU
+  int streams = 0;  ///< the most samples in flight at once; 0 leaves that to the driver
   /// Divides the logit of each token in the prompt or the sample so far, or multiplies a negative one.
   float repetition_penalty = 1;
   /// A sample ends before the first of these in its new text. One may also be exactly a special token.
