@@ -174,6 +174,17 @@ TEST_CASE("a template's steps, depth and output are bounded") {
                "n.me[1].length }}") == "2");
 }
 
+TEST_CASE("a message with no content is at fault only where the template needs one") {
+  const auto messages =
+      parse_messages(R"([{"role": "user", "content": "a"}, {"role": "user", "text": "b"}])");
+  CHECK(render("{% for m in messages %}{{ m.content }}{{ m.text }}{% endfor %}", messages) == "ab");
+  check_throws<ArgumentError>(
+      [&] { render("{% for m in messages %}{{ '>' + m.content }}{% endfor %}", messages); },
+      {"message 2 has no 'content'"});
+  check_throws<ModelError>([&] { render("{{ '>' + other }}", messages); }, {"'other' is undefined"});
+  check_throws<ModelError>([] { render("{{ '>' + content }}"); }, {"'content' is undefined"});
+}
+
 TEST_CASE("messages and arguments that are wrong are named") {
   const auto refuses = [](const std::string& json, const std::vector<std::string>& parts) {
     check_throws<ArgumentError>([&] { render("", parse_messages(json)); }, parts);

@@ -66,8 +66,13 @@ inline Render renderer(const Model& model, const TemplateOptions& options,
     jinja::Variables variables = shared;
     variables["messages"] = to_value(messages);
     variables.emplace("add_generation_prompt", jinja::boolean(opens_answer));
-    const jinja::Text text = parsed->render(std::move(variables), now, work);
-    return Rendered{std::string(text.bytes()), text.message_ranges()};
+    try {
+      const jinja::Text text = parsed->render(std::move(variables), now, work);
+      return Rendered{std::string(text.bytes()), text.message_ranges()};
+    } catch (const ModelError& error) {
+      blame_missing_content(messages, error);
+      throw;
+    }
   };
 }
 
