@@ -109,7 +109,8 @@ endfunction()
 
 if(MICROGPT_INSTALL AND PROJECT_IS_TOP_LEVEL)
   add_consumer_test("find_package gives the prebuilt engine from the archive, where that suits" built_archive_test.cmake
-                    -DPLATFORM=${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+                    -DPLATFORM=${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR}
+                    -DHAS_GRAMMARS=$<TARGET_EXISTS:microgpt_cuda_grammars>)
   add_consumer_test("an archive of the headers needs no build, checks versions, does without JSON and builds the engine"
                     headers_archive_test.cmake "-DCLI11_DIR=${CLI11_DIR}")
 endif()

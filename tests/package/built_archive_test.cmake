@@ -5,12 +5,24 @@ run("${CMAKE_CPACK_COMMAND}" --config "${BINARY}/CPackConfig.cmake" -B "${WORK}"
 unpack(prefix "${WORK}" "microgpt_cuda-${VERSION}-${PLATFORM}")
 set(MICROGPT "${prefix}/bin/microgpt")
 
-set(consumer ${configure} -S "${SOURCE}/examples/consumer" -B build "-DCMAKE_PREFIX_PATH=${prefix}")
+list(APPEND configure "-DCMAKE_PREFIX_PATH=${prefix}")
 if(NVCC)
   set(ENV{CUDACXX} "${NVCC}")
 else()
-  list(APPEND consumer -DMICROGPT_USE_CUDA=OFF)
+  list(APPEND configure -DMICROGPT_USE_CUDA=OFF)
 endif()
+set(consumer ${configure} -S "${SOURCE}/examples/consumer" -B build)
+
+# The component comes with the archive if it was built, and its absence is explained.
+set(constrained ${configure} -S "${CMAKE_CURRENT_LIST_DIR}/constrained" -B constrained)
+if(HAS_GRAMMARS)
+  run(${constrained})
+  run("${CMAKE_COMMAND}" --build constrained)
+  expect(success "^qx[a-z]z\n$" constrained/constrained "${SOURCE}/weights/names.safetensors")
+  file(GLOB_RECURSE library "${prefix}/*/libgrammars.a")
+  file(REMOVE "${library}")
+endif()
+expect(failure "component grammars was not built" ${constrained})
 
 # The prebuilt library needs no nlohmann/json, even to load a model.
 expect(success "engine is prebuilt" ${consumer} -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
