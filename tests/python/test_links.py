@@ -5,7 +5,12 @@ import subprocess
 
 from programs import ROOT
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md"), *ROOT.glob("tests/*/README.md")]
+PAGES = [
+    ROOT / "README.md",
+    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("*/README.md"),
+    *ROOT.glob("tests/*/README.md"),
+]
 
 
 def prose(page):
@@ -43,6 +48,16 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_pages_that_the_sources_name_exist():
-    command = ["grep", "-rhoIE", r"docs/[a-z-]+\.md", "include", "src", "examples", "python", "bench", "weights"]
+    command = [
+        "grep",
+        "-rhoIE",
+        r"docs/[a-z-]+\.md",
+        "include",
+        "src",
+        "examples",
+        "python",
+        "bench",
+        "weights",
+    ]
     named = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split()
     assert [name for name in named if not (ROOT / name).exists()] == []

@@ -10,8 +10,7 @@
 //     post depends on the read, by its value or by the branch that ended the wait, so the read cannot see
 //     the later store.
 //  3. A mailbox starts as zeros, and rounds count from 1, in one launch or on through several. A word has
-//  only
-//     the lowest bits of its round: beside a 16-bit value, each must be posted at least once in 65,535
+//     only the lowest bits of its round: beside a 16-bit value, each must be posted at least once in 65,535
 //     rounds.
 //  4. It orders no other memory. To hand over ordinary stores too, put __syncthreads() and __threadfence()
 //     before the post, and __threadfence() and __syncthreads() after the collect: a release and an acquire.

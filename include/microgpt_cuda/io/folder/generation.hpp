@@ -57,8 +57,9 @@ inline GenerationDefaults read_defaults(const Settings& generation) {
   return defaults;
 }
 
-/// An assumption for each setting that would change transformers' text and that this library lacks. They are
-/// not refused, since the model and its logits are sound without them.
+/// An assumption for each setting that would change transformers' text and that is not applied. They are not
+/// refused, since the model and its logits are sound without them. The samplers have min-p, but taking it
+/// from here would change the text that a seed gave in 0.1.0.
 inline std::vector<std::string> ignored_settings(const Settings& generation) {
   std::vector<std::string> assumptions;
   const auto note = [&](const Json& neutral, std::initializer_list<const char*> keys) {

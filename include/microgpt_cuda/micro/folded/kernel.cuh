@@ -7,8 +7,8 @@
 // The model's warps (three for microGPT) all run that chain, each for its own units. After the barrier each
 // finds the token for itself, which is sooner than it could be told. One more warp makes the noise.
 //
-// The lean build leaves out guards against overflow (bounds.hpp), squared ReLU, top-k and top-p, prompts,
-// and logits.
+// The lean build leaves out guards against overflow (bounds.hpp), squared ReLU, top-k, top-p and min-p,
+// prompts, and logits.
 #pragma once
 
 #include <climits>

@@ -1,8 +1,8 @@
 // The persistent kernel with the highest throughput: streams live in threads, and never talk to one another.
 // A stream whose sample ends takes the block's next one at once, so no lane waits for a longer name.
 //
-// The lean build leaves out softmax's maximum (folded/bounds.hpp), squared ReLU, top-k and top-p, and logits,
-// and needs its keys and values in shared memory.
+// The lean build leaves out softmax's maximum (folded/bounds.hpp), squared ReLU, top-k, top-p and min-p, and
+// logits, and needs its keys and values in shared memory.
 #pragma once
 
 #include <cstdint>
