@@ -22,8 +22,9 @@ endif()
 
 if(MICROGPT_HAS_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    microgpt_choose_architectures(architectures "${CMAKE_CUDA_COMPILER}")
-    set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "CUDA architectures")
+    # Not named `architectures`, to which CMake 3.22's enable_language appends without clearing it.
+    microgpt_choose_architectures(chosen_architectures "${CMAKE_CUDA_COMPILER}")
+    set(CMAKE_CUDA_ARCHITECTURES "${chosen_architectures}" CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
