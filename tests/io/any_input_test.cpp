@@ -74,6 +74,10 @@ TEST_CASE("any text comes back from a list of its characters") {
   }
 }
 
+TEST_CASE("the checkpoints' fuzz target leaves GGUF files to their own") {
+  CHECK_FALSE(test::fuzz::checkpoint("GGUF and anything"));
+}
+
 TEST_CASE("a file of any format that is cut or altered loads soundly, or is refused in one line") {
   const test::fuzz::Target& target = test::fuzz::targets[GENERATE(0, 1, 2, 3, 5)];
   CAPTURE(target.name);
