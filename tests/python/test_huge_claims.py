@@ -103,6 +103,15 @@ def test_a_large_file_is_refused_unread(tmp_path, start, size, cause):
         ("gpt2", "config.json", {"n_positions": 2**40}, "from 1 to 1048576"),
         ("llama", "config.json", {"head_dim": LARGEST}, "the head size is 1048576"),
         ("llama", "config.json", {"intermediate_size": LARGEST}, "needs [1048576, "),
+        *(
+            (
+                family,
+                "config.json",
+                {"num_hidden_layers": 4097},
+                "layers is 4097, but this family takes up to 4096",
+            )
+            for family in ("gemma3", "gpt_neox", "mistral", "qwen2", "qwen3", "smollm3")
+        ),
     ],
 )
 def test_a_folder(tmp_path, fixture, name, entries, cause):

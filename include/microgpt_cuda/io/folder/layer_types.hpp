@@ -21,6 +21,7 @@ inline const Json::array_t& list_by_layer(const Settings& settings, const char* 
 /// Which layers have a window: those that `layer_types` says, or without it those for which `slides(index)`.
 template <class Rule>
 std::vector<bool> sliding_layers(const Settings& settings, int layers, Rule slides) {
+  require_few_layers(layers);
   std::vector<bool> sliding(layers);
   if (settings.find("layer_types") == nullptr) {
     for (int index = 0; index < layers; ++index) sliding[index] = slides(index);
