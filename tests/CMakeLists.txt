@@ -145,6 +145,7 @@ set(kernel_tests
     decoder_test.cu)
 list(TRANSFORM kernel_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 add_subdirectory(simt)
+include(one_file.cmake)
 
 if(MICROGPT_HAS_CUDA)
   add_executable(gpu_tests)

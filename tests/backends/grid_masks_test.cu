@@ -2,6 +2,7 @@
 #include <chrono>
 #include <thread>
 
+#include "microgpt_cuda/core/device.cuh"
 #include "support/checks.hpp"
 #include "support/grid.hpp"
 

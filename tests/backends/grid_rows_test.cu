@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "support/checks.hpp"
+#include "support/fixtures.hpp"
 #include "support/grid.hpp"
 
 using namespace microgpt;
