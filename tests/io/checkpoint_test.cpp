@@ -118,6 +118,7 @@ TEST_CASE("tensors that are grouped by part load where only one reading is possi
            {{"weights", siblings}, {"config", {{"n_head", 4}}}, {"optimizer", {{"m", siblings}}}},
            with(siblings,
                 {{"attention", attention("")}, {"mlp", mlp("fc")}, {"losses", {1, 2}}, {"adam", siblings}}),
+           {{"config", embeddings}, {"block", layer}, {"output", head}},
            {{"embeddings", embeddings}, {"block", layer}, {"lm_head", {{"weight", all.at("lm_head")}}}},
            {{"model", with(with(embeddings, head), {{"layers", Json::array({layer})}})}},
            with(with(embeddings, head), with(attention("attn_w"), mlp("mlp_fc")))}) {
@@ -128,6 +129,7 @@ TEST_CASE("tensors that are grouped by part load where only one reading is possi
   check_refused(with(siblings, {{"second_mlp", mlp("fc")}}).dump(), {"'layer0.mlp_fc1' is given twice"});
   check_refused(with(siblings, {{"norm", {{"gain", std::vector<double>(16)}}}}).dump(),
                 {"'norm/gain' has no place"});
+  check_refused(Json{{"metadata", embeddings}}.dump(), {"'layer0.mlp_fc1' is missing"});
   check_refused(Json{{"model", embeddings}, {"other", with(embeddings, layer)}}.dump(),
                 {"'layer0.mlp_fc1' is missing"});
 }

@@ -104,8 +104,9 @@ inline NamedMatrices read_tensors(const Place& holder) {
   std::set<const Place*> apart;  // settings, or another copy of the tensors
   for (const Place& place : places_in(*scope.value)) {
     const Json* own = place.parent == nullptr ? nullptr : find_embedding(place);
-    if (apart.count(place.parent) != 0 || (own != nullptr && own != &embedding) ||
-        has_word(place.path, {"config", "hyperparams", "metadata"})) {
+    const bool seems_apart = apart.count(place.parent) != 0 || own != nullptr ||
+                             has_word(place.path, {"config", "hyperparams", "metadata"});
+    if (seems_apart && own != &embedding) {
       apart.insert(&place);
       continue;
     }
