@@ -13,8 +13,9 @@ if(MICROGPT_TEST_FILE MATCHES "/(drivers|backends)/[^/]*\\.cu$")
 endif()
 
 add_executable(one_test EXCLUDE_FROM_ALL)
-set(MICROGPT_TEST_BATCH 1)
+set(MICROGPT_TEST_BATCH 1) # each file apart, for this target alone
 add_batched_sources(one_test cpp "${MICROGPT_TEST_FILE}" ${its_target} support/fixtures.cpp)
+unset(MICROGPT_TEST_BATCH)
 target_sources(one_test PRIVATE support/session.cpp)
 target_link_libraries(one_test PRIVATE test_settings simt microgpt_any_grammars)
 target_compile_options(one_test PRIVATE -O0)
