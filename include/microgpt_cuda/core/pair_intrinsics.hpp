@@ -40,6 +40,22 @@ MICROGPT_HOST_DEVICE bool try_subtract_pairs([[maybe_unused]] std::uint32_t& a,
 #endif
 }
 
+/// `a` = `a` x `b` + `c`. Denormals count in full.
+template <bool IsHalf>
+MICROGPT_HOST_DEVICE bool try_fma_pairs([[maybe_unused]] std::uint32_t& a, [[maybe_unused]] std::uint32_t b,
+                                        [[maybe_unused]] std::uint32_t c) {
+#ifdef __CUDA_ARCH__
+  if constexpr (IsHalf) {
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  } else if constexpr (__CUDA_ARCH__ >= 800) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  }
+  return IsHalf || __CUDA_ARCH__ >= 800;
+#else
+  return false;
+#endif
+}
+
 /// `warp::mma` on the tensor cores.
 template <bool IsHalf>
 MICROGPT_HOST_DEVICE bool try_mma([[maybe_unused]] float (&c)[4],

@@ -30,35 +30,42 @@ struct Int8Tiles {
     return tile(row, column) * tile_words + lane * 4 + row % 2 * 2 + column % 8 / 4;
   }
 
-  /// The code's lowest bit in that word. Neighbours lie 16 bits apart, so one mask takes out a pair.
-  MICROGPT_HOST_DEVICE static constexpr int code_shift(int column) {
-    return column % 4 / 2 * 8 + column % 2 * 16;
+  /// A code's part of that word. Its byte is the code plus 128, and so has no sign.
+  MICROGPT_HOST_DEVICE static constexpr std::uint32_t bits(int code, int column) {
+    return static_cast<std::uint32_t>(code + 128) << column % 4 * 8;
+  }
+
+  MICROGPT_HOST_DEVICE static float code(std::uint32_t word, int column) {
+    return static_cast<float>(word >> column % 4 * 8 & 0xff) - 128;
   }
 
   MICROGPT_HOST_DEVICE std::size_t group(int row, int column) const {
     return tile(row, column) * tile_rows + row % tile_rows;
   }
-
-  MICROGPT_HOST_DEVICE static float code(std::uint32_t word, int column) {
-    return static_cast<std::int8_t>(word >> code_shift(column));
-  }
 };
 
-/// The eight codes in two words, exactly, as a 16-bit type. bf16 has room for only seven bits, so the sign's
-/// 128 is made apart and taken off.
+/// What `unpack_bytes` divides the codes by.
+template <class T>
+inline constexpr float byte_divisor = std::is_same_v<T, Half> ? 512 : 64;
+
+/// The eight codes in two words, exactly, as a 16-bit type and over `byte_divisor`.
+///
+/// A byte with zeros above it is already such a float: that many times the smallest one. So a pair takes one
+/// instruction to spread its bytes, and one to scale them by the largest power of two and take the 128 off.
 template <class T>
 __device__ Pack<T> unpack_bytes(std::uint32_t low, std::uint32_t high) {
   constexpr bool is_half = std::is_same_v<T, Half>;
+  constexpr std::uint32_t largest_powers = is_half ? 0x78007800 : 0x7f007f00;  // 2^15, or 2^127
+  constexpr std::uint32_t offsets = is_half ? 0xb400b400 : 0xc000c000;         // -128 / `byte_divisor`
   Pack<T> pack;
   bool done = false;
 #pragma unroll
   for (int pair = 0; pair < 4; ++pair) {
-    const std::uint32_t codes = (pair < 2 ? low : high) >> Int8Tiles::code_shift(2 * pair);
-    pack.words[pair] = mask_and_set(codes, 0x007f007f, unit_pair<T>);
-    done = try_subtract_pairs<is_half>(pack.words[pair], mask_and_set(codes, 0x00800080, unit_pair<T>));
+    pack.words[pair] = __byte_perm(pair < 2 ? low : high, 0, pair % 2 == 0 ? 0x4140 : 0x4342);
+    done = try_fma_pairs<is_half>(pack.words[pair], largest_powers, offsets);
   }
   if (done) return pack;
-  return Pack<T>::of([&](int i) { return Int8Tiles::code(i < 4 ? low : high, i); });
+  return Pack<T>::of([&](int i) { return Int8Tiles::code(i < 4 ? low : high, i) / byte_divisor<T>; });
 }
 
 /// A reader, as in dense_weights.cuh, for aligned tokens of the 16-bit type `T`. The tensor cores multiply
@@ -110,7 +117,8 @@ struct Int8Weights {
     unscaled.add({unpack_bytes<T>(weights.codes[0], weights.codes[1]),
                   unpack_bytes<T>(weights.codes[2], weights.codes[3])},
                  *x, tokens);
-    products.add_scaled(unscaled, {weights.groups.of_row[0].scale(), weights.groups.of_row[1].scale()});
+    const auto scale = [&](int row) { return byte_divisor<T> * weights.groups.of_row[row].scale(); };
+    products.add_scaled(unscaled, {scale(0), scale(1)});
   }
 };
 

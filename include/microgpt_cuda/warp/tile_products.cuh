@@ -113,7 +113,8 @@ __device__ void multiply_codes(TileSums& sums, const char* codes, const TileInpu
   const auto* words =
       reinterpret_cast<const Pack<T>*>(codes) + x.begin / unsigned{Reader::step} * warp::size + warp::lane();
   Products<T, 2, warp::quads> products;
-#pragma unroll 2
+  [[maybe_unused]] constexpr int steps_in_flight = 128 / Reader::step;
+#pragma unroll steps_in_flight
   for (int input = x.begin; input < x.end; input += Reader::step, own += Reader::step, words += warp::size) {
     typename Reader::Step step;
     const Pack<T> loaded = *words;

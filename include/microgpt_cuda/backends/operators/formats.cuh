@@ -159,8 +159,7 @@ class Int8Matrix {
     for (int first = 0; first < group_size; first += 4) {
       std::uint32_t word = 0;
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        word |= (static_cast<std::uint32_t>(code(first + i)) & 0xff) << Int8Tiles::code_shift(i);
+      for (int i = 0; i < 4; ++i) word |= Int8Tiles::bits(code(first + i), i);
       codes_[shape_.code_word(row, group * group_size + first)] = word;
     }
   }
