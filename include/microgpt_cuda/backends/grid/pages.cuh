@@ -29,6 +29,7 @@ class PageWalk {
         table_(context.job.streams[task.feed.stream].pages),
         keys_(context.job.cache + 2 * stage.layer * context.job.cache_stride),
         to_values_(context.job.cache_stride),
+        policy_(streaming_policy(context.job.kept_share_of_cache)),
         has_last_page_(has_page_of(span_.last)) {}
 
   /// Writes `parts`, which are [queries, slices, teams] in shared memory. A barrier must follow.
@@ -136,7 +137,8 @@ class PageWalk {
     Page page = {};
     replace(page, Span{span_.first, task_.first_fresh() - 1}.in_page(number), keys, keys + to_values_,
             head_.size(), [&](const T* from, int count) {
-              return head_.size() % 8 == 0 ? Eight::load_uncached(from) : load_unaligned(from, count);
+              return head_.size() % 8 == 0 ? Eight::load_uncached(from, policy_)
+                                           : load_unaligned(from, count);
             });
     return page;
   }
@@ -205,6 +207,7 @@ class PageWalk {
   const int* table_;
   T* keys_;  // the layer's
   std::ptrdiff_t to_values_;
+  std::uint64_t policy_;
   bool has_last_page_;
 };
 

@@ -136,14 +136,17 @@ class MICROGPT_LOCAL Planner {
     constexpr float share_of_l2 = 0.36F;
     plan.cached_share_of_head = std::min(
         share_of_l2 * static_cast<float>(l2_bytes) / static_cast<float>(bytes_of(stages.back().cut)), 1.F);
-    // The busiest block spreads a layer's copies over about a third of the layer's time, which each further
-    // row makes longer. Where they are many, they start twice as fast as an H100's memory delivers them.
+    // The busiest block spreads a layer's copies over most of the layer's time, which each further row makes
+    // longer. Where they are many, they start twice as fast as an H100's memory delivers them.
     constexpr std::size_t fastest = 30;
     std::size_t bytes = 0;
     for (int which = qkv; which < head; ++which)
       bytes += bytes_of(stages[which].cut) * stages[which].cut.block_outputs / stages[which].cut.outputs;
-    for (int row = 0; row < max_step_rows; ++row)
-      plan.paces[row] = static_cast<int>(std::max(std::size_t{1024} * (5000 + 1500 * row) / bytes, fastest));
+    for (std::size_t row = 0; row < max_step_rows; ++row) {
+      const std::size_t layer_cycles = 11500 + 750 * row;
+      const std::size_t slowest = 70 + 10 * row;
+      plan.paces[row] = static_cast<int>(std::clamp(1024 * layer_cycles / bytes, fastest, slowest));
+    }
   }
 
   void open_mailboxes() {
