@@ -59,6 +59,34 @@ TEST_CASE("one stream of samples gives the CPU's tokens") {
   on_every_driver(model, [&](Engine& engine) { CHECK(tokens_of(engine.generate({}, options)) == expected); });
 }
 
+TEST_CASE("top-k, top-p, min-p and their mixtures give the CPU's tokens") {
+  const Sampling sampling =
+      GENERATE(Sampling{1.5F, 3, 1, 7}, Sampling{1.5F, 0, 0.6F, 7}, Sampling{1.5F, 40, 0.6F, 7},
+               Sampling{1.5F, 6, 0.8F, 7}, Sampling{1.5F, 0, 1, 7, 0.3F});
+  const std::string prompt = GENERATE("", "ma");  // which a tuned kernel runs in another build
+  CAPTURE(sampling.top_k, sampling.top_p, sampling.min_p, prompt);
+  const Model model = test::fixture("names").model;
+  const Options options = samples(test::effort(2, 200), sampling);
+  const auto expected = tokens_of(Engine{model, cpu_driver}.generate(prompt, options));
+  on_every_driver(model,
+                  [&](Engine& engine) { CHECK(tokens_of(engine.generate(prompt, options)) == expected); });
+}
+
+TEST_CASE(
+    "the usual widths, with two heads or four, give the CPU's logits past a warp's worth of positions") {
+  const int width = GENERATE(16, 32, 64);
+  const int heads = GENERATE(2, 4);
+  CAPTURE(width, heads);
+  const int context = test::effort(34, 70);
+  const Model model = programs::random_model({2, width, heads, 4 * width, context, 11, 10, 10}, 5);
+  std::vector<int> ids(context);
+  for (int i = 0; i < context; ++i) ids[i] = i * i % 11;
+  const Matrix expected = Engine{model, cpu_driver}.logits(ids);
+  on_every_driver(model, [&](Engine& engine) {
+    if (engine.info().kernel == "block") test::check_close(engine.logits(ids).values, expected.values, 1e-4);
+  });
+}
+
 TEST_CASE("a grid of odd shapes matches float64") {
   for (const test::GridCase& expected : test::grid_cases()) {
     CAPTURE(describe(expected.config));

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "microgpt_cuda/warp/attention.cuh"
+#include "microgpt_cuda/warp/lane_attention.cuh"
 
 namespace microgpt::block {
 
@@ -15,21 +15,23 @@ namespace microgpt::block {
 template <class Heads, class HeadSize, class Threads>
 __device__ void attention(float* out, const float* qkv, warp::KvCache<Heads, HeadSize> cache, int position,
                           Threads threads, float* scores) {
-  // A head of 16 elements is summed in one pass with two lanes for each, and a smaller one with more.
-  constexpr int lanes_per_sum = static_limit<HeadSize> > 8 ? 2 : 4;
   const int width = cache.heads * cache.head_size;
-  float* own_scores = scores + static_cast<std::ptrdiff_t>(warp::index()) * (position + 1);
 #pragma unroll 1
   for (int head = warp::index(); head < cache.heads; head += threads / warp::size) {
     const int start = head * cache.head_size;
     const warp::KvCache<Fixed<1>, HeadSize> own{
         cache.keys + start, cache.values + start, {}, cache.head_size, cache.stride};
     warp::append(own, position, qkv + width + start, qkv + 2 * width + start);
-    const auto attend = [&](auto length) {
-      warp::attention<warp::size, lanes_per_sum>(out + start, qkv + start, own, length, own_scores);
-    };
-    // With a lane for every position, the loops over them unroll away.
-    position < warp::size ? attend(AtMost<warp::size>{position + 1}) : attend(position + 1);
+    if constexpr (detail::suits_lanes<HeadSize>) {
+      detail::attend_by_lanes(out + start, qkv + start, own, position);
+    } else {
+      float* own_scores = scores + static_cast<std::ptrdiff_t>(warp::index()) * (position + 1);
+      const auto attend = [&](auto length) {
+        warp::attention<warp::size, 4>(out + start, qkv + start, own, length, own_scores);
+      };
+      // With a lane for every position, the loops over them unroll away.
+      position < warp::size ? attend(AtMost<warp::size>{position + 1}) : attend(position + 1);
+    }
   }
   __syncthreads();
 }

@@ -7,68 +7,70 @@
 // `out` must not overlap the inputs.
 #pragma once
 
-#include <cstddef>
-
+#include "microgpt_cuda/block/tiles.cuh"
 #include "microgpt_cuda/core/intrinsics.hpp"
-#include "microgpt_cuda/core/tiles.hpp"
 #include "microgpt_cuda/warp/matmul.cuh"
 
 namespace microgpt::detail {
 
-__device__ inline float dot(float4 a, float4 b) {
-  return fmaf(a.x, b.x, a.y * b.y) + fmaf(a.z, b.z, a.w * b.w);
-}
+/// A sum of products, in two chains of FMAs.
+struct DotProduct {
+  float even = 0;
+  float odd = 0;
 
-/// Where the rows and the threads are static, a warp takes all its tiles of a column at once: their loads are
-/// in flight together, and share one load of x.
-MICROGPT_HOST_DEVICE constexpr int tiles_at_once(int tile_rows, int static_rows, int static_threads) {
-  return static_rows > 0 && static_threads > 0
-             ? pieces(static_rows, tile_rows * (static_threads / warp::size))
-             : 1;
-}
+  __device__ void add(float4 a, float4 b) {
+    even = fmaf(a.z, b.z, fmaf(a.x, b.x, even));
+    odd = fmaf(a.w, b.w, fmaf(a.y, b.y, odd));
+  }
+  __device__ float total() const { return even + odd; }
+};
 
 /// Stores each row's product times `scale(squares)`, where `squares` is a lane's share of those of `x`.
-template <int Lanes, class Rows, class Columns, class Threads, class Scale, class Store>
-__device__ void block_matmul(float* out, TiledView<Lanes, Rows, Columns> matrix, const float* x,
-                             Threads threads, Scale scale, Store store) {
-  using Tile = Tiles<Lanes>;
-  constexpr bool one_pass = static_limit<Rows> > 0 && static_limit<Threads> > 0;
-  constexpr int depth = tiles_at_once(Tile::rows, static_limit<Rows>, static_limit<Threads>);
-  [[maybe_unused]] constexpr int loads_in_flight = static_limit<Columns> > 0 ? unrolling<Columns> : 8;
-  const int warps = threads / warp::size;
-  const int tiles_down = pieces(matrix.rows, Tile::rows);
-  const int tiles_across = pieces(matrix.columns, Tile::columns);
-  const auto* weights = reinterpret_cast<const float4*>(matrix.data) + warp::lane();
-  const auto* inputs = reinterpret_cast<const float4*>(x) + warp::lane<Lanes>();
-
+/// `tiles` are `WarpTiles` or `HeldTiles`.
+template <class Own, class Scale, class Store>
+__device__ void scaled_matmul(float* out, const Own& tiles, const float* x, Scale scale, Store store) {
+  constexpr int lanes = Own::lanes;
+  const auto* inputs = reinterpret_cast<const float4*>(x) + warp::lane<lanes>();
 #pragma unroll 1
-  for (int first = warp::index(); one_pass || first < tiles_down; first += warps) {
-    float products[depth] = {};
-    float squares = 0;
-#pragma unroll loads_in_flight
-    for (int across = 0; across < tiles_across; ++across) {
-      const float4 input = inputs[across * Lanes];
-      squares += dot(input, input);
+  for (int first = warp::index(); Own::one_pass || first < tiles.tiles_down(); first += tiles.warps()) {
+    DotProduct sums[Own::depth];
+    DotProduct squares;
+#pragma unroll Own::loads_in_flight
+    for (int across = 0; across < tiles.tiles_across(); ++across) {
+      const float4 input = inputs[across * lanes];
+      squares.add(input, input);
 #pragma unroll
-      for (int i = 0; i < depth; ++i) {
-        const std::ptrdiff_t down = first + i * warps;
-        const bool inside = !one_pass || down < tiles_down;
-        products[i] += dot(inside ? weights[(down * tiles_across + across) * warp::size] : float4{}, input);
-      }
+      for (int i = 0; i < Own::depth; ++i) sums[i].add(tiles.weights(first, i, across), input);
     }
+    float products[Own::depth];
 #pragma unroll
-    for (float& product : products) product = warp::sum<Lanes>(product);
-    const float factor = scale(squares);
+    for (int i = 0; i < Own::depth; ++i) products[i] = warp::sum<lanes>(sums[i].total());
+    const float factor = scale(squares.total());
 #pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      const int down = first + i * warps;
-      if (down < tiles_down && warp::lane<Lanes>() == 0) {
-        store(out[down * Tile::rows + warp::lane() / Lanes], factor * products[i]);
-      }
+    for (int i = 0; i < Own::depth; ++i) {
+      const int row = (first + i * tiles.warps()) * Own::Tile::rows + warp::lane() / lanes;
+      if (tiles.has(first, i) && warp::lane<lanes>() == 0) store(out[row], factor * products[i]);
     }
-    if (one_pass) break;
+    if (Own::one_pass) break;
   }
   __syncthreads();
+}
+
+/// `block::matmul` for such tiles.
+template <class Own, class Store = warp::Assign>
+__device__ void tiles_matmul(float* out, const Own& tiles, const float* x, Store store = {}) {
+  scaled_matmul(out, tiles, x, [](float /*squares*/) { return 1.F; }, store);
+}
+
+/// And `block::rmsnorm_matmul`.
+template <class Own, class Store = warp::Assign>
+__device__ void rmsnorm_tiles_matmul(float* out, const Own& tiles, const float* x, float epsilon,
+                                     Store store = {}) {
+  const auto scale = [&](float squares) {
+    const auto columns = static_cast<float>(tiles.matrix.columns);
+    return fast_rsqrt(__fdividef(warp::sum<Own::lanes>(squares), columns) + epsilon);
+  };
+  scaled_matmul(out, tiles, x, scale, store);
 }
 
 }  // namespace microgpt::detail
@@ -79,7 +81,7 @@ namespace microgpt::block {
 template <int Lanes, class Rows, class Columns, class Threads, class Store = warp::Assign>
 __device__ void matmul(float* out, TiledView<Lanes, Rows, Columns> matrix, const float* x, Threads threads,
                        Store store = {}) {
-  detail::block_matmul(out, matrix, x, threads, [](float /*squares*/) { return 1.F; }, store);
+  detail::tiles_matmul(out, detail::WarpTiles<Lanes, Rows, Columns, Threads>{matrix, threads}, x, store);
 }
 
 /// `out` = `matrix` times RMSNorm(`x`). The norm only scales the products, so it takes no stage of its own:
@@ -87,11 +89,8 @@ __device__ void matmul(float* out, TiledView<Lanes, Rows, Columns> matrix, const
 template <int Lanes, class Rows, class Columns, class Threads, class Store = warp::Assign>
 __device__ void rmsnorm_matmul(float* out, TiledView<Lanes, Rows, Columns> matrix, const float* x,
                                float epsilon, Threads threads, Store store = {}) {
-  const auto scale = [&](float squares) {
-    return detail::fast_rsqrt(__fdividef(warp::sum<Lanes>(squares), static_cast<float>(matrix.columns)) +
-                              epsilon);
-  };
-  detail::block_matmul(out, matrix, x, threads, scale, store);
+  const detail::WarpTiles<Lanes, Rows, Columns, Threads> tiles{matrix, threads};
+  detail::rmsnorm_tiles_matmul(out, tiles, x, epsilon, store);
 }
 
 }  // namespace microgpt::block

@@ -65,9 +65,10 @@ struct KernelConfig {
 
 namespace detail {
 
-/// The tuned kernels are built twice. The lean build leaves out what would cost time on every step even
-/// when it is not needed, and the general build takes any weights and options.
-enum class Build { lean, general };
+/// The tuned kernels are built more than once. The lean build leaves out what would cost time on every step
+/// even when it is not needed, and the general build takes any weights and options. `folded` also has a lean
+/// build with top-k, top-p and min-p.
+enum class Build { lean, lean_with_filters, general };
 
 }  // namespace detail
 }  // namespace microgpt

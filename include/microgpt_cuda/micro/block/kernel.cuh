@@ -6,7 +6,7 @@
 #include "microgpt_cuda/block/attention.cuh"
 #include "microgpt_cuda/block/matmul.cuh"
 #include "microgpt_cuda/core/launch.cuh"
-#include "microgpt_cuda/micro/block/layout.hpp"
+#include "microgpt_cuda/micro/block/weights.cuh"
 #include "microgpt_cuda/micro/finish_step.cuh"
 #include "microgpt_cuda/micro/load_shared.cuh"
 #include "microgpt_cuda/micro/shape.hpp"
@@ -24,29 +24,15 @@ __device__ Float* aligned_at(Float* pointer, int offset) {
   return pointer + (offset & -BlockLayout::alignment);
 }
 
-/// Finds weights in shared memory, or in global memory where they did not fit.
-template <bool AllShared>
-struct BlockWeights {
-  const float* shared;
-  const float* global;
-  int shared_size;
-
-  /// Those from offset `begin` up to offset `end`.
-  __device__ const float* find(int begin, int end) const {
-    return (AllShared || end <= shared_size ? shared : global) + begin;
-  }
-
-  template <int Lanes, class Rows, class Columns>
-  __device__ TiledView<Lanes, Rows, Columns> matrix(int offset, Rows rows, Columns columns) const {
-    return {find(offset, offset + static_cast<int>(Tiles<Lanes>::size(rows, columns))), rows, columns};
-  }
-};
-
 /// From the embedding in `state` to the logits there. The whole block calls it.
-template <class Sizes>
-__device__ void block_forward(const KernelConfig& config, Sizes sizes, const BlockLayout& layout,
-                              BlockWeights<Sizes::all_shared> weights, float* state, int position) {
-  const auto [width, heads, head_size, qkv_width, mlp_width, threads] = sizes;
+///
+/// Weights depend on no token, so each matrix is asked for some stages before its use. `to_qkv` is the first
+/// layer's, and is so again on return.
+template <class Sizes, class Qkv>
+__device__ void block_forward(const KernelConfig& config, const BlockWeights<Sizes>& weights, Qkv& to_qkv,
+                              float* state, int position) {
+  const Sizes sizes = weights.sizes;
+  const BlockLayout& layout = weights.layout;
   float* x = aligned_at(state, layout.x);
   float* qkv = aligned_at(state, layout.qkv_out);
   float* attended = aligned_at(state, layout.attended);
@@ -54,25 +40,25 @@ __device__ void block_forward(const KernelConfig& config, Sizes sizes, const Blo
   const int cache_size = config.context * sizes.cache_stride();
 #pragma unroll 1
   for (int layer = 0; layer < config.layers; ++layer) {
-    const int start = layer * layout.layer_size;
     float* keys = aligned_at(state, layout.cache) + 2 * layer * cache_size;
-    const warp::KvCache<decltype(sizes.heads), decltype(sizes.head_size)> cache{
-        keys, keys + cache_size, heads, head_size, sizes.cache_stride()};
-    const auto to_qkv = weights.template matrix<lanes_for_width>(start + layout.qkv, qkv_width, width);
-    const auto output =
-        weights.template matrix<lanes_for_width>(start + layout.attention_output, width, width);
-    const auto up = weights.template matrix<lanes_for_width>(start + layout.mlp_up, mlp_width, width);
-    const auto down = weights.template matrix<lanes_for_mlp>(start + layout.mlp_down, width, mlp_width);
+    const auto attend = [&](auto heads, auto head_size) {
+      const warp::KvCache<decltype(heads), decltype(head_size)> cache{keys, keys + cache_size, heads,
+                                                                      head_size, sizes.cache_stride()};
+      block::attention(attended, qkv, cache, position, sizes.threads, state + layout.scores);
+    };
 
-    block::rmsnorm_matmul(qkv, to_qkv, x, config.norm_epsilon, threads);
-    block::attention(attended, qkv, cache, position, threads, state + layout.scores);
-    block::matmul(x, output, attended, threads, warp::Accumulate{});
-    block::rmsnorm_matmul(hidden, up, x, config.norm_epsilon, threads,
-                          warp::Rectify{config.activation == Activation::relu2});
-    block::matmul(x, down, hidden, threads, warp::Accumulate{});
+    const auto output = weights.attention_output(layer);
+    rmsnorm_tiles_matmul(qkv, to_qkv, x, config.norm_epsilon);
+    const auto up = weights.mlp_up(layer);
+    sizes.with_heads(attend);
+    const auto down = weights.mlp_down(layer);
+    tiles_matmul(x, output, attended, warp::Accumulate{});
+    rmsnorm_tiles_matmul(hidden, up, x, config.norm_epsilon,
+                         warp::Rectify{config.activation == Activation::relu2});
+    to_qkv = weights.qkv(layer + 1 < config.layers ? layer + 1 : 0);
+    tiles_matmul(x, down, hidden, warp::Accumulate{});
   }
-  block::matmul(state + layout.logits,
-                weights.template matrix<lanes_for_width>(layout.head, config.vocabulary, width), x, threads);
+  tiles_matmul(state + layout.logits, weights.head(config.vocabulary), x);
 }
 
 /// Does a whole job. Launch a block of `sizes.threads` for each stream, with `layout.shared_bytes()`.
@@ -87,7 +73,7 @@ __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::th
   float* state = Sizes::fixed || layout.shared_state > 0
                      ? shared
                      : spare_state + std::size_t{blockIdx.x} * layout.state_size;
-  const BlockWeights<Sizes::all_shared> weights{shared + layout.shared_state, packed, layout.shared_weights};
+  const BlockWeights<Sizes> weights{sizes, layout, shared + layout.shared_state, packed};
   for (auto i = static_cast<int>(threadIdx.x); i < layout.logits; i += sizes.threads)
     state[i] = 0;  // the padding
   load_shared(reinterpret_cast<float4*>(shared + layout.shared_state),
@@ -99,6 +85,7 @@ __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::th
     return weights.find(offset + index * sizes.width, offset + (index + 1) * sizes.width);
   };
   Cursor cursor = Cursor::at_start(job, static_cast<int>(blockIdx.x));
+  auto to_qkv = weights.qkv(0);
   while (true) {
     if (first_warp) {
       float* x = aligned_at(state, layout.x);
@@ -110,7 +97,7 @@ __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::th
     __syncthreads();
     const int position = next_position;
     if (position < 0) return;
-    block_forward(config, sizes, layout, weights, state, position);
+    block_forward(config, weights, to_qkv, state, position);
     if (first_warp) finish_step(job, cursor, state + layout.logits, config.vocabulary);
   }
 }

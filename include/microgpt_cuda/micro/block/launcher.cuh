@@ -54,18 +54,17 @@ MICROGPT_LOCAL std::unique_ptr<Kernel> make_sized_block_kernel(const Model& mode
                                                                const Gpu& gpu) {
   const Config& config = model.config;
   if constexpr (Width > 0) {
-    constexpr UsualSizes<Width> sizes{};
-    const bool fits = config.width == Width && config.heads == sizes.heads &&
-                      config.mlp_width == sizes.mlp_width &&
+    const UsualSizes<Width> sizes{config.heads, config.head_size()};
+    const bool fits = config.width == Width && sizes.takes_heads() && config.mlp_width == sizes.mlp_width &&
                       BlockLayout::of(config, sizes, gpu.shared_memory).suits(sizes);
     return fits ? make_kernel<BlockLauncher<UsualSizes<Width>>>(model, placement, sizes)
                 : make_sized_block_kernel<Widths...>(model, placement, gpu);
   } else {
     const int rows = std::max({3 * config.width, config.mlp_width, config.vocabulary});
     const int warps = std::max(config.heads, pieces(rows, Tiles<lanes_for_width>::rows));
-    const AnySizes sizes{config.width,       config.heads,
-                         config.head_size(), 3 * config.width,
-                         config.mlp_width,   std::min(warps * warp::size, most_block_threads)};
+    const AnySizes sizes{config.heads,     config.head_size(),
+                         config.width,     3 * config.width,
+                         config.mlp_width, std::min(warps * warp::size, most_block_threads)};
     return make_kernel<BlockLauncher<AnySizes>>(model, placement, sizes);
   }
 }

@@ -16,33 +16,50 @@ inline constexpr int lanes_for_width = 4;
 inline constexpr int lanes_for_mlp = 8;
 
 /// The sizes that a layer's loops run over, each an `int` or a `Fixed`.
-template <class Width, class Heads, class HeadSize, class QkvWidth, class MlpWidth, class Threads>
+template <class Width, class QkvWidth, class MlpWidth, class Threads>
 struct LayerSizes {
-  Width width;
-  Heads heads;
-  HeadSize head_size;
-  QkvWidth qkv_width;
-  MlpWidth mlp_width;
-  Threads threads;
+  int heads;
+  int head_size;
+  Width width = {};
+  QkvWidth qkv_width = {};
+  MlpWidth mlp_width = {};
+  Threads threads = {};
 
   /// Fixed sizes need the state in shared memory, and narrow ones all the weights too. The compiler then
-  /// knows where those are, and uses shared memory's faster instructions.
+  /// knows where those are, and uses shared memory's faster instructions. The weights of wider ones stream
+  /// through registers, and leave the rest of shared memory to the L1 cache.
   static constexpr bool fixed = static_limit<Width> > 0;
   static constexpr bool all_shared = fixed && static_limit<Width> <= 32;
+  static constexpr bool streamed = fixed && !all_shared;
 
   /// Lanes read the cache a position each: one float at a time, or four where the head's size is fixed.
   /// An odd number of those from one position to the next gives no bank conflict.
   MICROGPT_HOST_DEVICE int cache_stride() const { return fixed ? width + 4 : width | 1; }
+
+  /// Whether `with_heads` has code for so many heads.
+  bool takes_heads() const { return !fixed || heads == 2 || heads == 4; }
+
+  /// Calls `use(heads, head_size)`, with sizes that are fixed where the width is.
+  template <class Use>
+  MICROGPT_HOST_DEVICE void with_heads(Use use) const {
+    if constexpr (fixed) {
+      constexpr int all = static_limit<Width>;
+      heads == 4 ? use(Fixed<4>{}, Fixed<all / 4>{}) : use(Fixed<2>{}, Fixed<all / 2>{});
+    } else {
+      use(heads, head_size);
+    }
+  }
 };
 
 /// Any model's sizes.
-using AnySizes = LayerSizes<int, int, int, int, int, int>;
+using AnySizes = LayerSizes<int, int, int, int>;
 
 /// microGPT's proportions at one width. A stage is so short that index arithmetic would take most of it, so
-/// the usual widths get loops that are unrolled. Layers, context and vocabulary stay run-time values.
+/// the usual widths get loops that are unrolled. Layers, context and vocabulary stay run-time values. More
+/// than 256 threads would have too few registers each for the streamed weights.
 template <int Width>
-using UsualSizes = LayerSizes<Fixed<Width>, Fixed<4>, Fixed<Width / 4>, Fixed<3 * Width>, Fixed<4 * Width>,
-                              Fixed<8 * Width>>;
+using UsualSizes =
+    LayerSizes<Fixed<Width>, Fixed<3 * Width>, Fixed<4 * Width>, Fixed<std::min(8 * Width, 256)>>;
 
 struct BlockLayout {
   /// Every array starts, and is padded, to this: a tile's columns and a cache line.
@@ -94,7 +111,7 @@ struct BlockLayout {
 
     const int room = static_cast<int>(shared_bytes / sizeof(float) / alignment) * alignment - header_size;
     layout.shared_state = layout.state_size <= room ? layout.state_size : 0;
-    layout.shared_weights = std::min(layout.weights_size, room - layout.shared_state);
+    layout.shared_weights = Sizes::streamed ? 0 : std::min(layout.weights_size, room - layout.shared_state);
     return layout;
   }
 

@@ -7,8 +7,8 @@
 // The model's warps (three for microGPT) all run that chain, each for its own units. After the barrier each
 // finds the token for itself, which is sooner than it could be told. One more warp makes the noise.
 //
-// The lean build leaves out guards against overflow (bounds.hpp), squared ReLU, top-k, top-p and min-p,
-// prompts, and logits.
+// The lean builds leave out guards against overflow (bounds.hpp), squared ReLU, prompts and logits. Only one
+// of them has top-k, top-p and min-p (filter.cuh).
 #pragma once
 
 #include <climits>
@@ -17,6 +17,7 @@
 
 #include "microgpt_cuda/core/launch.cuh"
 #include "microgpt_cuda/micro/finish_step.cuh"
+#include "microgpt_cuda/micro/folded/filter.cuh"
 #include "microgpt_cuda/micro/folded/terms.cuh"
 #include "microgpt_cuda/micro/folded/units.cuh"
 #include "microgpt_cuda/micro/load_shared.cuh"
@@ -63,7 +64,7 @@ template <Build Kind, class Shape>
 __device__ void run_noise(const Job& job, FoldedMemory<Shape>& memory) {
   constexpr int groups = warp::size / 4;  // of four tokens, which one run of Philox serves
   const auto scaled = [&](std::uint32_t bits) {
-    return job.sampling.temperature * (gumbel(bits) + (Kind == Build::lean ? -lowest_gumbel : 0));
+    return job.sampling.temperature * (gumbel(bits) + (Kind == Build::general ? 0 : -lowest_gumbel));
   };
   const int group = warp::lane<groups>();
   int buffer = 0;
@@ -79,44 +80,35 @@ __device__ void run_noise(const Job& job, FoldedMemory<Shape>& memory) {
   }
 }
 
-/// A row of logits with one in each lane's register, for functions that ask a lane only for its own.
-struct LaneLogit {
-  float value;
-  __device__ float operator[](int /*token*/) const { return value; }
-};
-
-/// Whether a `sampling` that filters keeps this lane's token. Not inlined, or each position would have a
-/// copy.
-__device__ __noinline__ inline bool survives(float logit, int vocabulary, Sampling sampling) {
-  const warp::Filter kept = apply_filters(LaneLogit{logit}, AtMost<warp::size>{vocabulary}, sampling);
-  return kept.keeps(warp::lane(), logit);
-}
-
 /// This lane's score under the sampling rule, as an integer that ranks the winner highest.
 template <Build Kind, class Shape>
-__device__ __forceinline__ int score_key(const Board<Shape>& board, float noise, const KernelConfig& config,
-                                         const Job& job, Cursor cursor) {
-  // The lean build's logits are relative to token 0's and its noise is not negative. Then neither is the
+__device__ __forceinline__ int score_key(const Board<Shape>& board, float noise, const WinnerCheck& check,
+                                         const KernelConfig& config, const Job& job, Cursor cursor) {
+  // The lean builds' logits are relative to token 0's and their noise is not negative. Then neither is the
   // best score, and the bits of such a float order as an integer does.
   if (Kind == Build::lean) return __float_as_int(board.logit(Activation::relu, noise));
 
-  const float logit = board.logit(config.activation, 0);
-  if (threadIdx.x < warp::size)
+  constexpr bool is_general = Kind == Build::general;
+  const float logit = board.logit(is_general ? config.activation : Activation::relu, 0);
+  if (is_general && threadIdx.x < warp::size)
     record_logits(job, cursor, LaneLogit{logit}, AtMost<warp::size>{config.vocabulary});
-  const bool kept = !job.sampling.filters() || survives(logit, config.vocabulary, job.sampling);
-  return warp::ordered(kept ? logit + noise : -infinity);
+  const int key = is_general ? warp::ordered(logit + noise) : __float_as_int(logit + noise);
+  if (is_general && !job.sampling.filters()) return key;
+  if (check.passes(logit, key == warp::max(key))) return key;
+  return survives(logit, config.vocabulary, job.sampling) ? key : warp::ordered(-infinity);
 }
 
 template <Build Kind, Tables Where, class Shape>
 __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>& weights, Job job,
                           FoldedMemory<Shape>& memory) {
-  if (Kind == Build::lean) {  // as they are already, but now the compiler knows
+  if (Kind != Build::general) {  // as they are already, but now the compiler knows
     job.prompt_starts = nullptr;
     job.shared_length = 1;
   }
   const TokenTable<Shape>* tables = Where == Tables::shared ? memory.tokens : weights.tokens;
   Units<Shape, Kind == Build::general> units(weights, own_unit<Shape>());
-  const Terms<Shape> terms(weights, config, Kind == Build::lean);
+  const Terms<Shape> terms(weights, config, Kind != Build::general);
+  const WinnerCheck check(job.sampling, config.vocabulary);
   const int own_token = token_of(warp::lane(), config);
   const Cursor first = Cursor::at_start(job);
   int buffer = 0;
@@ -138,7 +130,8 @@ __device__ void run_model(const KernelConfig& config, const FoldedWeights<Shape>
 
       terms.post(board, units.unit(tables[token], position), memory.exchange);
       meet<Shape>(position);
-      const int key = score_key<Kind>(board, memory.noise[buffer][position][own_token], config, job, cursor);
+      const int key =
+          score_key<Kind>(board, memory.noise[buffer][position][own_token], check, config, job, cursor);
 
       // An argmax is two reductions, and the warp has time to spare while they run.
       const int best = warp::max(key);

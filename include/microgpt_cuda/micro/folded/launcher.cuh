@@ -28,7 +28,7 @@ class MICROGPT_LOCAL FoldedLauncher final : public GpuKernel {
     const auto weights = folded::fold<Shape>(model);
     lean_fits_model_ = config_.activation == Activation::relu && folded::cannot_overflow(*weights, config_);
     weights_ = upload(weights.get(), 1, stream());
-    capacity_ = {steps_per_job, resident_blocks(kernel(/*lean=*/true), grid(1), gpu)};
+    capacity_ = {steps_per_job, resident_blocks(kernel(Build::lean), grid(1), gpu)};
     info.driver = "persistent";
     info.kernel = "folded";
   }
@@ -43,17 +43,21 @@ class MICROGPT_LOCAL FoldedLauncher final : public GpuKernel {
   std::size_t shared_bytes() const { return Memory::bytes(tables_fit_ ? config_.vocabulary : 0); }
 
   /// Tables in global memory are rare, so they get no lean build for every program to compile.
-  Function kernel(bool lean) const {
+  Function kernel(Build build) const {
     if (!tables_fit_) return folded::folded_kernel<Shape, Build::general, folded::Tables::global>;
-    return lean ? folded::folded_kernel<Shape, Build::lean> : folded::folded_kernel<Shape, Build::general>;
+    return build == Build::lean      ? folded::folded_kernel<Shape, Build::lean>
+           : build == Build::general ? folded::folded_kernel<Shape, Build::general>
+                                     : folded::folded_kernel<Shape, Build::lean_with_filters>;
   }
 
   Grid grid(int streams) const { return {streams, folded::threads<Shape>, shared_bytes(), stream()}; }
 
   void run(const Job& job, const Report& /*report*/) override {
     const bool prompted = job.prompt_starts != nullptr || job.shared_length > 1;
-    const bool lean = lean_fits_model_ && !job.sampling.filters() && !prompted && job.logits == nullptr;
-    launch(kernel(lean), grid(job.streams), config_, weights_.data(), job);
+    const Build build = !lean_fits_model_ || prompted || job.logits != nullptr ? Build::general
+                        : job.sampling.filters()                               ? Build::lean_with_filters
+                                                                               : Build::lean;
+    launch(kernel(build), grid(job.streams), config_, weights_.data(), job);
   }
 
   Config config_;
