@@ -135,11 +135,11 @@ TEST_CASE("linear keeps fp32's precision in an f32 output of 16-bit inputs") {
   check_split_linear<Half, float>({2, 8, 1032, layout});
 }
 
-TEST_CASE("a token's projection has the same bits whatever tokens come with it") {
+TEMPLATE_TEST_CASE("a token's projection has the same bits whatever tokens come with it", "", float, Half) {
   const WeightLayout layout = each_weight_layout();
   const int inputs = GENERATE(264, test::effort(520, 8200));
-  const auto alone = check_linear<Half, float>({1, 24, inputs, layout}).out;
-  auto first_of_many = check_linear<Half, float>({16, 24, inputs, layout}).out;
+  const auto alone = check_linear<TestType, float>({1, 24, inputs, layout}).out;
+  auto first_of_many = check_linear<TestType, float>({16, 24, inputs, layout}).out;
   first_of_many.resize(alone.size());
   CHECK(test::same_bits(first_of_many, alone));
 }

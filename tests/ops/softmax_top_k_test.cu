@@ -115,8 +115,9 @@ TEST_CASE("softmax_top_k puts the lower id first on a tie") {
   const LogitRow noise = test::random_values(long_row(), 1);
   check_top_k_on_both_paths<Half>(
       {LogitRow(long_row(), 2.5F), row_of(long_row(), [&](int id) { return std::round(noise[id]); }),
-       row_of(long_row(), [](int id) { return id % 3 == 0 ? -0. : 0.; })},
-      GENERATE(1, 256));
+       row_of(long_row(), [](int id) { return id % 3 == 0 ? -0. : 0.; }),
+       row_of(long_row(), [](int id) { return id % 250 == 0 ? 1. : 0.; })},
+      GENERATE(1, 63, 64, 256));
 }
 
 TEST_CASE("softmax_top_k lists masked tokens last, with no probability") {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "microgpt_cuda/block/reduce.cuh"
+#include "microgpt_cuda/block/short_lists.cuh"
 #include "microgpt_cuda/block/top_k.cuh"
 #include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/warp/softmax.cuh"
@@ -30,7 +31,10 @@ struct RowSummary {
 };
 
 struct SummaryScratch {
-  detail::TopK::Scratch top_k;
+  union {
+    detail::TopK::Scratch top_k;
+    detail::ShortLists::Scratch short_lists;
+  };
   ReduceScratch reduce;
 };
 
@@ -72,6 +76,16 @@ __device__ void softmax_top_k(RowSummary& out, Logits logits, int vocabulary, in
 /// Makes a row's summary from those of its `count` shares, which is no more than the threads.
 __device__ inline void merge(RowSummary& out, const RowSummary* parts, int count, int k,
                              SummaryScratch& scratch) {
+  if (detail::ShortLists::take(count, k)) {
+    if (warp::index() == warps() - 1) {
+      const auto whole =
+          warp::merge(warp::lane() < count ? parts[warp::lane()].softmax : warp::SoftmaxSum{}, 1);
+      if (warp::lane() == 0) out.softmax = whole;
+    }
+    const auto list = [&](int share) { return parts[share].best; };
+    return detail::ShortLists::merge(out.best, list, count, k, scratch.short_lists);
+  }
+
   constexpr int at_once = 4;
   const warp::SoftmaxSum part = thread() < count ? parts[thread()].softmax : warp::SoftmaxSum{};
   detail::TopK top(k, scratch.top_k);

@@ -6,6 +6,7 @@
 
 #include "microgpt_cuda/block/project.cuh"
 #include "microgpt_cuda/ops/context.cuh"
+#include "microgpt_cuda/warp/dense_weights.cuh"
 
 namespace microgpt::ops {
 
@@ -27,6 +28,18 @@ struct StoreWithBias {
   }
 };
 
+template <class Weights>
+inline constexpr bool reads_dense_rows = false;
+template <class T, bool Aligned>
+inline constexpr bool reads_dense_rows<warp::NkWeights<T, Aligned>> = true;
+
+/// When a projection lets the next kernel start.
+enum class Release {
+  at_start,     ///< it is so short that the next would otherwise have no time to fetch its weights
+  before_sums,  ///< once its weights are read
+  at_end,       ///< early blocks would go two to a multiprocessor, where some have room and others not yet
+};
+
 /// How a projection is spread over the GPU. It does not depend on the number of tokens, so neither does the
 /// order of a token's sums.
 struct ProjectionPlan {
@@ -35,6 +48,7 @@ struct ProjectionPlan {
   int tiles;   ///< of outputs
   int splits;  ///< blocks that share a tile, and leave their sums in the workspace
   int warps;   ///< in each block
+  int rounds;  ///< of the warps' turns
 
   template <class Weights>
   static ProjectionPlan of(int outputs, int inputs) {
@@ -46,11 +60,18 @@ struct ProjectionPlan {
     const int splits = std::max(1, std::min(available / tiles, turns / turns_worth_a_split));
     // Blocks are as large as lets them all run at once, and then no larger than gives each warp as many
     // turns. Memory is fastest with a multiple of four, whose round of turns takes a multiple of 512 bytes
-    // from a row.
-    const int most_warps =
-        std::clamp(Weights::resident_warps / pieces(tiles * splits, available) / 4 * 4, 4, max_warps);
-    const int rounds = pieces(turns, splits * most_warps);
-    return {tiles, splits, pieces(turns, splits * rounds)};
+    // from a row. It is faster still with the largest blocks, in waves, where whole rows are long enough.
+    const bool in_waves = reads_dense_rows<Weights> && turns >= 4 * max_warps;
+    const int resident = Weights::resident_warps / pieces(tiles * splits, available) / 4 * 4;
+    const int rounds = pieces(turns, splits * (in_waves ? max_warps : std::clamp(resident, 4, max_warps)));
+    return {tiles, splits, pieces(turns, splits * rounds), rounds};
+  }
+
+  /// With more tokens, the sums at a block's end take long enough to matter.
+  Release release(int tokens) const {
+    if (tiles > 2 * multiprocessors()) return Release::before_sums;
+    if (tokens <= 8) return rounds == 1 ? Release::at_start : Release::before_sums;
+    return tiles > multiprocessors() && rounds > 8 ? Release::at_end : Release::before_sums;
   }
 
   std::size_t workspace_bytes(int tokens, int outputs) const {
@@ -68,7 +89,7 @@ std::size_t projection_workspace(const Weights& weights, MatrixView<const typena
 template <int Tokens, bool Grouped, class Weights, class Store>
 __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
     project_kernel(Weights weights, MatrixView<const typename Weights::Element> all, Store store,
-                   ProjectionPlan plan, MatrixView<float> partial) {
+                   ProjectionPlan plan, Release release, MatrixView<float> partial) {
   const int groups = Grouped ? pieces(all.rows, Tokens) : 1;
   const int index = static_cast<int>(blockIdx.x) / groups;
   const int first_token = static_cast<int>(blockIdx.x) % groups * Tokens;
@@ -82,8 +103,9 @@ __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
                       min(block::tile_outputs<Weights>, weights.outputs() - first_output));
   }
   await_previous_kernel();
+  if (release == Release::at_start) release_next_kernel();
   const auto products = multiply_turns<Tokens>(weights, x, first_output, share);
-  release_next_kernel();
+  if (release == Release::before_sums) release_next_kernel();
   const auto store_or_keep = [&](int token, int output, float product) {
     if (plan.splits == 1) return store(first_token + token, output, product);
     partial.row(share.index * all.rows + first_token + token)[output] = product;
@@ -123,7 +145,8 @@ MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& wei
   const std::size_t scratch =
       sizeof(float) * block::project_scratch<Weights>(std::min(x.rows, ops::max_projection_rows), plan.warps);
   const int blocks = plan.tiles * plan.splits * pieces(x.rows, ops::max_projection_rows);
-  launch_in(context, kernel, {blocks, plan.warps * warp::size, scratch}, weights, x, store, plan, partial);
+  launch_in(context, kernel, {blocks, plan.warps * warp::size, scratch}, weights, x, store, plan,
+            plan.release(x.rows), partial);
   if (plan.splits == 1) return;
   constexpr int threads = 128;
   launch_in(context, sum_splits_kernel<Store>, {pieces(x.rows * outputs, threads), threads}, partial, x.rows,

@@ -25,9 +25,18 @@ struct ResidualNorm {
 
 namespace microgpt::detail {
 
+/// What a norm knows of the kernels on either side of it.
+enum class Neighbours {
+  /// Its inputs are in the L2 cache, and the next kernel has weights to fetch, so that one starts at once.
+  products,
+  /// It fetches its inputs while it waits, and only then lets the next kernel start. A run of short kernels
+  /// would otherwise all start early, and crowd their blocks onto a few multiprocessors.
+  unknown,
+};
+
 template <int Packs, class T, class Residual, class Input>
 __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
-    residual_norm_kernel(ops::ResidualNorm<T, Residual, Input> op) {
+    residual_norm_kernel(ops::ResidualNorm<T, Residual, Input> op, Neighbours neighbours) {
   const auto own_row = [](auto view) {
     return view.data == nullptr ? nullptr : view.row(static_cast<int>(blockIdx.x));
   };
@@ -35,7 +44,14 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
     prefetch_elements(op.norm.gain, op.out.columns);
     prefetch_elements(op.norm.bias, op.out.columns);
   }
-  release_and_await();
+  if (neighbours == Neighbours::products) {
+    release_next_kernel();
+  } else if (block::thread() == 0) {
+    prefetch_elements(own_row(op.x), op.out.columns);
+    prefetch_elements(own_row(op.residual), op.out.columns);
+  }
+  await_previous_kernel();
+  release_next_kernel();
   block::Row<Packs> row(op.out.columns);
   row.add(own_row(op.x), own_row(op.residual));
   if (op.new_residual.data != nullptr) row.store(own_row(op.new_residual));
@@ -45,13 +61,13 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
 
 /// Compiles only the kernels for widths of up to `MaxWidth`.
 template <int MaxWidth, class T, class Residual, class Input>
-MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op,
+MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op, Neighbours neighbours,
                                 const ops::Context& context) {
   const int width = op.out.columns;
   const auto start = [&](auto packs) {
     const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
     launch_in(context, residual_norm_kernel<packs, T, Residual, Input>,
-              {op.out.rows, threads, sizeof(block::ReduceScratch)}, op);
+              {op.out.rows, threads, sizeof(block::ReduceScratch)}, op, neighbours);
   };
   if constexpr (MaxWidth > 16384) {
     if (width > 16384) return start(Fixed<8>{});
@@ -76,7 +92,7 @@ MICROGPT_LOCAL void residual_norm(const ResidualNorm<T, Residual, Input>& op, co
   if (op.x.data != nullptr) require.shape("x", op.x, rows, width);
   if (op.residual.data != nullptr) require.shape("residual", op.residual, rows, width);
   if (op.new_residual.data != nullptr) require.shape("new_residual", op.new_residual, rows, width);
-  detail::launch_norm<ResidualNorm<T, Residual>::max_width>(op, context);
+  detail::launch_norm<ResidualNorm<T, Residual>::max_width>(op, detail::Neighbours::unknown, context);
 }
 
 }  // namespace microgpt::ops

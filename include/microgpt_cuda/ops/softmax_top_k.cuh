@@ -39,11 +39,20 @@ __device__ void write_top_k(const ops::SoftmaxTopK<T>& op, int row, const block:
       sound ? relative_probability(rank.logit(), summary.softmax.highest, 1) / summary.softmax.total : NAN;
 }
 
+/// Starts moving a line of a share of logits to the L2 cache, in each thread.
+template <class T>
+__device__ void prefetch_share(const T* logits, int vocabulary, Share share) {
+  constexpr int per_line = 128 / sizeof(T);
+  const int token = share_start(vocabulary, share) + block::thread() * per_line;
+  if (token < share_start(vocabulary, {share.index + 1, share.count})) prefetch_line(logits + token);
+}
+
 template <int Threads, class T>
 __global__ void __launch_bounds__(Threads, RowPlan::resident_threads / Threads)
     top_k_kernel(ops::SoftmaxTopK<T> op, RowPlan plan, block::RowSummary* summaries) {
   auto& [scratch, row] = *shared_memory<TopKMemory>();
   block::RowSummary& out = plan.shares == 1 ? row : summaries[blockIdx.x];
+  if (plan.shares > 1) prefetch_share(op.logits.row(plan.row()), op.logits.columns, plan.share());
   release_and_await();
   block::softmax_top_k(out, op.logits.row(plan.row()), op.logits.columns, op.ids.columns, Fixed<Threads>{},
                        scratch, plan.share());

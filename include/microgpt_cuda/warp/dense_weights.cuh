@@ -10,7 +10,11 @@
 // With `Aligned`, the matrix and the tokens must be made of whole, aligned packs, and no load has a branch.
 #pragma once
 
+#include <cstdint>
+#include <type_traits>
+
 #include "microgpt_cuda/core/matrix_view.hpp"
+#include "microgpt_cuda/core/straddling_pack.cuh"
 #include "microgpt_cuda/warp/products.cuh"
 
 namespace microgpt::detail {
@@ -39,7 +43,7 @@ struct NkWeights {
   static constexpr int step = quad_size * pack_size<T>;
 
   struct Step {
-    Pack<T> packs[rows];
+    std::conditional_t<Aligned, Pack<T>, detail::StraddlingPack<T>> packs[rows];
   };
 
   MatrixView<const T> matrix;
@@ -52,17 +56,26 @@ struct NkWeights {
     const int column = input + lane<quad_size>() * pack_size<T>;
 #pragma unroll
     for (int row = 0; row < rows; ++row) {
-      loaded.packs[row] =
-          detail::load_weights<Aligned>(start(first_output, row) + column, matrix.columns - column);
+      if constexpr (Aligned) {
+        loaded.packs[row] =
+            detail::load_weights<true>(start(first_output, row) + column, matrix.columns - column);
+      } else {
+        loaded.packs[row] = {start(first_output, row), column, matrix.columns};
+      }
     }
     return loaded;
   }
 
   __device__ void prefetch(int first_output, int input, int inputs, Share share) const {
-    if constexpr (Aligned) {
-      for (int row = first_output + share.index; row < ::min(first_output + rows * quads, matrix.rows);
-           row += share.count) {
-        detail::prefetch(matrix.row(row) + input, inputs * sizeof(T));
+    const int end = ::min(first_output + rows * quads, matrix.rows);
+    for (int row = first_output + share.index; row < end; row += share.count) {
+      const T* from = matrix.row(row) + input;
+      if constexpr (Aligned) {
+        detail::prefetch(from, inputs * sizeof(T));
+      } else {
+        const auto skipped =
+            static_cast<int>(-reinterpret_cast<std::uintptr_t>(from) % pack_bytes / sizeof(T));
+        detail::prefetch_elements(from + skipped, inputs - skipped);
       }
     }
   }
@@ -70,7 +83,10 @@ struct NkWeights {
   template <int Tokens>
   __device__ static void multiply(detail::Products<T, rows, Tokens>& products, const Step& weights,
                                   const detail::TokenPacks<T, Tokens>* x, int tokens) {
-    products.add(weights.packs, *x, tokens);
+    Pack<T> packs[rows];
+#pragma unroll
+    for (int row = 0; row < rows; ++row) packs[row] = static_cast<Pack<T>>(weights.packs[row]);
+    products.add(packs, *x, tokens);
   }
 
  private:

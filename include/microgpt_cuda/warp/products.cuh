@@ -105,4 +105,53 @@ struct Products<float, Rows, Tokens> {
   }
 };
 
+/// With 16 tokens, those shuffles would take longer than the memory. So a quad takes half of the tokens, from
+/// the four quads of its own half of the warp, and twice the rows: its own, and those of its twin in the
+/// other half. That makes 40 shuffles in place of 64, and each sum has the same order.
+template <int Rows>
+struct Products<float, Rows, 16> {
+  static constexpr int near_quads = warp::quads / 2;
+  static constexpr int to_twin = warp::size / 2;
+
+  /// [own rows or the twin's, `quad()` ^ the tokens' quad, their eight, row]
+  float sums[2][near_quads][2][Rows] = {};
+
+  __device__ void add(const Pack<float> (&weights)[Rows], const TokenPacks<float, 16>& x, int /*tokens*/) {
+#pragma unroll
+    for (int i = 0; i < pack_size<float>; ++i) {
+      float twins[Rows];
+#pragma unroll
+      for (int row = 0; row < Rows; ++row)
+        twins[row] = __shfl_xor_sync(warp::all_lanes, weights[row][i], to_twin);
+#pragma unroll
+      for (int token = 0; token < 2 * near_quads; ++token) {
+        const int near = token / 2;
+        const float own = x.packs[token % 2][i];
+        const float input = near == 0 ? own : __shfl_xor_sync(warp::all_lanes, own, near * warp::quad_size);
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+          sums[0][near][token % 2][row] += weights[row][i] * input;
+          sums[1][near][token % 2][row] += twins[row] * input;
+        }
+      }
+    }
+  }
+
+  template <class Visit>
+  __device__ void for_each(int tokens, Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < 2 * warp::quads; ++i) {
+      const int other = i / 2;
+      const int token = i % 2 * warp::quads + (warp::quad() ^ other);
+#pragma unroll
+      for (int row = 0; row < Rows; ++row) {
+        float product = warp::sum<warp::quad_size>(sums[other / near_quads][other % near_quads][i % 2][row]);
+        if (other >= near_quads) product = __shfl_xor_sync(warp::all_lanes, product, to_twin);
+        if (token < tokens && warp::lane<warp::quad_size>() == row % warp::quad_size)
+          visit(row, token, product);
+      }
+    }
+  }
+};
+
 }  // namespace microgpt::detail

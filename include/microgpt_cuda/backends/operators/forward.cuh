@@ -157,7 +157,8 @@ class MICROGPT_LOCAL Forward {
     const MatrixView<T> normed{normed_.data, update.rows, normed_.columns, normed_.stride};
     if (update_norm.kind == NormKind::none && !parallel) {
       return launch_norm<max_width>(
-          ops::ResidualNorm<T, float, Update>{normed, residual_, update, residual_, norm}, queue);
+          ops::ResidualNorm<T, float, Update>{normed, residual_, update, residual_, norm},
+          Neighbours::products, queue);
     }
     const int threads = round_up(pieces(normed.columns, block::Row<1>::run), warp::size);
     launch_in(queue, join_kernel<T, Update>, {normed.rows, threads, sizeof(block::ReduceScratch)},
