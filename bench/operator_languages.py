@@ -9,10 +9,11 @@ import json
 import os
 import sys
 from concurrent.futures import wait
+from itertools import product
 from pathlib import Path
 
 from language_cases import BACKENDS, PORTS
-from operator_cases import Case
+from operator_cases import RECENT, Case
 from operator_peers import DEVICE, Row, deal_to_workers, guarded, outcome, time_case
 
 
@@ -30,12 +31,27 @@ def time_row(row: Row, language: str) -> float:
     return time_case(case, case.formula, row["sets"])
 
 
-def add_languages(results: Path, filters: list[str], worker_count: int) -> None:
-    report = json.loads(results.read_text())
+def call_once(row: Row, language: str) -> None:
+    """For a profiler that waits to be started."""
+    case = port_of(row, language)
+    inputs = case.make()
+    case.formula(*inputs)
+    with RECENT.cuda.profiler.profile():
+        case.formula(*inputs)
+        RECENT.cuda.synchronize()
+
+
+def rows_of(report: Row, filters: list[str]) -> list[Row]:
     rows = [row for row in report["rows"] if row.get("shape", {}).get("operator") in PORTS]
     rows = [row for row in rows if any(part in row["name"] for part in filters)]
     if not rows:
-        raise ValueError(f"{results} has no such row of {', '.join(PORTS)}")
+        raise ValueError(f"the results have no such row of {', '.join(PORTS)}")
+    return rows
+
+
+def add_languages(results: Path, filters: list[str], worker_count: int) -> None:
+    report = json.loads(results.read_text())
+    rows = rows_of(report, filters)
     owners = list(zip(rows, deal_to_workers(len(rows), worker_count), strict=True))
     wait(
         [owner.submit(guarded, compile_row, row, language) for row, owner in owners for language in BACKENDS]
@@ -54,8 +70,17 @@ if __name__ == "__main__":
     parser.add_argument("results", type=Path, help="the benchmark's JSON, which is rewritten after each row")
     parser.add_argument("filters", nargs="*", default=[""], help="time only the rows whose names contain one")
     parser.add_argument("--workers", type=int, default=min(16, os.cpu_count() or 1), help="processes")
+    parser.add_argument(
+        "--once", action="store_true", help="only call each, for ncu --profile-from-start off"
+    )
     arguments = parser.parse_args()
     try:
-        add_languages(arguments.results, arguments.filters, max(1, arguments.workers))
+        if arguments.once:
+            for row, language in product(
+                rows_of(json.loads(arguments.results.read_text()), arguments.filters), BACKENDS
+            ):
+                call_once(row, language)
+        else:
+            add_languages(arguments.results, arguments.filters, max(1, arguments.workers))
     except (OSError, ValueError) as failure:
         sys.exit(f"operator_languages.py: {failure}")

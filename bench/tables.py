@@ -2,7 +2,8 @@
 """Writes the benchmark's JSON into Markdown pages, as tables.
 
 A table replaces what stands between the lines `<!-- table: NAME -->` and `<!-- end table -->`. NAME is
-machine, small, steps, decode, drafted, forward, latency, or an operator's name in microgpt::ops.
+machine, small, steps, decode, drafted, forward, latency, an operator's name in microgpt::ops, or such a name
+and then _languages.
 """
 
 import argparse
@@ -39,8 +40,8 @@ SMALL = {
     "micro.cpu": "`cpu`, on one of the host's cores",
     "micro.many": "`thread`: 100 million samples over many streams, left in GPU memory",
     "char.3x16": "`block`: 3 layers, width 16, 4 heads, context 16, 27 tokens",
-    "char.3x16_2heads": "The same with 2 heads, a shape whose loops are not unrolled",
-    "char.4x64": "`block`: 4 layers, width 64, 4 heads, context 64, 65 tokens; most weights stream from L2",
+    "char.3x16_2heads": "The same with 2 heads",
+    "char.4x64": "`block`: 4 layers, width 64, 4 heads, context 64, 65 tokens; the weights stream from L2",
 }
 STEPS = {
     "micro.naive": ("`naive`", ""),
@@ -64,17 +65,24 @@ OPERATORS = {
 }
 
 
+def figure_cell(figure: float | str, digits: int, is_bold: bool) -> str:
+    """A text stands for a failure."""
+    if isinstance(figure, str):
+        return "failed"
+    bold = "**" if is_bold else ""
+    return f"{bold}{figure:,.{digits}f}{bold}"
+
+
 def peer_cells(row: Row, digits: int) -> Cells:
     """A peer that beats us is in bold."""
 
-    def cell(peer: str, figure: float | str) -> str:
-        if isinstance(figure, str):
-            return "failed"
-        wins = figure < row["value"] if row["unit"] == "us" else figure > row["value"]
-        bold = "**" if wins and peer != OURSELVES else ""
-        return f"{bold}{figure:,.{digits}f}{bold}"
+    def wins(peer: str, figure: float | str) -> bool:
+        if peer == OURSELVES or isinstance(figure, str):
+            return False
+        return bool(figure < row["value"] if row["unit"] == "us" else figure > row["value"])
 
-    return {peer: cell(peer, figure) for peer, figure in row.get("peers", {}).items()}
+    peers = row.get("peers", {})
+    return {peer: figure_cell(figure, digits, wins(peer, figure)) for peer, figure in peers.items()}
 
 
 def small_cells(row: Row) -> Cells:
@@ -139,6 +147,14 @@ def operator_cells(row: Row) -> Cells:
     } | peer_cells(row, 2)
 
 
+def language_cells(row: Row) -> Cells:
+    """The plain kernel beside the tuned ones, of which the fastest is in bold."""
+    times = {"Plain CUDA": row["peers"]["plain"]} | row["languages"]
+    best = min(figure for figure in times.values() if not isinstance(figure, str))
+    cells = {name: figure_cell(figure, 2, figure == best) for name, figure in times.items()}
+    return {"Row": f"`{row['name']}`"} | cells
+
+
 def tables_of(report: dict[str, Any]) -> dict[str, list[Cells]]:
     tables: dict[str, list[Cells]] = {}
     for row in report["rows"]:
@@ -158,6 +174,8 @@ def tables_of(report: dict[str, Any]) -> dict[str, list[Cells]]:
         else:
             name, cells = "small", small_cells(row)
         tables.setdefault(name, []).append(cells)
+        if "languages" in row:
+            tables.setdefault(f"{name}_languages", []).append(language_cells(row))
         if row["name"] in STEPS:
             tables.setdefault("steps", []).append(step_cells(row))
     return tables

@@ -47,6 +47,13 @@ def test_small_models_give_a_rate_and_a_tokens_time(tmp_path):
     assert lines_of(tmp_path, "steps", rows)[1:] == ["| `naive` | 49.7 µs |  |"]
 
 
+def test_the_fastest_language_is_in_bold(tmp_path):
+    row = ROW | {"languages": {"CUDA C++": 31.3, "Triton": 29.5, "CuTe DSL": "failed: x"}}
+    result, page = render(tmp_path, [row], PAGE + PAGE.replace("linear", "linear_languages"))
+    assert result.returncode == 0, result.stderr
+    assert "| `linear.f16.m1` | 1,040.50 | 31.30 | **29.50** | failed |\n" in page
+
+
 def test_the_machine_is_named_with_its_bandwidth(tmp_path):
     assert lines_of(tmp_path, "machine", [{"name": "memory.read", "value": 3126.2}])[1:] == [
         "| any | 3,126 |  |"

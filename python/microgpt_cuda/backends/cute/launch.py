@@ -47,8 +47,8 @@ compiled: dict[tuple[Variant, torch.device], Any] = {}
 def await_previous(overlaps: Constexpr) -> None:
     """From sm_90 on, a kernel starts while the one before it ends, and waits here."""
     if cutlass.const_expr(overlaps):
-        cute.arch.griddepcontrol_launch_dependents()
         cute.arch.griddepcontrol_wait()
+        cute.arch.griddepcontrol_launch_dependents()
 
 
 def view(form: Form | None, pointer: cute.Pointer, rows: Int32) -> cute.Tensor | None:

@@ -3,13 +3,14 @@
 One kernel serves both layouts, since the KN one is the same tensor with its strides swapped.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cutlass import Constexpr, Float32, const_expr, cute, range_constexpr
 from torch import Tensor
 
 from .launch import await_previous, launch
-from .products import load_tile, multiply, share_sums, shared_sums, store_outputs, zero_sums
+from .products import load_packs_once, load_tile, multiply, share_sums, shared_sums, store_outputs, zero_sums
 
 
 class Plan(NamedTuple):
@@ -18,6 +19,7 @@ class Plan(NamedTuple):
     depth: int  # packs of each row that a lane has in flight
     warps: int
     divides: bool  # whether no lane's tile lies across the weights' edge
+    copy: Callable[[cute.Tensor, cute.Tensor], None]  # of such a tile
 
 
 @cute.jit
@@ -28,7 +30,9 @@ def on_tensor_cores(x: cute.Tensor, weights: cute.Tensor, shared: cute.Tensor, p
     sums = zero_sums(plan.rows, eights)
     for first in range(cute.arch.warp_idx() * turn, cute.ceil_div(x.shape[1], 8), plan.warps * turn):
         packs = [first + 4 * step + lane for step in range(plan.depth)]
-        tiles = [load_tile(weights, (plan.rows, 8), own_rows, pack, plan.divides) for pack in packs]
+        tiles = [
+            load_tile(weights, (plan.rows, 8), own_rows, pack, plan.divides, plan.copy) for pack in packs
+        ]
         tokens = [
             [load_tile(x, (1, 8), 8 * i + quad, pack, plan.divides) for i in range(eights)] for pack in packs
         ]
@@ -40,13 +44,15 @@ def on_tensor_cores(x: cute.Tensor, weights: cute.Tensor, shared: cute.Tensor, p
 @cute.jit
 def with_fmas(x: cute.Tensor, weights: cute.Tensor, shared: cute.Tensor, plan: Constexpr) -> None:
     quad, lane = cute.arch.lane_idx() // 4, cute.arch.lane_idx() % 4
-    own_rows = cute.arch.block_idx()[0] * 8 + quad
+    own_rows, warp = cute.arch.block_idx()[0] * 8 + quad, cute.arch.warp_idx()
     turn = 4 * plan.depth
     sums = cute.make_rmem_tensor((plan.rows, plan.tokens), Float32)
     sums.fill(0)
-    for first in range(cute.arch.warp_idx() * turn, cute.ceil_div(x.shape[1], 4), plan.warps * turn):
+    for first in range(warp * turn, cute.ceil_div(x.shape[1], 4), plan.warps * turn):
         packs = [first + 4 * step + lane for step in range(plan.depth)]
-        tiles = [load_tile(weights, (plan.rows, 4), own_rows, pack, plan.divides) for pack in packs]
+        tiles = [
+            load_tile(weights, (plan.rows, 4), own_rows, pack, plan.divides, plan.copy) for pack in packs
+        ]
         for step in range_constexpr(plan.depth):
             tokens = load_tile(x, (plan.tokens, 4), 0, packs[step], plan.divides)
             for token in range_constexpr(plan.tokens):
@@ -57,7 +63,7 @@ def with_fmas(x: cute.Tensor, weights: cute.Tensor, shared: cute.Tensor, plan: C
         for row in range_constexpr(plan.rows):
             total = cute.arch.warp_reduction_sum(sums[row, token], threads_in_group=4)
             if lane == 0:
-                shared[quad * plan.rows + row, token, cute.arch.warp_idx()] = total
+                shared[quad * plan.rows + row, token, warp] = total
 
 
 @cute.kernel
@@ -79,18 +85,22 @@ def kernel(
 
 
 def plan_for(m: int, n: int, k: int, pack: int, is_kn: bool) -> tuple[int, int, int]:
-    """Rows, depth and warps. Few blocks need more warps to fill the GPU."""
+    """Rows, depth and warps. Large blocks read the longest stretches of a row at once."""
     if is_kn:  # a load is a pack of outputs
         return pack, 8 // pack, 8
-    rows = 4 if pack == 4 and m > 4 else 2
-    return rows, 8 // rows, 16 if n <= 4096 else 4
+    if pack == 4 and m > 4:  # the sums take most of the registers
+        return 4, 2, 4
+    depth = 1 if k % pack else 6 if n <= 1024 else 4 if n <= 4096 and k > 1024 else 2
+    return 2, depth, min(-(-k // (4 * pack * depth)), 16)
 
 
 def linear(out: Tensor, x: Tensor, weights: Tensor, bias: Tensor | None, is_kn: bool) -> None:
     (m, n), k = out.shape, x.shape[1]
     pack = 16 // x.element_size()
     rows, depth, warps = plan_for(m, n, k, pack, is_kn)
-    plan = Plan(m, rows, depth, warps, n % rows == 0 and k % pack == 0)
+    is_aligned = weights.data_ptr() % 16 == 0 and weights.stride(0) % pack == 0
+    copy = load_packs_once if is_aligned else cute.autovec_copy
+    plan = Plan(m, rows, depth, warps, n % rows == 0 and k % pack == 0, copy)
     launch(
         kernel, [out, x, weights.T if is_kn else weights, bias], (plan,), (-(-n // (8 * rows)), 1), 32 * warps
     )

@@ -84,8 +84,8 @@ def kernel(
 
 
 def plan_for(m: int, n: int) -> tuple[int, int, int]:
-    """Bands, the tiles of each that a warp has in flight, and warps. Two bands read x half as often."""
-    return (2, 2, 8) if n > 4096 else (1, 2, 16)
+    """Bands, the tiles of each that a warp has in flight, and warps. Few blocks need more warps."""
+    return (1, 4, 32) if n <= 2048 and m <= 8 else (1, 2, 16 if m <= 8 or n <= 4096 else 4)
 
 
 def linear_w4(

@@ -7,9 +7,34 @@ tensor cores expect a lane's inputs in another order, but a sum does not mind wh
 from cutlass import Constexpr, Float32, Int32, Int64, const_expr, cute, range_constexpr
 
 
+def load_once(pack: cute.Tensor, held: cute.Tensor) -> None:
+    """Copies 16 aligned bytes past the L1 cache, and has the L2 cache fetch the rest of their line."""
+    atom = cute.make_copy_atom(
+        cute.nvgpu.CopyG2ROp(),
+        pack.element_type,
+        num_bits_per_copy=128,
+        l2_prefetch_size=cute.nvgpu.L2PrefetchSize.SIZE_128B,
+        l1c_evict_priority=cute.nvgpu.CacheEvictionPriority.NO_ALLOCATE,
+    )
+    cute.copy(atom, pack, held)
+
+
+def load_packs_once(tile: cute.Tensor, held: cute.Tensor) -> None:
+    """For a tile whose rows, or else whose columns, are such packs."""
+    along_rows = tile.stride[1] == 1
+    for i in range(tile.shape[0 if along_rows else 1]):
+        pack = (i, None) if along_rows else (None, i)
+        load_once(tile[pack], held[pack])
+
+
 @cute.jit
 def load_tile(
-    matrix: cute.Tensor, shape: Constexpr, row: Int32, column: Int32, divides: Constexpr
+    matrix: cute.Tensor,
+    shape: Constexpr,
+    row: Int32,
+    column: Int32,
+    divides: Constexpr,
+    copy: Constexpr = cute.autovec_copy,
 ) -> cute.Tensor:
     """The tile at that row and column of tiles, with zeros outside the matrix."""
     tile = cute.local_tile(matrix, shape, (Int64(row), Int64(column)))
@@ -18,7 +43,7 @@ def load_tile(
     rows_left, columns_left = matrix.shape[0] - row * shape[0], matrix.shape[1] - column * shape[1]
     if const_expr(divides):
         if (rows_left > 0) & (columns_left > 0):
-            cute.autovec_copy(tile, held)
+            copy(tile, held)
     else:
         for i in range_constexpr(shape[0]):
             for j in range_constexpr(shape[1]):

@@ -2,7 +2,7 @@
 
 import math
 
-from cutlass import Constexpr, Float32, Int64, const_expr, cute, range_constexpr
+from cutlass import Boolean, Constexpr, Float32, Int32, Int64, const_expr, cute, range_constexpr
 from torch import Tensor
 
 from .launch import await_previous, launch
@@ -13,15 +13,26 @@ from .packs import load_pack, store_pack, total_of
 def block_sum(value: Float32, warps: Constexpr) -> Float32:
     """Every thread calls it and gets the sum. Each call has its own shared memory, and so one barrier."""
     partial = cute.make_tensor(cute.arch.alloc_smem(Float32, warps), cute.make_layout(warps))
-    lane = cute.arch.lane_idx()
+    lane, warp = cute.arch.lane_idx(), cute.arch.warp_idx()
     value = cute.arch.warp_reduction_sum(value)
     if lane == 0:
-        partial[cute.arch.warp_idx()] = value
+        partial[warp] = value
     cute.arch.sync_threads()
     value = Float32(0)
     if lane < warps:
         value = partial[lane]
     return cute.arch.warp_reduction_sum(value)
+
+
+def load_early(
+    row: cute.Tensor | None, places: list[Int32], pack: int, inside: list[Boolean]
+) -> list[cute.TensorSSA]:
+    """The norm's weights go ahead of the sums, so that a lone row makes one trip to memory."""
+    return (
+        []
+        if row is None
+        else [load_pack(row, at, pack, there) for at, there in zip(places, inside, strict=True)]
+    )
 
 
 @cute.kernel
@@ -45,6 +56,7 @@ def kernel(
     inside = [place < width // pack for place in places]
     held = cute.make_rmem_tensor((pack, turns), Float32)
     await_previous(overlaps)
+    gains, biases = load_early(gain, places, pack, inside), load_early(bias, places, pack, inside)
     for turn in range_constexpr(turns):
         total = load_pack(x[row, None], places[turn], pack, inside[turn])
         if const_expr(residual is not None):
@@ -63,9 +75,9 @@ def kernel(
     for turn in range_constexpr(turns):
         normed = held[None, turn].load() * scale
         if const_expr(gain is not None):
-            normed *= load_pack(gain, places[turn], pack, inside[turn])
+            normed *= gains[turn]
         if const_expr(bias is not None):
-            normed += load_pack(bias, places[turn], pack, inside[turn])
+            normed += biases[turn]
         store_pack(out[row, None], places[turn], normed, inside[turn])
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from .launch import await_previous, launch
 from .packs import load_pack, store_pack, total_of
 
-THREADS = 64
+THREADS = 128
 TAU_HIGH, TAU_LOW = 6.2831854820251465, -1.7484556e-07  # two floats that add up to 2 pi
 
 

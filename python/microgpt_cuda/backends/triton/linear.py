@@ -10,7 +10,7 @@ from .overlap import await_previous, overlapping
 
 
 class Plan(NamedTuple):
-    tokens: int  # 1 multiplies elements, and 16 is the least that tl.dot takes
+    tokens: int  # 16 is the least that tl.dot takes, and fewer multiply elements
     outputs: int
     inputs: int
     warps: int
@@ -53,29 +53,38 @@ def kernel(
 ) -> None:
     out_stride, x_stride, output_stride, input_stride = strides
     outputs = tl.program_id(0).to(tl.int64) * OUTPUTS + tl.arange(0, OUTPUTS)
-    tokens = tl.arange(0, TOKENS).to(tl.int64)[:, None]
-    sums = tl.zeros((OUTPUTS, INPUTS if TOKENS == 1 else TOKENS), tl.float32)
+    tokens = tl.arange(0, TOKENS).to(tl.int64)
+    if (
+        TOKENS < 16
+    ):  # tiles have the sums' three axes from the start, or they would change threads in the loop
+        down, across = outputs[:, None, None], tokens[None, :, None]
+        along = tl.arange(0, INPUTS)[None, None, :]
+        sums = tl.zeros((OUTPUTS, TOKENS, INPUTS), tl.float32)
+    else:
+        down, across, along = outputs[:, None], tokens[:, None], tl.arange(0, INPUTS)[None, :]
+        sums = tl.zeros((OUTPUTS, TOKENS), tl.float32)
     await_previous(OVERLAPS)
     for first in range(0, K, INPUTS):
-        inputs = first + tl.arange(0, INPUTS)[None, :]
-        places = outputs[:, None] * output_stride + inputs.to(tl.int64) * input_stride
-        tile = tl.load(
-            weights + places, (outputs[:, None] < n) & (inputs < K), 0, eviction_policy="evict_first"
-        )
-        rows = tl.load(x + tokens * x_stride + inputs, (tokens < m) & (inputs < K), 0)
-        if TOKENS == 1:
+        inputs = first + along
+        places = down * output_stride + inputs.to(tl.int64) * input_stride
+        tile = tl.load(weights + places, (down < n) & (inputs < K), 0, eviction_policy="evict_first")
+        rows = tl.load(x + across * x_stride + inputs, (across < m) & (inputs < K), 0)
+        if TOKENS < 16:
             sums += tile.to(tl.float32) * rows.to(tl.float32)
         else:
             sums = tl.dot(tile, tl.trans(rows), sums, input_precision="ieee")
-    store_outputs(
-        out, bias, tl.sum(sums, 1, keep_dims=True) if TOKENS == 1 else sums, outputs, out_stride, m, n
-    )
+    store_outputs(out, bias, tl.sum(sums, 2) if TOKENS < 16 else sums, outputs, out_stride, m, n)
 
 
 def plan_for(m: int, n: int, k: int, element_bytes: int, is_kn: bool) -> Plan:
     if m == 1 and not is_kn:  # many small blocks, which leave no multiprocessor idle at the end
-        return Plan(1, 2, min(triton.next_power_of_2(k), 4096 // element_bytes), 4, 1)
-    return Plan(16, 32, 256 if element_bytes == 2 else 64, 4, 4)
+        if k * element_bytes % 16 != 0:  # loads of one element each, so more rows have to be in flight
+            return Plan(1, 8, 512, 8, 1)
+        inputs = min(triton.next_power_of_2(k), 16384)
+        return Plan(1, 4, inputs, 4, 1) if inputs <= 1024 else Plan(1, 1, inputs, min(inputs // 512, 16), 1)
+    if element_bytes == 4:  # tl.dot has only FMAs for it, with both operands read from shared memory
+        return Plan(4, 4, 256, 2, 1) if m <= 4 and not is_kn else Plan(16, 32, 32, 1, 4)
+    return Plan(16, 64, 128, 4, 6) if is_kn else Plan(16, 32, 128, 2, 4)
 
 
 def linear(out: Tensor, x: Tensor, weights: Tensor, bias: Tensor | None, is_kn: bool) -> None:

@@ -38,6 +38,7 @@ def kernel(
     n: tl.tensor,
     K: tl.constexpr,
     GROUP: tl.constexpr,
+    TOKENS: tl.constexpr,
     BANDS: tl.constexpr,
     TURNS: tl.constexpr,
     STAGES: tl.constexpr,
@@ -48,8 +49,8 @@ def kernel(
     out_stride, x_stride = strides
     first_band = tl.program_id(0).to(tl.int64) * BANDS
     bands = tl.minimum(first_band + tl.arange(0, BANDS), (n - 1) // 16)[None, :, None]
-    tokens = tl.arange(0, 16).to(tl.int64)[None, None, :]
-    sums = tl.zeros((TURNS, 16 * BANDS, 16), tl.float32)
+    tokens = tl.arange(0, TOKENS).to(tl.int64)[None, None, :]
+    sums = tl.zeros((TURNS, 16 * BANDS, TOKENS), tl.float32)
     await_previous(OVERLAPS)
     for first in tl.range(0, TILES, TURNS, num_stages=STAGES):
         turns = first + tl.arange(0, TURNS)[:, None, None]
@@ -71,7 +72,7 @@ def kernel(
 
 def plan_for(m: int, n: int) -> tuple[int, int, int]:
     """Bands, turns and stages. Two bands read x half as often, but make half the blocks."""
-    return (2, 4, 3) if n > 4096 else (1, 8, 3)
+    return (2, 2, 4) if n > 4096 else (1, 8, 3)
 
 
 def linear_w4(
@@ -91,6 +92,7 @@ def linear_w4(
         n,
         k,
         group_size,
+        8 if m <= 8 else 16,
         bands,
         turns,
         stages,

@@ -15,5 +15,5 @@ def overlapping(tensor: torch.Tensor) -> dict[str, bool]:
 @triton.jit
 def await_previous(OVERLAPS: tl.constexpr) -> None:
     if OVERLAPS:
-        cuda.gdc_launch_dependents()
         cuda.gdc_wait()
+        cuda.gdc_launch_dependents()

@@ -49,9 +49,9 @@ def kernel(
     tl.store(out + row * out_stride + columns, total, inside)
 
 
-def warps_for(block: int) -> int:
-    """16 bytes for each thread, as far as that goes."""
-    return min(max(block // 256, 1), 16)
+def warps_for(rows: int, block: int) -> int:
+    """16 bytes for each thread. Many short rows get a warp each, which sums with no barrier."""
+    return 1 if rows >= 1024 and block <= 1024 else min(max(block // 256, 1), 16)
 
 
 def residual_norm(
@@ -79,6 +79,6 @@ def residual_norm(
         width,
         block,
         centres,
-        num_warps=warps_for(block),
+        num_warps=warps_for(rows, block),
         **overlapping(out),
     )
