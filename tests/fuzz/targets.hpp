@@ -90,7 +90,8 @@ inline bool checkpoint_with(std::string_view input, const microgpt::LoadOptions&
 
 /// As it is, with the options that a user might add, and as raw floats of width 2 and context 2.
 inline bool checkpoint(std::string_view input) {
-  if (input.substr(0, 4) == "GGUF") return false;  // which has a target of its own, and takes no such options
+  // GGUF has a target of its own, and takes no such options.
+  if (microgpt::detail::gguf::has_magic(input)) return false;
   microgpt::LoadOptions given;
   given.heads = 1;
   given.vocabulary = "aé";
