@@ -115,6 +115,7 @@ def test_residual_norm(backend, dtype, wide, rows, width, margin, kind):
     ("dtype", "wide", "m", "n", "k", "margin", "layout"),
     [
         (F16, F16, 1, 50, 2312, 8, "nk"),
+        (F16, F16, 2, 51, 64, 0, "nk"),
         (F16, F32, 7, 33, 1099, 1, "nk"),
         (BF16, BF16, 16, 4112, 512, 0, "nk"),
         (F16, F16, 9, 72, 520, 8, "kn"),

@@ -207,11 +207,12 @@ TEMPLATE_TEST_CASE("long runs over a cached prefix attend as in float64, with or
 
 TEST_CASE("a long run from position 0 attends as in float64") {
   const int length = test::effort(257, 1100);
-  check_attention<Half>({test::effort(1, 8),
-                         1,
-                         GENERATE(8, test::effort(16, 128), test::effort(24, 200)),
-                         {{0, length}},
-                         true});
+  check_attention<Half>(
+      {GENERATE(test::effort(1, 8), test::effort(2, 16)),  // fewer blocks than an H100 has room for, and more
+       1,
+       GENERATE(8, test::effort(16, 128), test::effort(24, 200)),
+       {{0, length}},
+       true});
 }
 
 TEST_CASE("blocks share a long context for a run of a large head, or for one too short to fill the GPU") {

@@ -12,7 +12,7 @@ namespace microgpt::detail {
 class ShortLists {
  public:
   /// The work grows with the square of the lists.
-  static constexpr int most_lists = 16;
+  static constexpr int most_lists = 8;
   static constexpr int room = 64;  ///< for each, with a spare place at least
 
   using Scratch = int[most_lists][room];

@@ -13,12 +13,14 @@
 
 namespace microgpt::detail {
 
-/// The block's shared memory.
-template <class T, int MaxHeadSize>
+/// The tiles of queries that a warp's registers hold.
+constexpr int most_staged_tiles(int max_head_size) { return max_head_size <= 128 ? 2 : 1; }
+
+/// The block's shared memory. Each warp has so many `Tiles` of queries.
+template <class T, int MaxHeadSize, int Tiles>
 struct Stage {
   static constexpr int warps = 4;
-  static constexpr int tiles =
-      MaxHeadSize <= 128 ? 2 : 1;  ///< of queries: as many as a warp's registers hold
+  static constexpr int tiles = Tiles;
   static constexpr int warp_tokens = tiles * warp::flash_tile;
   static constexpr int tokens = warps * warp_tokens;
   static constexpr int step = warps * warp::flash_tile;
@@ -45,10 +47,10 @@ struct Stage {
 };
 
 /// A warp's share of the block's tokens.
-template <class T, int MaxHeadSize>
+template <class T, int MaxHeadSize, int Tiles>
 class StagedRows {
  public:
-  using Memory = Stage<T, MaxHeadSize>;
+  using Memory = Stage<T, MaxHeadSize, Tiles>;
   using Scores = float[Memory::tiles][Memory::step / 8][4];
 
   __device__ static void score(Scores& scores, const Memory& stage) {
@@ -153,11 +155,13 @@ class StagedRows {
 /// Attends with `queries`, which are [1 to `Stage::tokens`, head_size], over a `share` of the steps. `scale`
 /// is above 0, and the rest is as in `warp::flash_attention`. For a block of `Stage::warps`, which needs a
 /// barrier before it uses `stage` again.
-template <int MaxHeadSize, class T>
-__device__ StagedRows<T, MaxHeadSize> staged_attention(MatrixView<const T> queries, const CachedHead<T>& head,
-                                                       Sight sight, float scale, Stage<T, MaxHeadSize>& stage,
-                                                       Share share) {
-  using Memory = Stage<T, MaxHeadSize>;
+template <int MaxHeadSize, class T, int Tiles>
+__device__ StagedRows<T, MaxHeadSize, Tiles> staged_attention(MatrixView<const T> queries,
+                                                              const CachedHead<T>& head, Sight sight,
+                                                              float scale,
+                                                              Stage<T, MaxHeadSize, Tiles>& stage,
+                                                              Share share) {
+  using Memory = Stage<T, MaxHeadSize, Tiles>;
   const int head_size = queries.columns;
   const int last = sight.from_row(queries.rows - 1).position;
   const int first_token = warp::index() * Memory::warp_tokens;
@@ -179,14 +183,14 @@ __device__ StagedRows<T, MaxHeadSize> staged_attention(MatrixView<const T> queri
   fill(stage.keys, slot.key, first);
 
   // A warp that sees nothing of a step takes it all the same, since a branch would cost more than it saved.
-  StagedRows<T, MaxHeadSize> rows;
+  StagedRows<T, MaxHeadSize, Tiles> rows;
   while (first <= last) {
     const int next = first + share.count * Memory::step;
     await_copies();
     __syncthreads();  // the keys are here, and every warp is done with the values
     fill(stage.values, slot.value, first);
     slot = head.at(start_of_tile(next));
-    typename StagedRows<T, MaxHeadSize>::Scores scores = {};
+    typename StagedRows<T, MaxHeadSize, Tiles>::Scores scores = {};
     rows.score(scores, stage);
 
     await_copies();

@@ -36,18 +36,6 @@ MICROGPT_HOST_DEVICE inline std::uint64_t streaming_policy([[maybe_unused]] floa
   return policy;
 }
 
-/// `load_once` with such a `policy`.
-MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void* from,
-                                           [[maybe_unused]] std::uint64_t policy) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "l"(from), "l"(policy));
-#else
-  load_once(words, from);
-#endif
-}
-
 /// Waits for this thread's `copy_async`s. A barrier then shows them to the others.
 MICROGPT_HOST_DEVICE inline void await_copies() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800

@@ -186,10 +186,10 @@ MICROGPT_HOST_DEVICE inline void prefetch_line([[maybe_unused]] const void* addr
 #endif
 }
 
-/// Loads 16 aligned bytes of global memory that are wanted only once, and so keeps them out of the L1 cache.
-MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void* from) {
+/// Loads 16 aligned bytes of global memory, which are then the first to leave the caches.
+MICROGPT_HOST_DEVICE inline void load_streaming(std::uint32_t (&words)[4], const void* from) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.global.cs.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "l"(from));
 #elif defined(__CUDA_ARCH__)
@@ -198,6 +198,17 @@ MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void
                : "l"(from));
 #else
   memcpy(words, from, sizeof words);
+#endif
+}
+
+/// Loads 16 aligned bytes of global memory that are wanted only once, and so keeps them out of the L1 cache.
+MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void* from) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(from));
+#else
+  load_streaming(words, from);
 #endif
 }
 

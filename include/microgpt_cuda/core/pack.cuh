@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "microgpt_cuda/core/copy_intrinsics.hpp"
 #include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/core/pair_intrinsics.hpp"
 
@@ -91,14 +90,14 @@ struct alignas(pack_bytes) Pack {
     return count > 0 ? load_rarely(from, count) : Pack{};
   }
 
-  /// Whole, aligned elements in global memory, which the L1 cache is not to keep. `policy` is a
-  /// `streaming_policy`, for the L2 cache.
-  __device__ static Pack load_uncached(const T* from, std::uint64_t policy) {
+  /// Whole, aligned elements in global memory, which the L1 cache is not to keep. If they are
+  /// `streamed`, neither is the L2 cache.
+  __device__ static Pack load_uncached(const T* from, bool streamed = false) {
     Pack pack;
 #pragma unroll
     for (int first = 0; first < N; first += pack_size<T>) {
       std::uint32_t four[4];
-      detail::load_once(four, from + first, policy);
+      streamed ? detail::load_streaming(four, from + first) : detail::load_once(four, from + first);
 #pragma unroll
       for (int i = 0; i < 4; ++i) pack.words[first / per_word + i] = four[i];
     }

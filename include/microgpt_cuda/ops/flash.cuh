@@ -122,8 +122,12 @@ inline std::size_t flash_workspace_bytes(int head_size) {
 
 template <int MaxHeadSize, class T>
 MICROGPT_LOCAL void launch_flash_for(const ops::Attention<T>& op, const ops::Context& context, float* parts) {
-  if (const StagedPlan<MaxHeadSize, T> staged(op, parts); staged.is_worthwhile())
+  if (const StagedPlan<MaxHeadSize, T> staged(op, parts); staged.is_worthwhile()) {
+    if constexpr (MaxHeadSize == 64) {  // twice the blocks, each with half the tokens
+      if (staged.leaves_multiprocessors_idle()) return StagedPlan<64, T, 1>(op, parts).launch(context);
+    }
     return staged.launch(context);
+  }
   constexpr int step = FlashRows<T, MaxHeadSize>::tiles * warp::flash_tile;
   constexpr int most_spans = StagedPlan<MaxHeadSize, T>::most_spans;
   const int tokens = op.queries.rows;

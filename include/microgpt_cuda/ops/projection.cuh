@@ -67,7 +67,7 @@ struct ProjectionPlan {
     return {tiles, splits, pieces(turns, splits * rounds), rounds};
   }
 
-  /// With more tokens, the sums at a block's end take long enough to matter.
+  /// The limits are those that did best on an H100.
   Release release(int tokens) const {
     if (tiles > 2 * multiprocessors()) return Release::before_sums;
     if (tokens <= 8) return rounds == 1 ? Release::at_start : Release::before_sums;

@@ -15,11 +15,11 @@ inline constexpr int resident_staged_blocks = 2;
 /// Blocks go by span, then head, then run, then place in the run. Later ones have more work, so they start
 /// first, but those from `turn` on start the other way round: a long block then shares its multiprocessor
 /// with a short one.
-template <int MaxHeadSize, class T>
-__global__ void __launch_bounds__(Stage<T, MaxHeadSize>::warps* warp::size, resident_staged_blocks)
+template <int MaxHeadSize, class T, int Tiles>
+__global__ void __launch_bounds__(Stage<T, MaxHeadSize, Tiles>::warps* warp::size, resident_staged_blocks)
     staged_flash_kernel(const __grid_constant__ ops::Attention<T> op, int heads, int spans, int turn,
                         float* parts) {
-  using Memory = Stage<T, MaxHeadSize>;
+  using Memory = Stage<T, MaxHeadSize, Tiles>;
   const int size = op.cache.head_size;
   const auto start = static_cast<int>(blockIdx.x);
   const int index = start < turn ? static_cast<int>(gridDim.x) - 1 - start : start - turn;
@@ -41,9 +41,9 @@ __global__ void __launch_bounds__(Stage<T, MaxHeadSize>::warps* warp::size, resi
 }
 
 /// How the staged kernel would take an `op`.
-template <int MaxHeadSize, class T>
+template <int MaxHeadSize, class T, int Tiles = most_staged_tiles(MaxHeadSize)>
 class StagedPlan {
-  using Memory = Stage<T, MaxHeadSize>;
+  using Memory = Stage<T, MaxHeadSize, Tiles>;
   static_assert(sizeof(Memory) <= 99 * 1024, "the most that sm_86, sm_89 and sm_120 give a block");
 
  public:
@@ -81,12 +81,14 @@ class StagedPlan {
            fills_the_gpu();
   }
 
+  bool leaves_multiprocessors_idle() const { return spans_ == 1 && blocks_ < multiprocessors(); }
+
   MICROGPT_LOCAL void launch(const ops::Context& context) const {
     const int blocks = op_.runs.count * pieces(op_.runs.longest, Memory::tokens) * heads_ * spans_;
     // Only where all run at once. The drivers' last run is mostly empty, and its blocks leave at once.
     const int first_wave = multiprocessors() + heads_ * spans_;
     const int turn = blocks <= first_wave + multiprocessors() ? first_wave : blocks;
-    launch_in(context, staged_flash_kernel<MaxHeadSize, T>,
+    launch_in(context, staged_flash_kernel<MaxHeadSize, T, Tiles>,
               {blocks, Memory::warps * warp::size, sizeof(Memory)}, op_, heads_, spans_, turn, parts_);
     if (spans_ > 1) launch_merge<most_spans>(op_, spans_, Memory::step, parts_, context);
   }

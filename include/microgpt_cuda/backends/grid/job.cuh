@@ -99,9 +99,6 @@ struct Job {
   // The first layer's keys, as HND pages. Its values and the next layer's keys follow.
   T* cache;
   std::ptrdiff_t cache_stride;
-  /// Of the keys and values that a step reads, the share for the L2 cache to keep: all, or none where they
-  /// would not fit and would only push out the mailboxes and the head.
-  float kept_share_of_cache;
 
   MatrixView<float> logits;  ///< gets each row's, or is null
   MatrixView<float> scores;  ///< and those after the tallies, where the sampling filters

@@ -35,7 +35,6 @@ class MICROGPT_LOCAL Launcher {
            const Layouts<T>& layouts, cudaStream_t stream, const Setup& setup)
       : config_(model.config),
         matrix_bytes_(matrix_bytes(model.config, model.weights)),
-        l2_bytes_(card.l2_bytes),
         layouts_(layouts),
         planner_(config_, weights, card, layouts, stream),
         grid_{card.blocks, card.threads(), 0, stream, false, true},
@@ -74,7 +73,6 @@ class MICROGPT_LOCAL Launcher {
     job.steps_before = take_steps(job.tokens);
     job.cache = loan.cache;
     job.cache_stride = loan.cache_stride;
-    job.kept_share_of_cache = cache_bytes(rows) <= l2_bytes_ ? 1 : 0;
     job.logits = loan.logits;
     job.scores = loan.scores;
     job.drawn = {drawn_.data(), static_cast<int>(rows.size()), job.tokens, max_tokens};
@@ -142,12 +140,6 @@ class MICROGPT_LOCAL Launcher {
     for (const Row& row : rows) step_bytes += position_bytes * (row.end() + wanted);
     return static_cast<int>(std::clamp<double>(grid_.blocks * bytes_per_launch_and_block / step_bytes, 1,
                                                std::min(wanted, most_steps())));
-  }
-
-  std::size_t cache_bytes(const std::vector<Row>& rows) const {
-    std::size_t positions = 0;
-    for (const Row& row : rows) positions += row.end();
-    return sizeof(T) * config_.cache_width() * positions;
   }
 
   /// Fills in the streams and the first step, and gives its number of rows.
@@ -219,7 +211,6 @@ class MICROGPT_LOCAL Launcher {
 
   const Config& config_;
   double matrix_bytes_;
-  std::size_t l2_bytes_;
   Layouts<T> layouts_;
   Planner<T> planner_;
   Grid grid_;

@@ -29,7 +29,6 @@ class PageWalk {
         table_(context.job.streams[task.feed.stream].pages),
         keys_(context.job.cache + 2 * stage.layer * context.job.cache_stride),
         to_values_(context.job.cache_stride),
-        policy_(streaming_policy(context.job.kept_share_of_cache)),
         has_last_page_(has_page_of(span_.last)) {}
 
   /// Writes `parts`, which are [queries, slices, teams] in shared memory. A barrier must follow.
@@ -38,7 +37,7 @@ class PageWalk {
     int number = span_.first_page() + task_.split.index + task_.split.count * team();
     const int first_place = place_of(number);
     int next_place = place_of(number + step);
-    Page page = load(number, first_place);
+    Page page = load(number, first_place, /*streamed=*/false);
     Gaps gaps = gaps_in(number);
     const float scale = computed_now(layer_.score_scale * log2_e);
     if (exists(number + step)) prefetch(next_place);
@@ -57,7 +56,8 @@ class PageWalk {
       number += step;
       if (!exists(number)) break;
       const int later_place = place_of(number + step);
-      page = load(number, next_place);
+      // So long a context will not stay in the L2 cache, and would only push out the mailboxes.
+      page = load(number, next_place, /*streamed=*/true);
       next_place = later_place;
       if (exists(number + step)) prefetch(next_place);
       gaps = gaps_in(number);
@@ -132,12 +132,12 @@ class PageWalk {
   }
 
   /// What is not cached, or seen by none of the rows, is zero.
-  __device__ Page load(int number, int place) const {
+  __device__ Page load(int number, int place, bool streamed) const {
     const T* keys = keys_at(place);
     Page page = {};
     replace(page, Span{span_.first, task_.first_fresh() - 1}.in_page(number), keys, keys + to_values_,
             head_.size(), [&](const T* from, int count) {
-              return head_.size() % 8 == 0 ? Eight::load_uncached(from, policy_)
+              return head_.size() % 8 == 0 ? Eight::load_uncached(from, streamed)
                                            : load_unaligned(from, count);
             });
     return page;
@@ -207,7 +207,6 @@ class PageWalk {
   const int* table_;
   T* keys_;  // the layer's
   std::ptrdiff_t to_values_;
-  std::uint64_t policy_;
   bool has_last_page_;
 };
 

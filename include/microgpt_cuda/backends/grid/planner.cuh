@@ -143,8 +143,8 @@ class MICROGPT_LOCAL Planner {
     for (int which = qkv; which < head; ++which)
       bytes += bytes_of(stages[which].cut) * stages[which].cut.block_outputs / stages[which].cut.outputs;
     for (std::size_t row = 0; row < max_step_rows; ++row) {
-      const std::size_t layer_cycles = 11500 + 750 * row;
-      const std::size_t slowest = 70 + 10 * row;
+      const std::size_t layer_cycles = 12000 + 1600 * row;
+      const std::size_t slowest = 72 + 10 * row;
       plan.paces[row] = static_cast<int>(std::clamp(1024 * layer_cycles / bytes, fastest, slowest));
     }
   }

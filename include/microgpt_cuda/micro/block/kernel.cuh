@@ -48,14 +48,14 @@ __device__ void block_forward(const KernelConfig& config, const BlockWeights<Siz
     };
 
     const auto output = weights.attention_output(layer);
-    rmsnorm_tiles_matmul(qkv, to_qkv, x, config.norm_epsilon);
     const auto up = weights.mlp_up(layer);
+    rmsnorm_tiles_matmul(qkv, to_qkv, x, config.norm_epsilon);
     sizes.with_heads(attend);
     const auto down = weights.mlp_down(layer);
+    to_qkv = weights.qkv(layer + 1 < config.layers ? layer + 1 : 0);
     tiles_matmul(x, output, attended, warp::Accumulate{});
     rmsnorm_tiles_matmul(hidden, up, x, config.norm_epsilon,
                          warp::Rectify{config.activation == Activation::relu2});
-    to_qkv = weights.qkv(layer + 1 < config.layers ? layer + 1 : 0);
     tiles_matmul(x, down, hidden, warp::Accumulate{});
   }
   tiles_matmul(state + layout.logits, weights.head(config.vocabulary), x);

@@ -10,7 +10,7 @@ from cutlass import Constexpr, Float32, const_expr, cute, range_constexpr
 from torch import Tensor
 
 from .launch import await_previous, launch
-from .products import load_packs_once, load_tile, multiply, share_sums, shared_sums, store_outputs, zero_sums
+from .products import load_once, load_tile, multiply, share_sums, shared_sums, store_outputs, zero_sums
 
 
 class Plan(NamedTuple):
@@ -18,8 +18,8 @@ class Plan(NamedTuple):
     rows: int  # of a quad
     depth: int  # packs of each row that a lane has in flight
     warps: int
-    divides: bool  # whether no lane's tile lies across the weights' edge
-    copy: Callable[[cute.Tensor, cute.Tensor], None]  # of such a tile
+    divides: bool  # whether no pack lies across the weights' edge
+    copy: Callable[[cute.Tensor, cute.Tensor], None]  # of a pack
 
 
 @cute.jit
@@ -36,6 +36,7 @@ def on_tensor_cores(x: cute.Tensor, weights: cute.Tensor, shared: cute.Tensor, p
         tokens = [
             [load_tile(x, (1, 8), 8 * i + quad, pack, plan.divides) for i in range(eights)] for pack in packs
         ]
+        cute.arch.sync_warp()  # or the compiler would put each load off until it is needed
         for step in range_constexpr(plan.depth):
             multiply(sums, tiles[step], tokens[step])
     share_sums(shared, sums, cute.make_layout((8, plan.rows), stride=(plan.rows, 1)))
@@ -53,6 +54,7 @@ def with_fmas(x: cute.Tensor, weights: cute.Tensor, shared: cute.Tensor, plan: C
         tiles = [
             load_tile(weights, (plan.rows, 4), own_rows, pack, plan.divides, plan.copy) for pack in packs
         ]
+        cute.arch.sync_warp()
         for step in range_constexpr(plan.depth):
             tokens = load_tile(x, (plan.tokens, 4), 0, packs[step], plan.divides)
             for token in range_constexpr(plan.tokens):
@@ -88,9 +90,9 @@ def plan_for(m: int, n: int, k: int, pack: int, is_kn: bool) -> tuple[int, int, 
     """Rows, depth and warps. Large blocks read the longest stretches of a row at once."""
     if is_kn:  # a load is a pack of outputs
         return pack, 8 // pack, 8
-    if pack == 4 and m > 4:  # the sums take most of the registers
-        return 4, 2, 4
-    depth = 1 if k % pack else 6 if n <= 1024 else 4 if n <= 4096 and k > 1024 else 2
+    if pack == 4 and m > 4:  # more rows for each load of the tokens
+        return 4, 1, 16
+    depth = 1 if k % pack else 6 if n <= 1024 else 2 if k <= 1024 else 1
     return 2, depth, min(-(-k // (4 * pack * depth)), 16)
 
 
@@ -99,8 +101,8 @@ def linear(out: Tensor, x: Tensor, weights: Tensor, bias: Tensor | None, is_kn: 
     pack = 16 // x.element_size()
     rows, depth, warps = plan_for(m, n, k, pack, is_kn)
     is_aligned = weights.data_ptr() % 16 == 0 and weights.stride(0) % pack == 0
-    copy = load_packs_once if is_aligned else cute.autovec_copy
-    plan = Plan(m, rows, depth, warps, n % rows == 0 and k % pack == 0, copy)
+    copy = load_once if is_aligned else cute.autovec_copy
+    plan = Plan(m, rows, depth, warps, k % pack == 0 and (n % pack == 0 or not is_kn), copy)
     launch(
         kernel, [out, x, weights.T if is_kn else weights, bias], (plan,), (-(-n // (8 * rows)), 1), 32 * warps
     )

@@ -71,6 +71,7 @@ def kernel(
         scales = [
             [load(groups[band, tile // group_tiles, lane // 4, None]) for band in own] for tile in inside
         ]
+        cute.arch.sync_warp()  # or the compiler would put each load off until it is needed
         for step in range_constexpr(depth):
             packs = [8 * (first + step) + 4 * half + lane % 4 for half in range(2)]
             tokens = [
@@ -85,7 +86,7 @@ def kernel(
 
 def plan_for(m: int, n: int) -> tuple[int, int, int]:
     """Bands, the tiles of each that a warp has in flight, and warps. Few blocks need more warps."""
-    return (1, 4, 32) if n <= 2048 and m <= 8 else (1, 2, 16 if m <= 8 or n <= 4096 else 4)
+    return (2, 2, 8) if n > 4096 else (1, 4, 32) if n <= 2048 and m <= 8 else (1, 2, 16)
 
 
 def linear_w4(

@@ -19,14 +19,6 @@ def load_once(pack: cute.Tensor, held: cute.Tensor) -> None:
     cute.copy(atom, pack, held)
 
 
-def load_packs_once(tile: cute.Tensor, held: cute.Tensor) -> None:
-    """For a tile whose rows, or else whose columns, are such packs."""
-    along_rows = tile.stride[1] == 1
-    for i in range(tile.shape[0 if along_rows else 1]):
-        pack = (i, None) if along_rows else (None, i)
-        load_once(tile[pack], held[pack])
-
-
 @cute.jit
 def load_tile(
     matrix: cute.Tensor,
@@ -41,9 +33,14 @@ def load_tile(
     held = cute.make_fragment_like(tile)
     held.fill(0)
     rows_left, columns_left = matrix.shape[0] - row * shape[0], matrix.shape[1] - column * shape[1]
-    if const_expr(divides):
-        if (rows_left > 0) & (columns_left > 0):
-            copy(tile, held)
+    if const_expr(divides and matrix.stride[1] == 1):  # each row is a pack
+        for i in range_constexpr(shape[0]):
+            if (i < rows_left) & (columns_left > 0):
+                copy(tile[i, None], held[i, None])
+    elif const_expr(divides):  # each column is
+        for j in range_constexpr(shape[1]):
+            if (rows_left > 0) & (j < columns_left):
+                copy(tile[None, j], held[None, j])
     else:
         for i in range_constexpr(shape[0]):
             for j in range_constexpr(shape[1]):

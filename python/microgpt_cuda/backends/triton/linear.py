@@ -54,9 +54,8 @@ def kernel(
     out_stride, x_stride, output_stride, input_stride = strides
     outputs = tl.program_id(0).to(tl.int64) * OUTPUTS + tl.arange(0, OUTPUTS)
     tokens = tl.arange(0, TOKENS).to(tl.int64)
-    if (
-        TOKENS < 16
-    ):  # tiles have the sums' three axes from the start, or they would change threads in the loop
+    if TOKENS < 16:
+        # Tiles have the sums' three axes from the start, or they would change threads in the loop.
         down, across = outputs[:, None, None], tokens[None, :, None]
         along = tl.arange(0, INPUTS)[None, None, :]
         sums = tl.zeros((OUTPUTS, TOKENS, INPUTS), tl.float32)

@@ -71,8 +71,8 @@ def kernel(
 
 
 def plan_for(m: int, n: int) -> tuple[int, int, int]:
-    """Bands, turns and stages. Two bands read x half as often, but make half the blocks."""
-    return (2, 2, 4) if n > 4096 else (1, 8, 3)
+    """Bands, turns and stages. Two bands read x half as often. Few blocks need more warps."""
+    return (2, 2, 4) if m <= 8 and n > 4096 else (2, 4, 6)
 
 
 def linear_w4(
