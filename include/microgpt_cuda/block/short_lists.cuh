@@ -2,38 +2,38 @@
 // places in the lists, and a binary search finds each of those.
 #pragma once
 
-#include <climits>
-
 #include "microgpt_cuda/block/threads.cuh"
 #include "microgpt_cuda/warp/rank.cuh"
 
 namespace microgpt::detail {
 
+/// In shared memory. The whole block calls `fill` and then `merge`, each of which ends with a barrier.
 class ShortLists {
  public:
-  /// The work grows with the square of the lists.
-  static constexpr int most_lists = 8;
-  static constexpr int room = 64;  ///< for each, with a spare place at least
-
-  using Scratch = int[most_lists][room];
-
   __device__ static bool take(int count, int k) { return count <= most_lists && k < room; }
 
-  /// For the whole block: writes the first k of `count` lists of k to `best`, and ends with a barrier.
-  /// `list(i)` gives one, whose tokens all have lower ids than those of the next.
+  /// `list(i)` gives each of `count` lists of k. Their tokens' ids lie in ranges that do not overlap.
   template <class List>
-  __device__ static void merge(warp::Rank* best, List list, int count, int k, Scratch& keys) {
-    for (int i = block::thread(); i < count * room; i += block::threads())
-      keys[i / room][i % room] = i % room < k ? list(i / room)[i % room].key : INT_MIN;
+  __device__ void fill(List list, int count, int k) {
+    for (int i = block::thread(); i < count * room; i += block::threads()) {
+      const warp::Rank rank = i % room < k ? list(i / room)[i % room] : warp::Rank{};
+      keys_[i / room][i % room] = rank.key;
+      tokens_[i / room][i % room] = rank.token;
+    }
     __syncthreads();
+  }
+
+  /// Writes the first k of all to `best`.
+  __device__ void merge(warp::Rank* best, int count, int k) const {
     for (int i = block::thread(); i < count * room; i += block::threads()) {
       const int own = i / room;
       if (i % room >= k) continue;
-      const warp::Rank mine = list(own)[i % room];
+      const warp::Rank mine{keys_[own][i % room], tokens_[own][i % room]};
       int place = 0;
 #pragma unroll 4
       for (int other = 0; other < count; ++other) {
-        const int ahead = count_above(keys[other], other < own ? mine.key - 1 : mine.key);  // ties go by id
+        const bool wins_ties = tokens_[other][0] < mine.token;
+        const int ahead = count_above(keys_[other], wins_ties ? mine.key - 1 : mine.key);
         place += other == own ? i % room : ahead;
       }
       if (place < k) best[place] = mine;
@@ -42,12 +42,18 @@ class ShortLists {
   }
 
  private:
+  static constexpr int most_lists = 8;  // the work grows with their square
+  static constexpr int room = 64;       // for each, with a spare place at least
+
   __device__ static int count_above(const int (&keys)[room], int key) {
     int above = 0;
 #pragma unroll
     for (int step = room / 2; step > 0; step /= 2) above += keys[above + step - 1] > key ? step : 0;
     return above;
   }
+
+  int keys_[most_lists][room];
+  int tokens_[most_lists][room];
 };
 
 }  // namespace microgpt::detail

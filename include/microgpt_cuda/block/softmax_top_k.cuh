@@ -33,7 +33,7 @@ struct RowSummary {
 struct SummaryScratch {
   union {
     detail::TopK::Scratch top_k;
-    detail::ShortLists::Scratch short_lists;
+    detail::ShortLists short_lists;
   };
   ReduceScratch reduce;
 };
@@ -77,13 +77,14 @@ __device__ void softmax_top_k(RowSummary& out, Logits logits, int vocabulary, in
 __device__ inline void merge(RowSummary& out, const RowSummary* parts, int count, int k,
                              SummaryScratch& scratch) {
   if (detail::ShortLists::take(count, k)) {
+    const bool has_part = warp::index() == warps() - 1 && warp::lane() < count;  // the least busy warp
+    const warp::SoftmaxSum own = has_part ? parts[warp::lane()].softmax : warp::SoftmaxSum{};
+    scratch.short_lists.fill([&](int share) { return parts[share].best; }, count, k);
     if (warp::index() == warps() - 1) {
-      const auto whole =
-          warp::merge(warp::lane() < count ? parts[warp::lane()].softmax : warp::SoftmaxSum{}, 1);
+      const warp::SoftmaxSum whole = warp::merge(own, 1);
       if (warp::lane() == 0) out.softmax = whole;
     }
-    const auto list = [&](int share) { return parts[share].best; };
-    return detail::ShortLists::merge(out.best, list, count, k, scratch.short_lists);
+    return scratch.short_lists.merge(out.best, count, k);
   }
 
   constexpr int at_once = 4;

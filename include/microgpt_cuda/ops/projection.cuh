@@ -139,7 +139,8 @@ MICROGPT_LOCAL void launch_projection(const Require& require, const Weights& wei
       plan.splits * x.rows, outputs};
   if (x.rows == 0 || outputs == 0) return;
 
-  constexpr int few = Weights::aligned && !Grouped ? 8 : 16;  // the slow path is not worth a second kernel
+  // On the tensor cores, the slow path is not worth a second kernel.
+  constexpr int few = (Weights::aligned || sizeof(typename Weights::Element) == 4) && !Grouped ? 8 : 16;
   const auto kernel = x.rows <= few ? project_kernel<few, Grouped, Weights, Store>
                                     : project_kernel<16, Grouped, Weights, Store>;
   const std::size_t scratch =

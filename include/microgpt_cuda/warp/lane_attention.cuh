@@ -2,6 +2,8 @@
 // value. So nothing passes between the lanes but the highest score, and the sums at the end.
 #pragma once
 
+#include <cfloat>
+
 #include "microgpt_cuda/warp/attention.cuh"
 
 namespace microgpt::detail {
@@ -41,12 +43,12 @@ template <int Size>
 __device__ void attend_by_lanes(float* out, const float* query, warp::KvCache<Fixed<1>, Fixed<Size>> cache,
                                 int last) {
   const float scale = log2_e * rsqrtf(static_cast<float>(Size));
-  float highest = -infinity;
+  float highest = -FLT_MAX;  // finite, in case the first scores are all minus infinity
   float total = 0;
   float sums[Size] = {};
   const auto add = [&](int first) {
     const int position = first + warp::lane();
-    const int offset = min(position, last) * cache.stride;  // a lane past the last repeats it, with no weight
+    const auto offset = cache.offset(min(position, last));  // a lane past the last repeats it, with no weight
     const float product = warp::dot(query, cache.keys + offset, cache.head_size);
     const float score = position <= last ? scale * product : -infinity;
     const float higher = fmaxf(highest, warp::max(score));

@@ -75,7 +75,8 @@ struct BlockLayout {
   int x, qkv_out, attended, hidden, logits, scores, cache;
   int state_size;
 
-  // Shared memory holds a header, the state if all of it fits, and as many of the weights as then fit.
+  // Shared memory holds a header, the state if all of it fits, and as many of the weights as then fit, unless
+  // they are streamed.
   static constexpr int header_size = alignment;
   int shared_state;
   int shared_weights;
@@ -105,7 +106,7 @@ struct BlockLayout {
     layout.attended = take(config.width);
     layout.hidden = take(config.mlp_width);
     layout.logits = take(config.vocabulary);
-    layout.scores = take(std::min(config.heads, sizes.threads / 32) * config.context);
+    layout.scores = take(Sizes::fixed ? 0 : std::min(config.heads, sizes.threads / 32) * config.context);
     layout.cache = take(2 * config.layers * config.context * sizes.cache_stride());
     layout.state_size = used;
 

@@ -1,7 +1,8 @@
 """A block takes some outputs, and walks along the inputs. Triton's pipeline keeps its loads in flight."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -10,7 +11,7 @@ from .overlap import await_previous, overlapping
 
 
 class Plan(NamedTuple):
-    tokens: int  # 16 is the least that tl.dot takes, and fewer multiply elements
+    tokens: int  # 16 go to tl.dot, and fewer are multiplied element by element
     outputs: int
     inputs: int
     warps: int
@@ -75,7 +76,13 @@ def kernel(
     store_outputs(out, bias, tl.sum(sums, 2) if TOKENS < 16 else sums, outputs, out_stride, m, n)
 
 
-def plan_for(m: int, n: int, k: int, element_bytes: int, is_kn: bool) -> Plan:
+def shared_memory_of(tensor: Tensor) -> int:
+    """The bytes that a block can have on its GPU."""
+    gpu: Any = torch.cuda.get_device_properties(tensor.device) if tensor.is_cuda else None
+    return int(gpu.shared_memory_per_block_optin) if gpu else 0
+
+
+def plan_for(m: int, n: int, k: int, element_bytes: int, is_kn: bool, shared_bytes: int) -> Plan:
     if m == 1 and not is_kn:  # many small blocks, which leave no multiprocessor idle at the end
         if k * element_bytes % 16 != 0:  # loads of one element each, so more rows have to be in flight
             return Plan(1, 8, 512, 8, 1)
@@ -83,12 +90,14 @@ def plan_for(m: int, n: int, k: int, element_bytes: int, is_kn: bool) -> Plan:
         return Plan(1, 4, inputs, 4, 1) if inputs <= 1024 else Plan(1, 1, inputs, min(inputs // 512, 16), 1)
     if element_bytes == 4:  # tl.dot has only FMAs for it, with both operands read from shared memory
         return Plan(4, 4, 256, 2, 1) if m <= 4 and not is_kn else Plan(16, 32, 32, 1, 4)
-    return Plan(16, 64, 128, 4, 6) if is_kn else Plan(16, 32, 128, 2, 4)
+    stages = 6 if shared_bytes > 128 * 1024 else 4  # of 20 KB each
+    return Plan(16, 64, 128, 4, stages) if is_kn else Plan(16, 32, 128, 2, 4)
 
 
 def linear(out: Tensor, x: Tensor, weights: Tensor, bias: Tensor | None, is_kn: bool) -> None:
     (m, n), k = out.shape, x.shape[1]
-    plan = plan_for(m, n, k, x.element_size(), is_kn)
+    shared_bytes = shared_memory_of(out)
+    plan = plan_for(m, n, k, x.element_size(), is_kn, shared_bytes)
     strides = (out.stride(0), x.stride(0), *(weights.T if is_kn else weights).stride())
     kernel[(triton.cdiv(n, plan.outputs),)](
         out,

@@ -70,16 +70,17 @@ def kernel(
     store_outputs(out, bias, tl.sum(sums, 0), 16 * first_band + tl.arange(0, 16 * BANDS), out_stride, m, n)
 
 
-def plan_for(m: int, n: int) -> tuple[int, int, int]:
-    """Bands, turns and stages. Two bands read x half as often. Few blocks need more warps."""
-    return (2, 2, 4) if m <= 8 and n > 4096 else (2, 4, 6)
+def plan_for(m: int, n: int) -> tuple[int, int]:
+    """Turns and stages."""
+    return (2, 4) if m <= 8 and n > 4096 else (4, 6)
 
 
 def linear_w4(
     out: Tensor, x: Tensor, codes: Tensor, groups: Tensor, bias: Tensor | None, group_size: int
 ) -> None:
     (m, n), k = out.shape, x.shape[1]
-    bands, turns, stages = plan_for(m, n)
+    bands = 2  # which read x half as often as one
+    turns, stages = plan_for(m, n)
     strides = out.stride(0), x.stride(0)
     kernel[(triton.cdiv(n, 16 * bands),)](
         out,
