@@ -73,7 +73,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--once", action="store_true", help="only call each, for ncu --profile-from-start off"
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     try:
         if arguments.once:
             for row, language in product(
