@@ -82,9 +82,8 @@ TEST_CASE(
   std::vector<int> ids(context);
   for (int i = 0; i < context; ++i) ids[i] = i * i % 11;
   const Matrix expected = Engine{model, cpu_driver}.logits(ids);
-  on_every_driver(model, [&](Engine& engine) {
-    if (engine.info().kernel == "block") test::check_close(engine.logits(ids).values, expected.values, 1e-4);
-  });
+  on_every_driver(
+      model, [&](Engine& engine) { test::check_close(engine.logits(ids).values, expected.values, 1e-4); });
 }
 
 TEST_CASE("a grid of odd shapes matches float64") {
