@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "microgpt_cuda/core/pack.cuh"
 #include "microgpt_cuda/core/tiles.hpp"
 #include "microgpt_cuda/warp/lanes.cuh"
 
@@ -35,21 +36,29 @@ struct WarpTiles {
 
   /// This lane's weights there, in the column of tiles `across`.
   __device__ float4 weights(int first, int i, int across) const {
+    return has(first, i) ? *address(first, i, across) : float4{};
+  }
+
+  __device__ const float4* address(int first, int i, int across) const {
     const float4* own = reinterpret_cast<const float4*>(matrix.data) + warp::lane();
     own += static_cast<std::ptrdiff_t>(first) * tiles_across() * warp::size;
-    return has(first, i) ? own[(i * warps() * tiles_across() + across) * warp::size] : float4{};
+    return own + (i * warps() * tiles_across() + across) * warp::size;
   }
 };
 
-/// The same tiles in registers, for sizes that are all static. Their loads start when it is made, and so can
-/// be under way during earlier stages.
+/// The same tiles in registers, for sizes that are all static and a matrix in global memory. Their loads
+/// start when it is made, and so can be under way during earlier stages. They pass the L1 cache by.
 template <class Source>
 class HeldTiles : public Source {
  public:
   __device__ explicit HeldTiles(const Source& source) : Source(source) {
 #pragma unroll
-    for (int i = 0; i < Source::depth * columns; ++i)
-      held_[i / columns][i % columns] = source.weights(warp::index(), i / columns, i % columns);
+    for (int i = 0; i < Source::depth * columns; ++i) {
+      Pack<float> pack{};
+      if (source.has(warp::index(), i / columns))
+        load_constant_once(pack.words, source.address(warp::index(), i / columns, i % columns));
+      held_[i / columns][i % columns] = bit_cast<float4>(pack);
+    }
   }
 
   __device__ float4 weights(int /*first*/, int i, int across) const { return held_[i][across]; }

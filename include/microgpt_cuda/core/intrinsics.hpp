@@ -212,6 +212,17 @@ MICROGPT_HOST_DEVICE inline void load_once(std::uint32_t (&words)[4], const void
 #endif
 }
 
+/// The same for memory that no kernel writes while this one runs, so that the compiler may move the load.
+MICROGPT_HOST_DEVICE inline void load_constant_once(std::uint32_t (&words)[4], const void* from) {
+#ifdef __CUDA_ARCH__
+  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(from));
+#else
+  memcpy(words, from, sizeof words);
+#endif
+}
+
 /// From sm_90 on, starts moving `bytes` of global memory to the L2 cache. Both arguments are multiples of 16.
 /// That cache is coherent, so this is safe even while another kernel still writes there.
 MICROGPT_HOST_DEVICE inline void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] int bytes) {

@@ -26,10 +26,10 @@ __device__ Float* aligned_at(Float* pointer, int offset) {
 
 /// From the embedding in `state` to the logits there. The whole block calls it.
 ///
-/// Weights depend on no token, so each matrix is asked for some stages before its use. `to_qkv` is the first
-/// layer's, and is so again on return.
-template <class Sizes, class Qkv>
-__device__ void block_forward(const KernelConfig& config, const BlockWeights<Sizes>& weights, Qkv& to_qkv,
+/// Weights depend on no token, so as soon as a matrix has been used, the next layer's is asked for. `tiles`
+/// are the first layer's, and are so again on return.
+template <class Sizes, class Layer>
+__device__ void block_forward(const KernelConfig& config, const BlockWeights<Sizes>& weights, Layer& tiles,
                               float* state, int position) {
   const Sizes sizes = weights.sizes;
   const BlockLayout& layout = weights.layout;
@@ -47,16 +47,17 @@ __device__ void block_forward(const KernelConfig& config, const BlockWeights<Siz
       block::attention(attended, qkv, cache, position, sizes.threads, state + layout.scores);
     };
 
-    const auto output = weights.attention_output(layer);
-    const auto up = weights.mlp_up(layer);
-    rmsnorm_tiles_matmul(qkv, to_qkv, x, config.norm_epsilon);
+    const int next = layer + 1 < config.layers ? layer + 1 : 0;
+    rmsnorm_tiles_matmul(qkv, tiles.qkv, x, config.norm_epsilon);
+    tiles.qkv = weights.qkv(next);
     sizes.with_heads(attend);
-    const auto down = weights.mlp_down(layer);
-    to_qkv = weights.qkv(layer + 1 < config.layers ? layer + 1 : 0);
-    tiles_matmul(x, output, attended, warp::Accumulate{});
-    rmsnorm_tiles_matmul(hidden, up, x, config.norm_epsilon,
+    tiles_matmul(x, tiles.attention_output, attended, warp::Accumulate{});
+    tiles.attention_output = weights.attention_output(next);
+    rmsnorm_tiles_matmul(hidden, tiles.mlp_up, x, config.norm_epsilon,
                          warp::Rectify{config.activation == Activation::relu2});
-    tiles_matmul(x, down, hidden, warp::Accumulate{});
+    tiles.mlp_up = weights.mlp_up(next);
+    tiles_matmul(x, tiles.mlp_down, hidden, warp::Accumulate{});
+    tiles.mlp_down = weights.mlp_down(next);
   }
   tiles_matmul(state + layout.logits, weights.head(config.vocabulary), x);
 }
@@ -85,7 +86,7 @@ __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::th
     return weights.find(offset + index * sizes.width, offset + (index + 1) * sizes.width);
   };
   Cursor cursor = Cursor::at_start(job, static_cast<int>(blockIdx.x));
-  auto to_qkv = weights.qkv(0);
+  auto tiles = weights.first_layer();
   while (true) {
     if (first_warp) {
       float* x = aligned_at(state, layout.x);
@@ -97,7 +98,7 @@ __global__ void __launch_bounds__(Sizes::fixed ? static_limit<decltype(Sizes::th
     __syncthreads();
     const int position = next_position;
     if (position < 0) return;
-    block_forward(config, weights, to_qkv, state, position);
+    block_forward(config, weights, tiles, state, position);
     if (first_warp) finish_step(job, cursor, state + layout.logits, config.vocabulary);
   }
 }

@@ -27,7 +27,8 @@ struct LayerSizes {
 
   /// Fixed sizes need the state in shared memory, and narrow ones all the weights too. The compiler then
   /// knows where those are, and uses shared memory's faster instructions. The weights of wider ones stream
-  /// through registers, and leave the rest of shared memory to the L1 cache.
+  /// through registers, and leave the rest of shared memory to the L1 cache, which keeps the head and the
+  /// embeddings.
   static constexpr bool fixed = static_limit<Width> > 0;
   static constexpr bool all_shared = fixed && static_limit<Width> <= 32;
   static constexpr bool streamed = fixed && !all_shared;
@@ -36,8 +37,8 @@ struct LayerSizes {
   /// An odd number of those from one position to the next gives no bank conflict.
   MICROGPT_HOST_DEVICE int cache_stride() const { return fixed ? width + 4 : width | 1; }
 
-  /// Whether `with_heads` has code for so many heads.
-  bool takes_heads() const { return !fixed || heads == 2 || heads == 4; }
+  /// Whether `with_heads` has code for so many heads at a fixed width.
+  bool takes_heads() const { return heads == 2 || heads == 4; }
 
   /// Calls `use(heads, head_size)`, with sizes that are fixed where the width is.
   template <class Use>

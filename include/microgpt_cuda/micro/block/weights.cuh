@@ -6,6 +6,14 @@
 
 namespace microgpt::detail {
 
+template <class Qkv, class AttentionOutput, class MlpUp, class MlpDown>
+struct LayerTiles {
+  Qkv qkv;
+  AttentionOutput attention_output;
+  MlpUp mlp_up;
+  MlpDown mlp_down;
+};
+
 /// Each matrix comes as the calling warp's tiles of it. Where `Sizes::streamed`, asking for one starts its
 /// loads from the L2 cache into registers. Elsewhere that costs nothing.
 template <class Sizes>
@@ -32,6 +40,10 @@ struct BlockWeights {
   }
   __device__ auto mlp_down(int layer) const {
     return of_layer<lanes_for_mlp>(layer, layout.mlp_down, sizes.width, sizes.mlp_width);
+  }
+  __device__ auto first_layer() const {
+    return LayerTiles<decltype(qkv(0)), decltype(attention_output(0)), decltype(mlp_up(0)),
+                      decltype(mlp_down(0))>{qkv(0), attention_output(0), mlp_up(0), mlp_down(0)};
   }
   __device__ auto head(int vocabulary) const {
     return tiles<lanes_for_width>(layout.head, vocabulary, sizes.width);
