@@ -116,8 +116,8 @@ struct BlockDraw {
   template <class Tokens, class Logits>
   __device__ int among(const Tokens& tokens, Logits logits, warp::Filter kept, int token,
                        warp::SoftmaxSum softmax) const {
-    const float floor = min_p_floor(sampling, softmax.highest);
-    if (sampling.min_p > 0 && token != no_token && to_float(logits[token]) < floor) token = no_token;
+    const float floor = logit_floor(sampling, softmax.highest);
+    if (sampling.has_floor() && token != no_token && to_float(logits[token]) < floor) token = no_token;
     // One call of each pass, since each is a good part of a kernel's code.
     while (true) {
       if (token == no_token) token = best_of(tokens, kept.at_least(floor));
@@ -136,11 +136,6 @@ struct BlockDraw {
     }
   }
 };
-
-/// The k of a top-k that drops some token, or else 0.
-MICROGPT_HOST_DEVICE inline int cutting_k(const Sampling& sampling, int vocabulary) {
-  return sampling.filters() && sampling.top_k < vocabulary ? sampling.top_k : 0;
-}
 
 MICROGPT_HOST_DEVICE inline bool fits_a_list(int k) { return k > 0 && k <= block::max_top_k; }
 
@@ -193,7 +188,7 @@ __device__ int decide(const RowSummary* surveys, int count, Logits logits, int v
   const warp::SoftmaxSum part = thread() < count ? surveys[thread()].softmax : warp::SoftmaxSum{};
   const warp::Rank best = first(thread() < count ? surveys[thread()].best[0] : warp::Rank{}, steps.scratch);
   if (!best.can_be_drawn()) return no_token;
-  if (!sampling.filters() || (k == 0 && sampling.top_p >= 1 && sampling.min_p == 0)) return best.token;
+  if (!sampling.filters() || (k == 0 && sampling.top_p >= 1 && !sampling.has_floor())) return best.token;
   const warp::SoftmaxSum softmax = merge(part, sampling.temperature, steps.scratch);
   const detail::WholeRow<Logits> row{logits, vocabulary, {}};
 

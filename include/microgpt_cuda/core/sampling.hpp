@@ -28,9 +28,12 @@ struct Sampling {
   std::uint64_t seed = 0;
   float min_p = 0;  ///< keep the tokens that are at least this share as likely as the best; 0 keeps all
 
+  /// Whether `detail::logit_floor` can drop a token.
+  MICROGPT_HOST_DEVICE constexpr bool has_floor() const { return min_p > 0; }
+
   /// Whether top-k, top-p or min-p can change the result.
   MICROGPT_HOST_DEVICE constexpr bool filters() const {
-    return temperature > 0 && (top_k > 0 || top_p < 1 || min_p > 0);
+    return temperature > 0 && (top_k > 0 || top_p < 1 || has_floor());
   }
 };
 
@@ -73,6 +76,23 @@ struct NoiseBits {
   }
 };
 
+/// The k of a top-k that drops some token, or else 0.
+MICROGPT_HOST_DEVICE inline int cutting_k(const Sampling& sampling, int vocabulary) {
+  return sampling.filters() && sampling.top_k < vocabulary ? sampling.top_k : 0;
+}
+
+/// The lowest logit that is kept, where the most likely token's is `highest`. Every sampler applies it.
+MICROGPT_HOST_DEVICE inline float logit_floor(const Sampling& sampling, float highest) {
+  if (sampling.min_p == 0) return -infinity;
+  const float log_share = fminf(ln_2 * fast_log2(fmaxf(sampling.min_p, FLT_MIN)), 0);
+  return fmaf(sampling.temperature, log_share, highest);
+}
+
+/// What a difference of logits is multiplied by to give the power of two between their probabilities.
+MICROGPT_HOST_DEVICE inline float exponent_scale(float temperature) {
+  return fminf(log2_e / temperature, FLT_MAX);
+}
+
 }  // namespace detail
 
 /// What the rule adds to `token`'s logit.
@@ -86,16 +106,9 @@ MICROGPT_HOST_DEVICE inline float penalize(float logit, float penalty) {
   return logit < 0 ? logit * penalty : logit / penalty;
 }
 
-/// The lowest logit that min-p keeps, where the most likely token's is `highest`.
-MICROGPT_HOST_DEVICE inline float min_p_floor(const Sampling& sampling, float highest) {
-  if (sampling.min_p == 0) return -detail::infinity;
-  const float log_share = fminf(detail::ln_2 * detail::fast_log2(fmaxf(sampling.min_p, FLT_MIN)), 0);
-  return fmaf(sampling.temperature, log_share, highest);
-}
-
 /// A token's probability over that of the most likely one, whose logit is `highest`.
 MICROGPT_HOST_DEVICE inline float relative_probability(float logit, float highest, float temperature) {
-  const float scale = fminf(detail::log2_e / temperature, FLT_MAX);  // a loop over tokens divides only once
+  const float scale = detail::exponent_scale(temperature);  // a loop over tokens divides only once
   return logit == highest ? 1 : detail::fast_exp2((logit - highest) * scale);
 }
 

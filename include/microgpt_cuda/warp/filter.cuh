@@ -116,7 +116,7 @@ __device__ warp::Filter apply_filters(Logits logits, Size vocabulary, const Samp
   // Min-p has a branch of its own. Sharing top-p's makes ptxas work out the warp kernel's noise ahead of the
   // forward pass instead of during its waits, which costs that kernel a tenth of its speed.
   // With the hint, ptxas schedules that forward pass as tightly as with no min-p at all.
-  if (__builtin_expect(sampling.min_p > 0, 0)) kept = kept.at_least(min_p_floor(sampling, highest_logit()));
+  if (__builtin_expect(sampling.has_floor(), 0)) kept = kept.at_least(logit_floor(sampling, highest_logit()));
   return kept;
 }
 

@@ -47,7 +47,7 @@ inline std::vector<float> filtered(const std::vector<float>& logits, const Sampl
     tokens.erase(tokens.begin(), heap_end);
   }
   std::vector<float> result(logits.size(), -infinity);
-  const float floor = min_p_floor(sampling, *std::max_element(logits.begin(), logits.end()));
+  const float floor = logit_floor(sampling, *std::max_element(logits.begin(), logits.end()));
   for (const int token : tokens) {
     if (logits[token] >= floor) result[token] = logits[token];
   }

@@ -3,7 +3,6 @@
 // then it wins whatever else they keep.
 #pragma once
 
-#include <cfloat>
 #include <climits>
 
 #include "microgpt_cuda/warp/filter.cuh"
@@ -27,12 +26,11 @@ class WinnerCheck {
  public:
   __device__ WinnerCheck(const Sampling& sampling, int vocabulary)
       : inside_(warp::lane() < vocabulary),
-        scale_(fminf(log2_e / sampling.temperature, FLT_MAX)),
+        scale_(exponent_scale(sampling.temperature)),
         top_p_(sampling.top_p) {
-    const bool cuts = sampling.top_k > 0 && sampling.top_k < vocabulary;
-    weighs_ = sampling.top_p < 1 && !cuts && sampling.min_p == 0;
+    weighs_ = sampling.top_p < 1 && cutting_k(sampling, vocabulary) == 0 && !sampling.has_floor();
     // Of a mixture, it knows only that the likeliest token is kept.
-    limit_ = weighs_ ? -margin : sampling.top_p < 1 || sampling.min_p > 0 ? 1 : sampling.top_k;
+    limit_ = weighs_ ? -margin : sampling.top_p < 1 || sampling.has_floor() ? 1 : sampling.top_k;
   }
 
   /// For a warp, in whose lanes `wins` says whether the token has the best score.

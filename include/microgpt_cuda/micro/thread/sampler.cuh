@@ -61,8 +61,8 @@ __device__ __noinline__ void filter(float* logits, int vocabulary, Sampling samp
     }
     mask_beyond<Limit>(logits, weights, vocabulary, sampling.top_p * total);
   }
-  const float floor = min_p_floor(sampling, highest);
-  for (int token = 0; token < vocabulary && sampling.min_p > 0; ++token) {
+  const float floor = logit_floor(sampling, highest);
+  for (int token = 0; token < vocabulary && sampling.has_floor(); ++token) {
     if (logits[token] < floor) logits[token] = -infinity;
   }
 }
