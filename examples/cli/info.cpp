@@ -7,8 +7,6 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "common/drivers.hpp"
-#include "microgpt_cuda/core/int4.hpp"
-#include "microgpt_cuda/core/int8.hpp"
 
 namespace cli {
 namespace {
@@ -148,14 +146,6 @@ std::string describe_matrices(const Matrices& matrices, microgpt::ElementType ty
   return message(matrices.job, ": ", text);
 }
 
-/// In any format but `dense`, with its scales, its zeros and its padding.
-std::size_t packed_bytes(const microgpt::Tensor& matrix, Format format) {
-  using microgpt::detail::Int8Group;
-  const microgpt::Int4Shape shape{matrix.rows(), matrix.columns(), microgpt::detail::group_size(format)};
-  if (format != Format::w8) return (shape.code_words() + shape.group_words()) * sizeof(std::uint32_t);
-  return static_cast<std::size_t>(shape.rows) * shape.groups() * (Int8Group::size + sizeof(Int8Group));
-}
-
 struct Footprint {
   std::int64_t dense_weights;
   std::int64_t packed_bytes;
@@ -167,7 +157,8 @@ Footprint footprint(const microgpt::Config& config, const std::vector<Matrices>&
     for (const auto& [matrix, format] : matrices.all) {
       if (format == Format::dense) continue;
       total.dense_weights -= static_cast<std::int64_t>(matrix->size());
-      total.packed_bytes += static_cast<std::int64_t>(packed_bytes(*matrix, format));
+      total.packed_bytes += static_cast<std::int64_t>(
+          microgpt::detail::coding(format).bytes(matrix->rows(), matrix->columns()));
     }
   }
   return total;

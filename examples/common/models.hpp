@@ -8,17 +8,22 @@
 
 namespace programs {
 
-inline const std::vector<std::string> dtypes{"f32", "f16", "bf16", "w8", "w4g32", "w4"};
+/// The names of the types, and then of the formats from the widest down.
+inline const std::vector<std::string> dtypes = [] {
+  std::vector<std::string> names{"f32", "f16", "bf16"};
+  for (int index = microgpt::detail::coded_formats - 1; index >= 0; --index)
+    names.emplace_back(name(static_cast<microgpt::Format>(index)));
+  return names;
+}();
 
-/// One of those names either a type or a format.
 inline void set_dtype(microgpt::LoadOptions& options, const std::string& dtype) {
   using microgpt::ElementType;
-  using microgpt::Format;
   require_one_of("dtype", dtype, dtypes);
   for (const ElementType type : {ElementType::f32, ElementType::f16, ElementType::bf16}) {
     if (dtype == name(type)) options.type = type;
   }
-  for (const Format format : {Format::w8, Format::w4g32, Format::w4}) {
+  for (int index = 0; index < microgpt::detail::coded_formats; ++index) {
+    const auto format = static_cast<microgpt::Format>(index);
     if (dtype == name(format)) options.format = format;
   }
 }

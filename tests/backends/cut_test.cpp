@@ -41,7 +41,7 @@ TEST_CASE("however a matrix is cut, a chunk fits its room, the warps and their s
     const int blocks = up_to(8), room = Cutter::least_room + 128 * (up_to(9) - 1);
     const Cut cut = Cutter(blocks, room).cut(matrix, trial % 3 > 0);
     const int rows = cut.halves * cut.chunk_outputs;
-    const bool whole_groups = matrix.is_dense() || cut.chunk_inputs % detail::group_size(format) == 0;
+    const bool whole_groups = matrix.is_dense() || cut.chunk_inputs % detail::coding(format).group_size == 0;
     const bool sound =
         cut.chunk_bytes <= room && rows % matrix.tile_rows() == 0 && rows <= 2 * finishing_lanes &&
         cut.scales.offset + rows / matrix.band_rows() * cut.scales.pitch <= cut.chunk_bytes &&

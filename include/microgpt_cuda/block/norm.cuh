@@ -84,7 +84,10 @@ class Row {
   __device__ float mean(ReduceScratch& scratch, Term term) const {
     float total = 0;
     for_each([&](int pack, int i) { total += term(values_[pack][i]); });
-    return __fdividef(sum(total, scratch), static_cast<float>(width_));
+    constexpr int few = 4;  // warps, whose sums take two shuffles in place of five and give the same bits
+    total = warps() > few ? sum(total, scratch)
+                          : warp::sum<few>(detail::across_warps<few>(warp::sum(total), 0.F, scratch));
+    return __fdividef(total, static_cast<float>(width_));
   }
 
   int width_;

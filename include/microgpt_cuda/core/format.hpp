@@ -1,4 +1,9 @@
+// The formats of weights. All else that knows a format goes by its `Coding`, through `with_codes`.
 #pragma once
+
+#include <cstddef>
+
+#include "microgpt_cuda/core/size.hpp"
 
 namespace microgpt {
 
@@ -10,25 +15,52 @@ enum class Format {
   dense,  ///< elements of the model's type
 };
 
-/// The name that the command line uses.
-constexpr const char* name(Format format) {
-  switch (format) {
-    case Format::w4:
-      return "w4";
-    case Format::w4g32:
-      return "w4g32";
-    case Format::w8:
-      return "w8";
-    case Format::dense:
-      return "dense";
-  }
-  return "unknown";
-}
-
 namespace detail {
 
-/// How many neighbours in a row share a scale, in any format but `dense`.
-constexpr int group_size(Format format) { return format == Format::w4 ? 128 : 32; }
+struct Coding {
+  const char* name;
+  int bits = 0;         ///< of a code
+  int group_size = 0;   ///< how many neighbours in a row share a scale
+  int group_bytes = 0;  ///< of that scale, with any zero
+
+  /// Of a matrix's codes and scales, with no padding but that of a row's last group.
+  constexpr std::size_t bytes(int rows, int columns) const {
+    return std::size_t{1} * rows * pieces(columns, group_size) * (group_size * bits / 8 + group_bytes);
+  }
+};
+
+MICROGPT_HOST_DEVICE constexpr Coding coding(Format format) {
+  switch (format) {
+    case Format::w4:
+      return {"w4", 4, 128, 4};
+    case Format::w4g32:
+      return {"w4g32", 4, 32, 4};
+    case Format::w8:
+      return {"w8", 8, 32, 2};
+    case Format::dense:
+      return {"dense"};
+  }
+  return {"unknown"};
+}
+
+/// The formats before `dense`, which keep weights as codes.
+inline constexpr int coded_formats = static_cast<int>(Format::dense);
+
+/// Calls `use(Fixed<bits>, Fixed<group_size>)`, unless the format is `dense`. So a backend that lacks code
+/// for some format fails to compile.
+MICROGPT_RUNS_AS_ITS_ARGUMENT
+template <int Index = 0, class Use>
+MICROGPT_HOST_DEVICE MICROGPT_INLINE inline void with_codes(Format format, const Use& use) {
+  if constexpr (Index < coded_formats) {
+    constexpr auto candidate = static_cast<Format>(Index);
+    if (format != candidate) return with_codes<Index + 1>(format, use);
+    use(Fixed<coding(candidate).bits>{}, Fixed<coding(candidate).group_size>{});
+  }
+}
 
 }  // namespace detail
+
+/// The name that the command line uses.
+constexpr const char* name(Format format) { return detail::coding(format).name; }
+
 }  // namespace microgpt

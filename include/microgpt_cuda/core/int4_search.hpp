@@ -13,6 +13,8 @@ namespace microgpt::detail {
 
 class Int4Search {
  public:
+  static constexpr int size = 32;
+
   struct Fit {
     float scale = 0;
     int zero = 0;
@@ -46,7 +48,6 @@ class Int4Search {
   }
 
  private:
-  static constexpr int size = 32;
   static constexpr int one = 1 << 14;  ///< the largest weight's size among the values
   static constexpr int step = 1 << 8;  ///< from one code to the next
   /// An error counts by its weight's size, since models suffer most from errors in their large weights.

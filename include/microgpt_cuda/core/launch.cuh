@@ -68,6 +68,21 @@ __device__ inline void release_and_await() {
 
 namespace detail {
 
+/// When a kernel lets the next one start.
+enum class Release {
+  before_wait,    ///< the next has weights to fetch, and will not start another early in its turn
+  after_wait,     ///< in a run of short kernels, which would else all start and crowd a few multiprocessors
+  after_reading,  ///< a long one, once its weights are read
+  at_end,         ///< early blocks would go two to a multiprocessor, where some have room and others not yet
+};
+
+/// `await_previous_kernel`, with either of the first two releases.
+__device__ inline void await_and_release(Release release) {
+  if (release == Release::before_wait) release_next_kernel();
+  await_previous_kernel();
+  if (release == Release::after_wait) release_next_kernel();
+}
+
 /// A kernel must ask before it takes more than 48 KB of shared memory.
 template <class... Parameters>
 MICROGPT_LOCAL void allow_shared_memory(void (*kernel)(Parameters...), std::size_t bytes) {

@@ -43,7 +43,7 @@ inline void choose_type(Config& config, const LoadOptions& options) {
   if (format.value_or(Format::dense) != Format::dense) {
     if (options.type == ElementType::f32) {
       throw ArgumentError(
-          message(format == Format::w8 ? 8 : 4,
+          message(coding(*format).bits,
                   "-bit layers need the type f16 or bf16, not f32; choose one, or leave the type out"));
     }
     if (config.type == ElementType::f32) config.type = ElementType::f16;

@@ -14,6 +14,7 @@
 #include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/core/format.hpp"
+#include "microgpt_cuda/core/logit_rule.hpp"
 #include "microgpt_cuda/core/norm.hpp"
 #include "microgpt_cuda/model/rotary.hpp"
 
@@ -128,6 +129,8 @@ struct Config {
 };
 
 namespace detail {
+
+inline LogitRule logit_rule(const Config& config) { return {config.logit_cap}; }
 
 /// What `config` has that microGPT lacks, in words, or null. The small kernels have none of these.
 /// It names every member, so a new one fails to compile until it is refused or implemented.

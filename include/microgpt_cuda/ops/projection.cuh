@@ -28,18 +28,6 @@ struct StoreWithBias {
   }
 };
 
-template <class Weights>
-inline constexpr bool reads_dense_rows = false;
-template <class T, bool Aligned>
-inline constexpr bool reads_dense_rows<warp::NkWeights<T, Aligned>> = true;
-
-/// When a projection lets the next kernel start.
-enum class Release {
-  at_start,     ///< it is so short that the next would otherwise have no time to fetch its weights
-  before_sums,  ///< once its weights are read
-  at_end,       ///< early blocks would go two to a multiprocessor, where some have room and others not yet
-};
-
 /// How a projection is spread over the GPU. It does not depend on the number of tokens, so neither does the
 /// order of a token's sums.
 struct ProjectionPlan {
@@ -49,6 +37,7 @@ struct ProjectionPlan {
   int splits;  ///< blocks that share a tile, and leave their sums in the workspace
   int warps;   ///< in each block
   int rounds;  ///< of the warps' turns
+  int waves;   ///< how many tiles a multiprocessor gets, at most
 
   template <class Weights>
   static ProjectionPlan of(int outputs, int inputs) {
@@ -61,17 +50,17 @@ struct ProjectionPlan {
     // Blocks are as large as lets them all run at once, and then no larger than gives each warp as many
     // turns. Memory is fastest with a multiple of four, whose round of turns takes a multiple of 512 bytes
     // from a row. It is faster still with the largest blocks, in waves, where whole rows are long enough.
-    const bool in_waves = reads_dense_rows<Weights> && turns >= 4 * max_warps;
+    const bool in_waves = Weights::reads_rows && turns >= 4 * max_warps;
     const int resident = Weights::resident_warps / pieces(tiles * splits, available) / 4 * 4;
     const int rounds = pieces(turns, splits * (in_waves ? max_warps : std::clamp(resident, 4, max_warps)));
-    return {tiles, splits, pieces(turns, splits * rounds), rounds};
+    return {tiles, splits, pieces(turns, splits * rounds), rounds, pieces(tiles, available)};
   }
 
   /// The limits are those that did best on an H100.
   Release release(int tokens) const {
-    if (tiles > 2 * multiprocessors()) return Release::before_sums;
-    if (tokens <= 8) return rounds == 1 ? Release::at_start : Release::before_sums;
-    return tiles > multiprocessors() && rounds > 8 ? Release::at_end : Release::before_sums;
+    if (waves > 2) return Release::after_reading;
+    if (tokens <= 8) return rounds == 1 ? Release::after_wait : Release::after_reading;
+    return waves > 1 && rounds > 8 ? Release::at_end : Release::after_reading;
   }
 
   std::size_t workspace_bytes(int tokens, int outputs) const {
@@ -102,10 +91,9 @@ __global__ void __launch_bounds__(ProjectionPlan::max_warps* warp::size, 1)
     prefetch_elements(store.bias + first_output,
                       min(block::tile_outputs<Weights>, weights.outputs() - first_output));
   }
-  await_previous_kernel();
-  if (release == Release::at_start) release_next_kernel();
+  await_and_release(release);
   const auto products = multiply_turns<Tokens>(weights, x, first_output, share);
-  if (release == Release::before_sums) release_next_kernel();
+  if (release == Release::after_reading) release_next_kernel();
   const auto store_or_keep = [&](int token, int output, float product) {
     if (plan.splits == 1) return store(first_token + token, output, product);
     partial.row(share.index * all.rows + first_token + token)[output] = product;

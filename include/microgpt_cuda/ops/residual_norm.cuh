@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "microgpt_cuda/block/norm.cuh"
 #include "microgpt_cuda/ops/context.cuh"
 
@@ -25,18 +23,10 @@ struct ResidualNorm {
 
 namespace microgpt::detail {
 
-/// What a norm knows of the kernels on either side of it.
-enum class Neighbours {
-  /// Its inputs are in the L2 cache, and the next kernel has weights to fetch, so that one starts at once.
-  products,
-  /// It fetches its inputs while it waits, and only then lets the next kernel start. A run of short kernels
-  /// would otherwise all start early, and crowd their blocks onto a few multiprocessors.
-  unknown,
-};
-
+/// The first `fetching_rows` blocks start moving their inputs to the L2 cache while they wait.
 template <int Packs, class T, class Residual, class Input>
 __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
-    residual_norm_kernel(ops::ResidualNorm<T, Residual, Input> op, Neighbours neighbours) {
+    residual_norm_kernel(ops::ResidualNorm<T, Residual, Input> op, Release release, int fetching_rows) {
   const auto own_row = [](auto view) {
     return view.data == nullptr ? nullptr : view.row(static_cast<int>(blockIdx.x));
   };
@@ -44,14 +34,11 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
     prefetch_elements(op.norm.gain, op.out.columns);
     prefetch_elements(op.norm.bias, op.out.columns);
   }
-  if (neighbours == Neighbours::products) {
-    release_next_kernel();
-  } else if (block::thread() == 0) {
+  if (static_cast<int>(blockIdx.x) < fetching_rows && block::thread() == 0) {
     prefetch_elements(own_row(op.x), op.out.columns);
     prefetch_elements(own_row(op.residual), op.out.columns);
   }
-  await_previous_kernel();
-  release_next_kernel();
+  await_and_release(release);
   block::Row<Packs> row(op.out.columns);
   row.add(own_row(op.x), own_row(op.residual));
   if (op.new_residual.data != nullptr) row.store(own_row(op.new_residual));
@@ -61,13 +48,16 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
 
 /// Compiles only the kernels for widths of up to `MaxWidth`.
 template <int MaxWidth, class T, class Residual, class Input>
-MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op, Neighbours neighbours,
+MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op, Release release,
                                 const ops::Context& context) {
   const int width = op.out.columns;
   const auto start = [&](auto packs) {
     const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
+    // After a product the inputs are in that cache already. Blocks that start late have no wait to fill.
+    constexpr int early_threads = 1 << 17;
+    const int fetching_rows = release == Release::after_wait ? early_threads / threads : 0;
     launch_in(context, residual_norm_kernel<packs, T, Residual, Input>,
-              {op.out.rows, threads, sizeof(block::ReduceScratch)}, op, neighbours);
+              {op.out.rows, threads, sizeof(block::ReduceScratch)}, op, release, fetching_rows);
   };
   if constexpr (MaxWidth > 16384) {
     if (width > 16384) return start(Fixed<8>{});
@@ -92,7 +82,7 @@ MICROGPT_LOCAL void residual_norm(const ResidualNorm<T, Residual, Input>& op, co
   if (op.x.data != nullptr) require.shape("x", op.x, rows, width);
   if (op.residual.data != nullptr) require.shape("residual", op.residual, rows, width);
   if (op.new_residual.data != nullptr) require.shape("new_residual", op.new_residual, rows, width);
-  detail::launch_norm<ResidualNorm<T, Residual>::max_width>(op, detail::Neighbours::unknown, context);
+  detail::launch_norm<ResidualNorm<T, Residual>::max_width>(op, detail::Release::after_wait, context);
 }
 
 }  // namespace microgpt::ops

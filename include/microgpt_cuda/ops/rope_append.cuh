@@ -58,7 +58,7 @@ __global__ void rope_append_kernel(ops::RopeAppend<T> op, int query_heads, int b
   const int head = any_head - (is_query ? 0 : query_heads) - (is_value ? op.cache.heads : 0);
   const T* heads = is_query ? op.queries.row(token) : is_value ? op.values.row(token) : op.keys.row(token);
   const bool is_spare = place >= all_heads * count;
-  const bool stays = !Normed && is_query && op.rope.pairs == 0 && op.rotated_queries.row(token) == heads;
+  const bool stays = is_query && op.rope.pairs == 0 && op.rotated_queries.row(token) == heads;
   release_and_await();
   if ((is_spare || stays) && !Normed) return;  // the norm's shuffles need every lane
 

@@ -12,7 +12,8 @@ namespace microgpt::detail {
 template <class T>
 __device__ Pack<T> unpack_codes(std::uint32_t codes, std::uint32_t zero) {
   constexpr bool is_half = std::is_same_v<T, Half>;
-  constexpr std::uint32_t base = unit_pair<T>;
+  // A pair of 1024s, or of 128s in bf16. Their last bit is worth 1, so a code put there adds to them.
+  constexpr std::uint32_t base = is_half ? 0x64006400 : 0x43004300;
   Pack<T> pack;
   bool done = false;
 #pragma unroll
@@ -42,6 +43,7 @@ struct Int4Weights {
   static constexpr int rows = Wide ? 6 : 2;
   static constexpr int depth = !Aligned ? 1 : Wide ? 2 : 4;
   static constexpr int resident_warps = 16;
+  static constexpr bool reads_rows = false;
   static constexpr int step = Int4Shape::tile_columns;
   static constexpr int tiles = rows * quads / Int4Shape::tile_rows;
   static constexpr int step_groups = Fine ? 2 : 1;

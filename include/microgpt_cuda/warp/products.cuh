@@ -5,19 +5,11 @@
 // Both therefore go from memory to the tensor cores as they are, with no shared memory in between.
 #pragma once
 
-#include <cstdint>
-#include <type_traits>
-
 #include "microgpt_cuda/core/pack.cuh"
 #include "microgpt_cuda/warp/mma.cuh"
 #include "microgpt_cuda/warp/reduce.cuh"
 
 namespace microgpt::detail {
-
-/// A pair of 1024s in f16, or of 128s in bf16: the number whose last bit is worth 1, so that a code put there
-/// adds to it.
-template <class T>
-inline constexpr std::uint32_t unit_pair = std::is_same_v<T, Half> ? 0x64006400 : 0x43004300;
 
 /// A lane's share of one step's tokens: its pack of token `quad()`, then of `quad()` + 8.
 template <class T, int Tokens>

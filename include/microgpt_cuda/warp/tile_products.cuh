@@ -106,7 +106,7 @@ __device__ inline void multiply_dense(TileSums& sums, const float* row, const Ti
 /// A tile of codes has 16 rows, of which a quad takes rows 2 x `quad()` and the next. `load_groups(step,
 /// input)` adds the scales to a `Reader`'s step.
 template <class Reader, class T, class LoadGroups>
-__device__ void multiply_codes(TileSums& sums, const char* codes, const TileInputs<T>& x,
+__device__ void multiply_steps(TileSums& sums, const char* codes, const TileInputs<T>& x,
                                LoadGroups load_groups) {
   constexpr int pack_step = warp::quad_size * pack_size<T>;
   const T* own = x.own_token() + warp::lane<warp::quad_size>() * pack_size<T> + x.begin;
@@ -131,22 +131,26 @@ __device__ void multiply_codes(TileSums& sums, const char* codes, const TileInpu
   for (int i = 0; i < 4; ++i) sums.values[i] += products.sums[0][0][i];
 }
 
+// One for each number of bits.
+
 template <class T>
-__device__ void multiply_int8(TileSums& sums, const char* codes, const char* groups, const TileInputs<T>& x) {
+__device__ void multiply_coded(TileSums& sums, Fixed<8> /*bits*/, Fixed<Int8Group::size> /*group_size*/,
+                               const char* codes, const char* groups, const TileInputs<T>& x) {
   using Reader = Int8Weights<T>;
   const auto* pairs = reinterpret_cast<const typename Reader::GroupPair*>(groups) + warp::quad();
   pairs += x.begin / unsigned{Int8Group::size} * warp::quads;
-  multiply_codes<Reader>(sums, codes, x, [&](auto& step, unsigned /*input*/) {
+  multiply_steps<Reader>(sums, codes, x, [&](auto& step, unsigned /*input*/) {
     step.groups = *pairs;
     pairs += warp::quads;
   });
 }
 
 template <int GroupSize, class T>
-__device__ void multiply_int4(TileSums& sums, const char* codes, const char* groups, const TileInputs<T>& x) {
+__device__ void multiply_coded(TileSums& sums, Fixed<4> /*bits*/, Fixed<GroupSize> /*group_size*/,
+                               const char* codes, const char* groups, const TileInputs<T>& x) {
   using Reader = warp::Int4Weights<T, true, false, (GroupSize < Int4Shape::tile_columns)>;
   const auto* pairs = reinterpret_cast<const typename Reader::GroupPair*>(groups) + warp::quad();
-  multiply_codes<Reader>(sums, codes, x, [&](auto& step, unsigned input) {
+  multiply_steps<Reader>(sums, codes, x, [&](auto& step, unsigned input) {
     step.groups[0] = pairs[input / GroupSize * warp::quads];
     // A group past the last meets tokens of zero.
     if constexpr (Reader::step_groups == 2)

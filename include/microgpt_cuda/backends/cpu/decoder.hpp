@@ -85,7 +85,7 @@ class Decoder {
       std::copy_n(x_.row(tokens[row]), x_.columns, normed_.row(row));
     if (config_.final_norm) normalize(normed_, network_.final_norm, normed_, cores_);
     project(logits_, network_.head, normed_, cores_);
-    if (config_.logit_cap > 0) cap_logits(logits_, config_.logit_cap, cores_);
+    finish_logits(logits_, logit_rule(config_), cores_);
     return logits_;
   }
 

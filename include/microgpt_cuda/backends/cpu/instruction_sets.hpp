@@ -11,11 +11,6 @@
 
 #include "microgpt_cuda/core/elements.hpp"
 
-/// Marks each function that works on vectors, or calls one that does. Only as a part of `run_avx2` or its
-/// like is it compiled for that instruction set. A lambda cannot take its place, since nvcc drops a lambda's
-/// attributes.
-#define MICROGPT_INLINE __attribute__((always_inline))
-
 /// Unrolls a short loop at -O2 as at -O3, so that the array that it indexes can live in registers.
 #if defined(__CUDA_ARCH__)
 #define MICROGPT_UNROLL

@@ -4,26 +4,23 @@
 #include <cstdint>
 
 #include "microgpt_cuda/backends/cpu/aligned.hpp"
+#include "microgpt_cuda/backends/cpu/coded_block.hpp"
 #include "microgpt_cuda/backends/cpu/tile.hpp"
-#include "microgpt_cuda/core/format.hpp"
 #include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/model/packing.hpp"
 
 namespace microgpt::detail::cpu {
 
-/// One group of 4-bit weights for each of a band's outputs. It starts as zeros, and each output is set once.
-template <Format Kind>
-class alignas(cache_line) Int4Block {
+template <int GroupSize>
+class alignas(cache_line) CodedBlock<4, GroupSize> {
  public:
-  static constexpr int inputs = group_size(Kind);
+  static constexpr int inputs = GroupSize;
 
-  /// Gives `output` the codes nearest to `inputs` weights.
   void round(int output, const float* weights) {
     const Int4Group group = group_for(weights);
     set(output, group, [&](int input) { return group.code(weights[input]); });
   }
 
-  /// Gives it a file's own codes, where a group is as long as the file's.
   void keep(int output, const CodedGroup& stored) {
     set(output, Int4Group::of(to_float(stored.scale), CodedGroup::int4_zero),
         [&](int input) { return static_cast<std::uint32_t>(stored.codes[input] + CodedGroup::int4_zero); });
@@ -34,7 +31,7 @@ class alignas(cache_line) Int4Block {
     return (offset + static_cast<float>(code) - offset_zeros_[output]) * scales_[output];
   }
 
-  /// As `Strided::load`, with the bits of `Int4Group::weight`.
+  /// With the bits of `Int4Group::weight`.
   /// It is exact: a scale has 20 significant bits, and what multiplies it 4.
   template <class Set>
   MICROGPT_INLINE Floats<Set> load(unsigned input, int output) const {
@@ -57,7 +54,7 @@ class alignas(cache_line) Int4Block {
   static constexpr unsigned shift(unsigned input) { return input % codes_per_word * 4; }
 
   static Int4Group group_for(const float* weights) {
-    if (Kind == Format::w4g32) return Int4Group::fitting(weights, inputs);
+    if (inputs <= Int4Search::size) return Int4Group::fitting(weights, inputs);
     float lowest = 0;
     float highest = 0;
     for (int input = 0; input < inputs; ++input) {

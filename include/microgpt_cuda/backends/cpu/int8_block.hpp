@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "microgpt_cuda/backends/cpu/aligned.hpp"
+#include "microgpt_cuda/backends/cpu/coded_block.hpp"
 #include "microgpt_cuda/backends/cpu/tile.hpp"
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/core/int8.hpp"
@@ -12,8 +13,8 @@
 
 namespace microgpt::detail::cpu {
 
-/// One group of 8-bit weights for each of a band's outputs, with the members of an Int4Block.
-class alignas(cache_line) Int8Block {
+template <>
+class alignas(cache_line) CodedBlock<8, Int8Group::size> {
  public:
   static constexpr int inputs = Int8Group::size;
 

@@ -103,14 +103,13 @@ inline void normalize_heads(Matrix& qkv, const Config& config, const Layer& laye
   cores.for_each(qkv.rows, qkv.columns * cost_of_element, NormalizeHeadsOfRow{qkv, config, layer});
 }
 
-/// Makes each logit cap x tanh(logit / cap). An infinite one becomes NaN, since a cap would hide the
-/// overflow.
-inline void cap_logits(Matrix& logits, float cap, const Cores& cores) {
+inline void finish_logits(Matrix& logits, LogitRule rule, const Cores& cores) {
+  if (rule.changes_nothing()) return;
   constexpr int cost_of_tanh = 200;
   cores.pool.split(logits.columns, std::int64_t{cost_of_tanh} * logits.rows, [&](int first, int end) {
     for (int row = 0; row < logits.rows; ++row) {
       for (float* logit = logits.row(row) + first; logit < logits.row(row) + end; ++logit)
-        *logit = std::isinf(*logit) ? NAN : cap * std::tanh(*logit / cap);
+        *logit = rule(*logit);
     }
   });
 }

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <type_traits>
 #include <vector>
 
 #include "microgpt_cuda/backends/cpu/aligned.hpp"
@@ -59,7 +58,7 @@ struct StreamedGroups {
 class StoredMatrix {
  public:
   /// A band is read in blocks, which stay in the nearest cache and hold whole groups.
-  static constexpr int block_columns = group_size(Format::w4);
+  static constexpr int block_columns = 128;
 
   StoredMatrix() = default;
   StoredMatrix(const Tensor& tensor, ElementType type)
@@ -75,8 +74,8 @@ class StoredMatrix {
       *this = {tensor, type};
       return;
     }
-    with_block([&](auto* kind) {
-      using Block = std::remove_pointer_t<decltype(kind)>;
+    with_codes(format, [&](auto bits, auto group_size) {
+      using Block = CodedBlock<bits, group_size>;
       elements_ = aligned_zeros<Block>(first_group<Block>(bands()) + StreamedGroups<Block>::lead);
       if (keeps_codes(format, tensor)) return keep_codes<Block>(tensor);
       with_element(type, [&](auto element) { round<Block, decltype(element)>(tensor, pool); });
@@ -92,16 +91,7 @@ class StoredMatrix {
   /// Calls `reader.read(weights)` with that block of a band, as something with a `load` like Strided's.
   template <class Reader>
   MICROGPT_INLINE void read_block(int band, int first, const Reader& reader) const {
-    switch (format_) {
-      case Format::w4:
-        return reader.read(StreamedGroups<W4>{group<W4>(band, first)});
-      case Format::w4g32:
-        return reader.read(StreamedGroups<W4G32>{group<W4G32>(band, first)});
-      case Format::w8:
-        return reader.read(StreamedGroups<Int8Block>{group<Int8Block>(band, first)});
-      case Format::dense:
-        break;
-    }
+    if (format_ != Format::dense) return with_codes(format_, ReadCodes<Reader>{*this, band, first, reader});
     switch (type_) {
       case ElementType::f32:
         return reader.read(Streamed<float>{column<float>(band, first)});
@@ -120,23 +110,27 @@ class StoredMatrix {
         for (int i = 0; i < columns_; ++i) x[i] += to_float(column<decltype(element)>(band, i)[output]);
       });
     }
-    with_block([&](auto* kind) {
-      using Block = std::remove_pointer_t<decltype(kind)>;
+    with_codes(format_, [&](auto bits, auto group_size) {
+      using Block = CodedBlock<bits, group_size>;
       for (int i = 0; i < columns_; ++i) x[i] += group<Block>(band, i)->weight(i % Block::inputs, output);
     });
   }
 
  private:
-  using W4 = Int4Block<Format::w4>;
-  using W4G32 = Int4Block<Format::w4g32>;
+  template <class Reader>
+  struct ReadCodes {
+    const StoredMatrix& matrix;
+    int band;
+    int first;
+    const Reader& reader;
 
-  /// Calls `use` with a null pointer to the format's kind of block.
-  template <class Use>
-  void with_block(Use use) const {
-    if (format_ == Format::w4) use(static_cast<W4*>(nullptr));
-    if (format_ == Format::w4g32) use(static_cast<W4G32*>(nullptr));
-    if (format_ == Format::w8) use(static_cast<Int8Block*>(nullptr));
-  }
+    template <int Bits, int GroupSize>
+    MICROGPT_INLINE void operator()(Fixed<Bits> /*bits*/, Fixed<GroupSize> /*group_size*/) const {
+      static_assert(block_columns % GroupSize == 0);
+      using Block = CodedBlock<Bits, GroupSize>;
+      reader.read(StreamedGroups<Block>{matrix.group<Block>(band, first)});
+    }
+  };
 
   template <class T>
   T* column(int band, int index) const {

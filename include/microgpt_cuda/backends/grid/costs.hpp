@@ -12,10 +12,9 @@ namespace microgpt::detail::grid {
 /// Of the matrices that a step reads, as they lie on a GPU.
 inline double matrix_bytes(const Config& config, const Weights& weights) {
   const auto bytes = [&](const Tensor& matrix, Format format) {
-    const auto count = static_cast<double>(matrix.size());
-    if (format == Format::dense) return count * size_of(config.type);
-    const double groups = count / group_size(format);
-    return format == Format::w8 ? count + 2 * groups : count / 2 + 4 * groups;
+    return static_cast<double>(format == Format::dense
+                                   ? matrix.size() * size_of(config.type)
+                                   : coding(format).bytes(matrix.rows(), matrix.columns()));
   };
   double total = bytes(weights.head(), vocabulary_format(config, weights.head()));
   for (const LayerWeights& layer : weights.layers) {

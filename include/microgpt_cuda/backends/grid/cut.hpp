@@ -9,7 +9,6 @@
 #include <cstdint>
 
 #include "microgpt_cuda/core/format.hpp"
-#include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/size.hpp"
 
 namespace microgpt::detail::grid {
@@ -51,6 +50,8 @@ class Divisor {
 /// A matrix as it lies in global memory: in bands, each of which is contiguous. A band is one dense row, or
 /// 16 rows of codes, whose scales lie in an array of their own.
 struct Storage {
+  static constexpr int coded_step_bytes = 512;  ///< 16 for each lane
+
   Format format;
   int element_bytes;
   int outputs;  ///< of one half
@@ -63,15 +64,16 @@ struct Storage {
 
   /// The inputs that a warp takes at a time.
   int step() const {
-    return is_dense() ? 128 / element_bytes : format == Format::w8 ? 32 : Int4Shape::tile_columns;
+    return is_dense() ? 128 / element_bytes : 8 * coded_step_bytes / (band_rows() * coding(format).bits);
   }
 
-  /// What the first `count` inputs of a band take. A step of codes has 16 bytes for each lane.
+  /// What the first `count` inputs of a band take.
   int weight_bytes(int count) const {
-    return is_dense() ? count * element_bytes : pieces(count, step()) * 512;
+    return is_dense() ? count * element_bytes : pieces(count, step()) * coded_step_bytes;
   }
   int scale_bytes(int count) const {
-    return is_dense() ? 0 : pieces(count, group_size(format)) * band_rows() * (format == Format::w8 ? 2 : 4);
+    const Coding codes = coding(format);
+    return is_dense() ? 0 : pieces(count, codes.group_size) * band_rows() * codes.group_bytes;
   }
 };
 
@@ -182,7 +184,7 @@ class Cutter {
   }
 
   void choose_inputs(Cut& cut, const Storage& matrix, bool pads_rows) const {
-    const int unit = matrix.is_dense() ? matrix.step() : std::max(matrix.step(), group_size(matrix.format));
+    const int unit = std::max(matrix.step(), coding(matrix.format).group_size);
     int units = pieces(matrix.inputs, unit);
     do {
       cut.chunk_inputs = std::min(evenly(matrix.inputs, units-- * unit, unit), matrix.inputs);

@@ -80,11 +80,11 @@ class Multiplier {
     int first = cut.first_output(this_block());
     int input = 0;
     TileSums sums;
-    int set =
-        0;  // two sets of partial sums take turns, since a chunk is finished while the next is multiplied
-            // A turn for each chunk. An output is finished with the chunk that has the last of its inputs.
+    // Two sets of partial sums take turns, since a chunk is finished while the next is multiplied.
+    int set = 0;
 #pragma unroll 1
     for (bool is_first = true; is_first || first < end; is_first = false) {
+      // A turn for each chunk. An output is finished with the chunk that has the last of its inputs.
       const int next = min(first + cut.chunk_outputs, end);
       const Finisher<T> finisher(context_, stage, which, first, next);
       const WarpTask<T> task(context_, cut, ring_.take(), input);

@@ -178,7 +178,7 @@ struct Plan {
   ResidualShape residual;
   int vocabulary;
   Activation activation;
-  float logit_cap;
+  LogitRule logit_rule;
   Embeddings<T> embeddings;
   AttentionShape attention;
   EndTokens end_tokens;

@@ -23,7 +23,7 @@ class MICROGPT_LOCAL Planner {
     neutral_ = upload(neutral, stream);
     plan.vocabulary = config.vocabulary;
     plan.activation = config.activation;
-    plan.logit_cap = config.logit_cap;
+    plan.logit_rule = logit_rule(config);
     plan.embeddings = {weights.token_embedding, weights.position_embedding, config.embedding_scale,
                        config.embedding_norm,
                        normalizer({NormKind::rms, nullptr, nullptr, config.norm_epsilon})};

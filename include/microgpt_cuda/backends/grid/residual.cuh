@@ -147,21 +147,18 @@ class Residual {
       for (int i = 0; i < run; ++i)
         x.values[i] =
             first + i < shape_.width ? embeddings.scale * element(i) + to_float(placed.values[i]) : 0;
-      return x;
     };
-    if constexpr (sizeof(T) == 2) {
-      const auto from_codes = [&](const auto& matrix) {
-        const auto eight = matrix.eight(feed.token, first & -8);
-        return from([&](int i) { return eight(first % 8 + i); });
-      };
-      if (table.format == Format::w8) return from_codes(Int8Matrix(table.codes, table.groups, 0, columns));
-      if (table.format == Format::w4g32)
-        return from_codes(Int4Matrix<Format::w4g32>(table.codes, table.groups, 0, columns));
-      if (table.format == Format::w4)
-        return from_codes(Int4Matrix<Format::w4>(table.codes, table.groups, 0, columns));
+    if (sizeof(T) == 4 || table.format == Format::dense) {
+      const Run dense = *reinterpret_cast<const Run*>(table.weights.row(feed.token) + first);
+      from([&](int i) { return to_float(dense.values[i]); });
+      return x;
     }
-    const Run dense = *reinterpret_cast<const Run*>(table.weights.row(feed.token) + first);
-    return from([&](int i) { return to_float(dense.values[i]); });
+    with_codes(table.format, [&](auto bits, auto group_size) {
+      const CodedMatrix<bits, group_size> matrix(table.codes, table.groups, 0, columns);
+      const auto eight = matrix.eight(feed.token, first & -8);
+      from([&](int i) { return eight(first % 8 + i); });
+    });
+    return x;
   }
 
   __device__ void add_normalized_update(const Normalizer<T>& norm) const {

@@ -15,7 +15,7 @@ __device__ __noinline__ float score_of(int row, int token, float logit) {
   const Feed feed = Context<T>::feed(row);
   const Stream& stream = job.streams[feed.stream];
   if (feed.position < stream.first_draw) return logit;
-  if (plan.logit_cap != 0) logit = plan.logit_cap * tanhf(logit / plan.logit_cap);
+  logit = plan.logit_rule(logit);
   if (job.logits.data != nullptr) job.logits.row(row)[token] = logit;
   if (stream.tallies != nullptr) {
     Tally tally = stream.tallies[token];
@@ -41,7 +41,7 @@ class BestLogit {
  public:
   __device__ explicit BestLogit(const Context<T>& context) : row_(min(context.own_row(), context.rows - 1)) {
     const Stream& stream = context.job.streams[context.feed(row_).stream];
-    is_score_ = context.plan.logit_cap == 0 && context.job.logits.data == nullptr &&
+    is_score_ = context.plan.logit_rule.changes_nothing() && context.job.logits.data == nullptr &&
                 stream.tallies == nullptr && !stream.is_masked && stream.sampling.temperature == 0;
     if (context.job.steering.posted == nullptr || !context.has_own_row()) return;
     if (agreed(receive_mask<T>(row_) ? 1 : 0) == 0) best_ = {INT_MAX, Drawn::not_yet};  // which nothing beats

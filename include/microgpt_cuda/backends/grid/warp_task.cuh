@@ -23,11 +23,8 @@ __device__ __noinline__ TileSums multiply_share(TileSums sums, Operands at, int 
   const auto format = static_cast<Format>(agreed(static_cast<int>(at.format)));
   const char* codes = shared_at<char>(at.weights);
   const char* groups = shared_at<char>(at.scales);
-  if constexpr (sizeof(T) == 2) {
-    if (format == Format::w8) multiply_int8(sums, codes, groups, x);
-    if (format == Format::w4) multiply_int4<128>(sums, codes, groups, x);
-    if (format == Format::w4g32) multiply_int4<32>(sums, codes, groups, x);
-  }
+  if constexpr (sizeof(T) == 2)
+    with_codes(format, [&](auto bits, auto group) { multiply_coded(sums, bits, group, codes, groups, x); });
   if (sizeof(T) == 4 || format == Format::dense) multiply_dense(sums, shared_at<T>(at.weights), x);
   return sums;
 }

@@ -1,4 +1,4 @@
-// All that the backend knows of the formats that keep weights as codes. Each is a class with:
+// All that the GPU's backends know of the formats that keep weights as codes. Each is a `CodedMatrix`, with:
 //
 //   code_words, group_words   the room that the first so many rows take, in whole tiles of 16
 //   reader                    for the decode projection
@@ -30,12 +30,15 @@ __device__ void load_group(float (&group)[32], const T* row, int column, int col
   for (int i = 0; i < 32; ++i) group[i] = eight_of(row, column + i / 8 * 8, columns)[i % 8];
 }
 
-template <Format Kind>
-class Int4Matrix {
- public:
-  static constexpr int group_size = detail::group_size(Kind);
+template <int Bits, int GroupSize>
+class CodedMatrix;
 
-  MICROGPT_HOST_DEVICE Int4Matrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
+template <int GroupSize>
+class CodedMatrix<4, GroupSize> {
+ public:
+  static constexpr int group_size = GroupSize;
+
+  MICROGPT_HOST_DEVICE CodedMatrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
       : codes_(codes), groups_(groups), shape_{rows, columns, group_size} {}
 
   std::size_t code_words(int rows) const { return Int4Shape{rows, shape_.columns, group_size}.code_words(); }
@@ -44,7 +47,7 @@ class Int4Matrix {
   }
 
   template <class T>
-  warp::Int4Weights<T, true, false, Kind == Format::w4g32> reader() const {
+  warp::Int4Weights<T, true, false, (GroupSize < Int4Shape::tile_columns)> reader() const {
     return {{codes_, groups_, shape_}};
   }
 
@@ -77,7 +80,7 @@ class Int4Matrix {
  private:
   template <class T>
   __device__ Int4Group steps_for(const T* weights, int begin, int end) const {
-    if constexpr (Kind == Format::w4g32) {
+    if constexpr (GroupSize <= Int4Search::size) {
       float group[group_size];
       load_group(group, weights, begin, shape_.columns);
       // A weight that has overflowed `T` must show in the logits, as it does in the other formats.
@@ -113,11 +116,12 @@ class Int4Matrix {
   Int4Shape shape_;
 };
 
-class Int8Matrix {
+template <>
+class CodedMatrix<8, Int8Group::size> {
  public:
   static constexpr int group_size = Int8Group::size;
 
-  MICROGPT_HOST_DEVICE Int8Matrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
+  MICROGPT_HOST_DEVICE CodedMatrix(std::uint32_t* codes, std::uint32_t* groups, int rows, int columns)
       : codes_(codes), groups_(reinterpret_cast<Int8Group*>(groups)), shape_{rows, columns} {}
 
   std::size_t code_words(int rows) const { return shape_.code_word(round_up(rows, Int8Tiles::tile_rows), 0); }
@@ -173,18 +177,10 @@ class Int8Matrix {
 template <class T, class Use>
 void with_coded(const Product<T>& product, Use use) {
   if constexpr (sizeof(T) == 2) {
-    const int rows = product.weights.rows;
-    const int columns = product.weights.columns;
-    switch (product.format) {
-      case Format::w4:
-        return use(Int4Matrix<Format::w4>(product.codes, product.groups, rows, columns));
-      case Format::w4g32:
-        return use(Int4Matrix<Format::w4g32>(product.codes, product.groups, rows, columns));
-      case Format::w8:
-        return use(Int8Matrix(product.codes, product.groups, rows, columns));
-      case Format::dense:
-        break;
-    }
+    with_codes(product.format, [&](auto bits, auto group_size) {
+      use(CodedMatrix<bits, group_size>(product.codes, product.groups, product.weights.rows,
+                                        product.weights.columns));
+    });
   }
 }
 

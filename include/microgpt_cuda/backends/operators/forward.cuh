@@ -156,9 +156,10 @@ class MICROGPT_LOCAL Forward {
                     const ops::Context& queue) const {
     const MatrixView<T> normed{normed_.data, update.rows, normed_.columns, normed_.stride};
     if (update_norm.kind == NormKind::none && !parallel) {
+      // The next kernel has weights to fetch, so it starts at once.
       return launch_norm<max_width>(
           ops::ResidualNorm<T, float, Update>{normed, residual_, update, residual_, norm},
-          Neighbours::products, queue);
+          Release::before_wait, queue);
     }
     const int threads = round_up(pieces(normed.columns, block::Row<1>::run), warp::size);
     launch_in(queue, join_kernel<T, Update>, {normed.rows, threads, sizeof(block::ReduceScratch)},
@@ -167,9 +168,10 @@ class MICROGPT_LOCAL Forward {
 
   void head_of(MatrixView<float> logits, MatrixView<T> inputs, const ops::Context& queue) {
     products_.multiply_head(logits, inputs, weights_.head, queue);
-    if (config_.logit_cap == 0 || logits.rows == 0) return;
+    const LogitRule rule = logit_rule(config_);
+    if (rule.changes_nothing() || logits.rows == 0) return;
     const int blocks = pieces(logits.columns, row_threads);
-    launch_in(queue, cap_kernel<>, {logits.rows * blocks, row_threads}, logits, config_.logit_cap, blocks);
+    launch_in(queue, finish_logits_kernel<>, {logits.rows * blocks, row_threads}, logits, rule, blocks);
   }
 
   /// A Llama's MLP adds tens of thousands to the first token's residual stream, and a later one takes that

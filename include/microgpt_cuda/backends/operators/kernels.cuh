@@ -6,6 +6,7 @@
 #include "microgpt_cuda/block/norm.cuh"
 #include "microgpt_cuda/core/activation.hpp"
 #include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/core/logit_rule.hpp"
 #include "microgpt_cuda/core/matrix_view.hpp"
 #include "microgpt_cuda/core/pack.cuh"
 
@@ -110,13 +111,12 @@ __global__ void activate_kernel(MatrixView<T> hidden, MatrixView<const Up> up, A
   }).store(hidden.row(row) + first, count);
 }
 
-/// Each logit becomes `cap` x tanh(logit / `cap`).
 template <class = void>
-__global__ void cap_kernel(MatrixView<float> logits, float cap, int blocks_per_row) {
+__global__ void finish_logits_kernel(MatrixView<float> logits, LogitRule rule, int blocks_per_row) {
   float* row = logits.row(static_cast<int>(blockIdx.x) / blocks_per_row);
   const int i = static_cast<int>(blockIdx.x) % blocks_per_row * row_threads + block::thread();
   release_and_await();
-  if (i < logits.columns) row[i] = cap * tanhf(row[i] / cap);
+  if (i < logits.columns) row[i] = rule(row[i]);
 }
 
 /// A block turns a row of a matrix of formats.cuh into `T`s.

@@ -55,8 +55,6 @@ class MICROGPT_LOCAL DeviceWeights {
   Product<T> token_embedding;
   MatrixView<const T> position_embedding;  ///< null where positions are rotary
   std::vector<Layer<T>> layers;
-  /// From each of a layer's tensors to the next layer's, where all layers have the same.
-  std::ptrdiff_t layer_bytes = 0;
   Norm<T> final_norm;
   Product<T> head;
   bool has_codes = false;
@@ -88,11 +86,8 @@ class MICROGPT_LOCAL DeviceWeights {
     layers.clear();
     token_embedding = place(weights.token_embedding, vocabulary_format(config_, weights.token_embedding));
     position_embedding = place(weights.position_embedding);
-    for (const LayerWeights& layer : weights.layers) {
-      const std::size_t start = used_;
+    for (const LayerWeights& layer : weights.layers)
       layers.push_back(place(layer, config_.layer(static_cast<int>(layers.size()))));
-      layer_bytes = static_cast<std::ptrdiff_t>(used_ - start);
-    }
     final_norm = place(weights.final_norm, config_.final_norm);
     head = config_.tied_head ? token_embedding
                              : place(weights.own_head, vocabulary_format(config_, weights.own_head));
