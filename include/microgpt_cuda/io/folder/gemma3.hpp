@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "microgpt_cuda/io/folder/layer_types.hpp"
 #include "microgpt_cuda/io/folder/llama.hpp"
@@ -51,14 +50,13 @@ inline Config gemma3_config(const Settings& said) {
   const Rotary local = gemma3_local_rotary(settings, config.context);
   config.rotary = global;
   config.context = stretched_context(global, config.context);
-  const std::vector<bool> sliding = sliding_layers(settings, config.layers, [&](int index) {
+  const auto slides = [&](int index) {
     return (index + 1) % settings.size("sliding_window_pattern", 6) != 0;
-  });
-  read_windows(settings, sliding, config);
+  };
+  read_windows(settings, slides, config);
   const auto score_scale = static_cast<float>(1 / std::sqrt(settings.positive("query_pre_attn_scalar", 256)));
-  for (int index = 0; index < config.layers; ++index) {
-    LayerConfig& layer = config.own_layers[index];
-    layer.rotary = sliding[index] ? local : global;
+  for (LayerConfig& layer : config.own_layers) {
+    layer.rotary = layer.window > 0 ? local : global;
     layer.score_scale = score_scale;
     layer.head_norms = layer.output_norms = true;
   }

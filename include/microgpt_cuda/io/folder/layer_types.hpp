@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <string>
-#include <vector>
 
 #include "microgpt_cuda/io/folder/settings.hpp"
 
@@ -18,36 +17,32 @@ inline const Json::array_t& list_by_layer(const Settings& settings, const char* 
   return list;
 }
 
-/// Which layers have a window: those that `layer_types` says, or without it those for which `slides(index)`.
-template <class Rule>
-std::vector<bool> sliding_layers(const Settings& settings, int layers, Rule slides) {
-  require_few_layers(layers);
-  std::vector<bool> sliding(layers);
-  if (settings.find("layer_types") == nullptr) {
-    for (int index = 0; index < layers; ++index) sliding[index] = slides(index);
-    return sliding;
-  }
+/// Whether an entry of `layer_types` gives its layer a window.
+inline bool is_sliding_type(const Settings& settings, const Json& entry) {
   const std::string name = "an entry of " + settings.describe("layer_types");
-  const Json::array_t& types = list_by_layer(settings, "layer_types", layers);
-  for (int index = 0; index < layers; ++index) {
-    const auto type = as<std::string>(types[index], name);
-    sliding[index] = type == "sliding_attention";
-    if (!sliding[index] && type != "full_attention" && type != "attention") {
-      throw ModelError(name + " is " + quote(type) +
-                       ", which this library lacks; use a model with full_attention and sliding_attention");
-    }
-  }
-  return sliding;
+  const auto type = as<std::string>(entry, name);
+  if (type == "sliding_attention") return true;
+  if (type == "full_attention" || type == "attention") return false;
+  throw ModelError(name + " is " + quote(type) +
+                   ", which this library lacks; use a model with full_attention and sliding_attention");
 }
 
-/// Gives `config` a table of layers, in which the `sliding` ones have the config.json's window.
-inline void read_windows(const Settings& settings, const std::vector<bool>& sliding, Config& config) {
+/// Gives `config` a table of layers. The config.json's window goes to the layers that `layer_types` says, or
+/// without that setting to those for which `slides(index)`.
+template <class Rule>
+void read_windows(const Settings& settings, Rule slides, Config& config) {
   tabulate_layers(config);
+  const bool is_listed = settings.find("layer_types") != nullptr;
+  const auto has_window = [&](int index) {
+    if (!is_listed) return slides(index);
+    return is_sliding_type(settings, list_by_layer(settings, "layer_types", config.layers)[index]);
+  };
   for (int index = 0; index < config.layers; ++index) {
-    if (!sliding[index]) continue;
-    const int window = config.own_layers[index].window = settings.get("sliding_window", 0);
+    if (!has_window(index)) continue;
+    const int window = settings.get("sliding_window", 0);
     if (window == 0)
       refuse_value(settings.describe("sliding_window"), message("1 or more, since layer ", index, " slides"));
+    config.own_layers[index].window = window;
   }
 }
 

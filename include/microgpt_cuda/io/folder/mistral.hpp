@@ -13,7 +13,7 @@ inline Config mistral_config(const Settings& said) {
       "sliding_window": 4096})");
   Config config = llama_like_config(settings);
   const auto slides = [&](int /*index*/) { return settings.find("sliding_window") != nullptr; };
-  read_windows(settings, sliding_layers(settings, config.layers, slides), config);
+  read_windows(settings, slides, config);
   return config;
 }
 

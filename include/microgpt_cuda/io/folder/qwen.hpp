@@ -1,9 +1,6 @@
 // Qwen2 and Qwen3 as transformers saves them. Their tensors have Llama's names.
 #pragma once
 
-#include <algorithm>
-#include <vector>
-
 #include "microgpt_cuda/io/folder/layer_types.hpp"
 #include "microgpt_cuda/io/folder/llama.hpp"
 
@@ -16,12 +13,15 @@ inline Config qwen_config(const Settings& said) {
       "max_position_embeddings": 32768, "sliding_window": 4096})");
   Config config = llama_like_config(settings);
   config.start_token = config.end_token = -1;
-  const std::vector<bool> sliding = sliding_layers(settings, config.layers, [&](int index) {
+  const auto slides = [&](int index) {
     return uses_window(settings) && index >= settings.get("max_window_layers", 28);
-  });
-  if (!settings.get("use_sliding_window", false) && std::count(sliding.begin(), sliding.end(), true) > 0)
+  };
+  read_windows(settings, slides, config);
+  const bool is_switched_on = settings.get("use_sliding_window", false);
+  for (const LayerConfig& layer : config.own_layers) {
+    if (layer.window == 0 || is_switched_on) continue;
     refuse_value(settings.describe("use_sliding_window"), "true, since 'layer_types' has sliding_attention");
-  read_windows(settings, sliding, config);
+  }
   return config;
 }
 

@@ -26,7 +26,7 @@ inline Config smollm3_config(const Settings& said) {
   config.mlp_bias = settings.get("mlp_bias", false);
   const auto turns = [&](int index) { return smollm3_turns(settings, config.layers, index); };
   const auto slides = [&](int index) { return uses_window(settings) && !turns(index); };
-  read_windows(settings, sliding_layers(settings, config.layers, slides), config);
+  read_windows(settings, slides, config);
   for (int index = 0; index < config.layers; ++index) {
     if (!turns(index)) config.own_layers[index].rotary.reset();
   }
