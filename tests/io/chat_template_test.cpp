@@ -182,6 +182,8 @@ TEST_CASE("a message with no content is at fault only where the template needs o
       [&] { render("{% for m in messages %}{{ '>' + m.content }}{% endfor %}", messages); },
       {"message 2 has no 'content'"});
   check_throws<ModelError>([&] { render("{{ '>' + other }}", messages); }, {"'other' is undefined"});
+  check_throws<ModelError>([&] { render(R"({{ '>' + messages["no 'content"] }})", messages); },
+                           {"line 1", "is undefined"});
   check_throws<ModelError>([] { render("{{ '>' + content }}"); }, {"'content' is undefined"});
 }
 

@@ -96,8 +96,8 @@ inline jinja::Value to_value(const std::vector<Message>& messages) {
 
 /// Many templates do without a message's content, so its absence is the caller's fault only once one trips
 /// over it.
-inline void blame_missing_content(const std::vector<Message>& messages, const ModelError& error) {
-  if (std::string_view(error.what()).find("'content' is undefined") == std::string::npos) return;
+inline void blame_missing_content(const std::vector<Message>& messages, const jinja::UndefinedError& error) {
+  if (error.name != "content") return;
   for (std::size_t i = 0; i < messages.size(); ++i) {
     if (field_of(to_value(messages[i]).as<jinja::Dict>(), "content").is(jinja::Kind::none))
       throw ArgumentError(message("message ", i + 1, " has no 'content', which the chat template needs"));

@@ -69,7 +69,7 @@ inline Render renderer(const Model& model, const TemplateOptions& options,
     try {
       const jinja::Text text = parsed->render(std::move(variables), now, work);
       return Rendered{std::string(text.bytes()), text.message_ranges()};
-    } catch (const ModelError& error) {
+    } catch (const jinja::UndefinedError& error) {
       blame_missing_content(messages, error);
       throw;
     }

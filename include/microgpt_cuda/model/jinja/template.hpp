@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <ctime>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -23,7 +24,7 @@ class Template {
     try {
       body_ = Parser(Lexer(source, line).read_all(), line).read_all();
     } catch (const ModelError& error) {
-      fail_at(line, error);
+      throw ModelError(with_line(line, error));
     }
   }
 
@@ -31,14 +32,16 @@ class Template {
     int line = 1;
     try {
       return Evaluator(work, now, line).run(body_, std::move(variables));
+    } catch (const UndefinedError& error) {
+      throw UndefinedError(with_line(line, error), error.name);
     } catch (const ModelError& error) {
-      fail_at(line, error);
+      throw ModelError(with_line(line, error));
     }
   }
 
  private:
-  [[noreturn]] static void fail_at(int line, const ModelError& error) {
-    fail("line ", line, " of the chat template: ", error.what());
+  static std::string with_line(int line, const ModelError& error) {
+    return message("line ", line, " of the chat template: ", error.what());
   }
 
   Node body_;

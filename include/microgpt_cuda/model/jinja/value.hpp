@@ -35,6 +35,13 @@ enum class Kind : char {
   method,    ///< holds a List: its object and its name
 };
 
+/// A template has used a variable, an attribute or an item that is not there.
+struct UndefinedError : ModelError {
+  UndefinedError(const std::string& text, std::string missing) : ModelError(text), name(std::move(missing)) {}
+
+  std::string name;
+};
+
 /// Cheap to copy. Its maker keeps it within the limits, so a walk over any value is short and shallow.
 struct Value {
   Kind kind = Kind::none;
@@ -67,8 +74,10 @@ struct Value {
 
   /// Fails because it is not what an operation has `wanted`.
   [[noreturn]] void reject(std::string_view wanted) const {
-    if (is(Kind::undefined)) fail(quote(as<Text>().bytes().substr(0, 80)), " is undefined");
-    fail("there is ", type(), " in place of ", wanted);
+    if (!is(Kind::undefined)) fail("there is ", type(), " in place of ", wanted);
+    constexpr std::size_t most_shown = 80;
+    const std::string_view name = as<Text>().bytes();
+    throw UndefinedError(quote(name.substr(0, most_shown)) + " is undefined", std::string(name));
   }
 
   const Text& text() const {
