@@ -128,6 +128,15 @@ TEST_CASE("a message cannot forge a turn with markers that the tokenizer does no
         std::vector{ChatFolder::end, ChatFolder::start});
 }
 
+TEST_CASE("a template can mark its turns with characters that the tokenizer drops") {
+  const test::Scratch folder;
+  folder.write("tokenizer.json", R"({"model": {"vocab": {"z": 0}, "merges": []}})");
+  Model model;
+  model.tokenizer = load_tokenizer(folder.path());
+  const TemplateOptions options{"", "{% for m in messages %}{{ m.content }}<end>{% endfor %}"};
+  CHECK(read_chat_template(model, options).ids({{"user", "zz"}}) == std::vector{0, 0});
+}
+
 TEST_CASE("what a template uses and the library lacks is refused by name") {
   const std::vector<std::pair<std::string, std::string>> lacking{
       {"{% include 'other' %}", "'include'"},

@@ -86,9 +86,10 @@ class ChatTemplate {
     const std::size_t start = question + std::strlen("Probe0");
     const std::string between = all.substr(start, next - start);
     const std::vector<int> ids = tokenizer_.encode(between);
+    if (ids.empty()) return {};
     std::vector<int> markers;  // and never white space, which some tokenizers have as added tokens
     if (between.find_first_of("<[") == 0) markers.push_back(ids.front());
-    if (!ids.empty() && (between.back() == '>' || between.back() == ']')) markers.push_back(ids.back());
+    if (between.back() == '>' || between.back() == ']') markers.push_back(ids.back());
     return markers;
   } catch (const Error&) {
     return {};
