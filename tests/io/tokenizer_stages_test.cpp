@@ -46,6 +46,14 @@ TEST_CASE("every normalizer gives the tokenizers library's text") {
   }
 }
 
+TEST_CASE("every normalizer leaves an empty text empty") {
+  const Json stage = fixture("normalizers");
+  for (const Json& description : stage["cases"]) {
+    INFO(description["normalizer"]);
+    CHECK(files::read_normalizer(description)(std::string_view{}).text.empty());
+  }
+}
+
 TEST_CASE("every pre-tokenizer gives the tokenizers library's pieces") {
   const Json stage = fixture("pre_tokenizers");
   REQUIRE(stage["cases"].size() > 30);

@@ -64,8 +64,9 @@ struct Normalizer {
     std::size_t opening;  ///< how many of its bytes come from the first character that was given
   };
 
-  /// `given` is UTF-8 and not empty.
+  /// `given` is UTF-8.
   Result operator()(std::string_view given) const {
+    if (given.empty()) return {"", 0};
     constexpr std::size_t most_growth = 64;  // or a few steps could ask for all the memory there is
     Result result{std::string(given), character_at(given, 0).size};
     for (const Step& step : steps) {
