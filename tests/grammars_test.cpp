@@ -130,6 +130,10 @@ TEST_CASE("what cannot be enforced is refused by name, each time") {
   refuses(R"({"allOf": [{}, {}]})", {"allOf"});
   refuses(R"({"$ref": "other.json"})", {"$ref"});
   refuses(R"({"anyOf": [{"$ref": "#"}]})", {"$ref", "itself"});
+  refuses(R"({"oneOf": [{"type": "array"}, {"$ref": "#/oneOf/0/items"}]})", {"$ref", "must point"});
+  refuses(R"({"oneOf": [{"required": ["a"], "type": "object"}, {"minLength": 1, "required": ["a"],
+              "properties": {"a": {"$ref": "#/oneOf/1/properties/a"}}}]})",
+          {"$ref", "itself"});
   refuses(R"({"required": ["a"], "additionalProperties": false})", {"required", "\"a\""});
   refuses(R"({"type": "integer", "minimum": 2, "maximum": 1})", {"minimum"});
   refuses(R"({"type": "text"})", {"text"});

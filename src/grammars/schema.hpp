@@ -30,7 +30,8 @@ class StrictSchema {
     const Node given = root_ = Node::parse(text);
     visit(root_, Place());
     for (const auto& [place, target] : references_) {
-      if (schemas_.count(target) == 0)
+      // `schemas_` also has the parts that `visit` has filled in, such as an array's `items`.
+      if (schemas_.count(target) == 0 || !given.contains(Place(target.substr(1))))
         refuse(place, "$ref", "must point to a part of the same schema, as \"#/$defs/name\" does");
       require_no_circle(place, target);
     }
@@ -85,7 +86,11 @@ class StrictSchema {
     }
     if (schema.value("type", Node()) == Node::array()) refuse(place, "type", "must name a type");
     if (may_be(schema, "number")) visit_number(schema, place);
-    if (may_be(schema, "object")) visit_object(schema, place);
+    if (may_be(schema, "object")) {
+      visit_object(schema, place);
+    } else if (schema.contains("properties")) {
+      visit_members(schema, place, "properties");  // `Choices` follows their references all the same
+    }
     if (may_be(schema, "array")) visit_array(schema, place);
     if (may_be(schema, "string")) visit_string(schema, place);
   }
