@@ -16,6 +16,9 @@
 #include "microgpt_cuda/model/utf8.hpp"
 
 namespace microgpt {
+
+class Tokenizer;
+
 namespace detail {
 
 /// How ids read as text.
@@ -41,6 +44,9 @@ struct Frame {
   std::vector<int> after;
 };
 
+/// No tokenizer, in place of one that cannot be read. Whatever needs text then gives the `cause`.
+inline Tokenizer unreadable_tokenizer(std::string cause);
+
 }  // namespace detail
 
 /// Maps text to ids and back. One tokenizer can serve several threads at once.
@@ -65,14 +71,6 @@ class Tokenizer {
         spelling_(std::move(spelling)),
         frame_(std::move(frame)),
         assumptions_(std::move(assumptions)) {}
-
-  /// No tokenizer either, in place of one that cannot be read. Whatever needs text then gives the `cause`.
-  static Tokenizer unreadable(std::string cause) {
-    Tokenizer tokenizer;
-    tokenizer.assumptions_.push_back("that ids will do, since the tokenizer cannot be read (" + cause + ")");
-    tokenizer.why_unreadable_ = std::move(cause);
-    return tokenizer;
-  }
 
   /// Empty unless the model has a tokenizer that cannot be read.
   const std::string& why_unreadable() const { return why_unreadable_; }
@@ -111,15 +109,6 @@ class Tokenizer {
   /// character that microGPT's kind lacks, or if there is no tokenizer.
   std::vector<int> encode(std::string_view text) const { return encode(text, {}); }
 
-  /// For chat templates: the same, but what would be a special token is text where it overlaps `plain`.
-  std::vector<int> encode(std::string_view text, const detail::PlainParts& plain) const {
-    require_readable();
-    if (!encoder_) {
-      throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");
-    }
-    return encoder_->encode(text, plain);
-  }
-
   /// `ids` between the special tokens that the tokenizer's post-processor puts round a text.
   std::vector<int> with_special_tokens(std::vector<int> ids) const {
     ids.insert(ids.begin(), frame_.before.begin(), frame_.before.end());
@@ -130,7 +119,7 @@ class Tokenizer {
   /// The text of `ids`. One that is special or unknown adds nothing, and a broken character is U+FFFD.
   std::string decode(const std::vector<int>& ids) const;
 
-  /// Throws an ArgumentError with the cause, if the tokenizer is `unreadable`. `encode` and `decode` call it.
+  /// Throws an ArgumentError with the cause, if the tokenizer cannot be read. `encode` and `decode` call it.
   void require_readable() const {
     if (why_unreadable_.empty()) return;
     throw ArgumentError("the model takes and gives only ids, since its tokenizer cannot be read: " +
@@ -138,7 +127,18 @@ class Tokenizer {
   }
 
  private:
+  friend class ChatTemplate;
   friend class TextStream;
+  friend Tokenizer detail::unreadable_tokenizer(std::string cause);
+
+  /// What would be a special token is text where it overlaps `plain`.
+  std::vector<int> encode(std::string_view text, const detail::PlainParts& plain) const {
+    require_readable();
+    if (!encoder_) {
+      throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");
+    }
+    return encoder_->encode(text, plain);
+  }
 
   std::shared_ptr<const detail::Encoder> encoder_;
   detail::Spelling spelling_;
@@ -249,6 +249,13 @@ inline std::string Tokenizer::decode(const std::vector<int>& ids) const {
   for (const int id : ids) stream.add(id);
   stream.finish();
   return stream.text();
+}
+
+inline Tokenizer detail::unreadable_tokenizer(std::string cause) {
+  Tokenizer tokenizer;
+  tokenizer.assumptions_.push_back("that ids will do, since the tokenizer cannot be read (" + cause + ")");
+  tokenizer.why_unreadable_ = std::move(cause);
+  return tokenizer;
 }
 
 }  // namespace microgpt

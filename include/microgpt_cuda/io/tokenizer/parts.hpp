@@ -94,7 +94,7 @@ template <class Read>
 Tokenizer or_unreadable(Read read) try {
   return read();
 } catch (const Error& error) {
-  return Tokenizer::unreadable(error.what());
+  return unreadable_tokenizer(error.what());
 }
 
 }  // namespace microgpt::detail::tokenizer_files
