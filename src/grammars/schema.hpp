@@ -229,7 +229,7 @@ class StrictSchema {
     const auto found = formats.find(schema["format"]);
     if (found == formats.end()) {
       std::string known;
-      for (const auto& [name, format] : formats) known += (known.empty() ? "" : ", ") + name;
+      for (const auto& [name, format] : formats) add_to_list(known, name);
       refuse(place, "format",
              message("is ", quote(schema["format"].get<std::string>()),
                      ", and only these are enforced: ", known));

@@ -23,6 +23,7 @@
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/tokenizer_files.hpp"
 #include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt::detail {
 
@@ -46,7 +47,7 @@ inline constexpr Family families[] = {{"gemma3_text", "model.", gemma3_config, g
 
 inline std::string family_names() {
   std::string names;
-  for (const Family& family : families) names += message(names.empty() ? "" : ", ", family.model_type);
+  for (const Family& family : families) add_to_list(names, family.model_type);
   return names;
 }
 

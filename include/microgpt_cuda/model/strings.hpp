@@ -28,11 +28,17 @@ inline std::string replace_all(std::string_view text, std::string_view part, std
   return result.append(text);
 }
 
+/// Adds `item` to a `list` that has commas between its items, for a message.
+inline void add_to_list(std::string& list, std::string_view item) {
+  list.append(list.empty() ? "" : ", ").append(item);
+}
+
 /// The first few of a file's `names`, for a message.
 inline std::string quote_some(const std::vector<std::string>& names) {
+  if (names.empty()) return "none";
   const std::size_t shown = std::min<std::size_t>(names.size(), 8);
-  std::string text = names.empty() ? "none" : "";
-  for (std::size_t i = 0; i < shown; ++i) text += (i == 0 ? "" : ", ") + quote(names[i]);
+  std::string text;
+  for (std::size_t i = 0; i < shown; ++i) add_to_list(text, quote(names[i]));
   return shown < names.size() ? message(text, " and ", names.size() - shown, " more") : text;
 }
 

@@ -9,6 +9,7 @@
 #include "microgpt_cuda/io/mapped_file.hpp"
 #include "microgpt_cuda/io/safetensors.hpp"
 #include "microgpt_cuda/io/text.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/model/tensor.hpp"
 
 namespace microgpt::detail {
@@ -40,7 +41,7 @@ struct MappedTensor {
  private:
   static std::string shape_text(const std::vector<int>& shape) {
     std::string text;
-    for (const int size : shape) text += message(text.empty() ? "" : ", ", size);
+    for (const int size : shape) add_to_list(text, std::to_string(size));
     return "[" + text + "]";
   }
 };

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "microgpt_cuda/io/file.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt::detail {
 
@@ -19,7 +20,7 @@ inline std::optional<std::string> find_adapter(const std::filesystem::path& fold
   for (const char* name :
        {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", "adapters.safetensors"}) {
     std::error_code unknown;
-    if (std::filesystem::exists(folder / name, unknown)) names += message(names.empty() ? "" : ", ", name);
+    if (std::filesystem::exists(folder / name, unknown)) add_to_list(names, name);
   }
   return names.empty() ? std::nullopt : std::optional(names);
 }

@@ -11,6 +11,7 @@
 #include "microgpt_cuda/io/folder/rope.hpp"
 #include "microgpt_cuda/io/folder/settings.hpp"
 #include "microgpt_cuda/model/config.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt::detail::gguf {
 
@@ -201,7 +202,7 @@ inline const Architecture& find_architecture(const Settings& metadata) {
   std::string known;
   for (const Architecture& architecture : architectures) {
     if (said == architecture.name) return architecture;
-    known += message(known.empty() ? "" : ", ", architecture.name);
+    add_to_list(known, architecture.name);
   }
   throw ModelError(metadata.describe("general.architecture") + " is " + quote(said) +
                    ", which this library lacks; use one of " + known);

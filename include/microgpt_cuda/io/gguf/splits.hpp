@@ -6,6 +6,7 @@
 
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/io/tokenizer/byte_level.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt::detail::gguf {
 
@@ -46,7 +47,7 @@ inline const Split& find_split(std::string_view name) {
   std::string known;
   for (const Split& split : splits) {
     if (name == split.name) return split;
-    known += message(known.empty() ? "" : ", ", split.name);
+    add_to_list(known, split.name);
   }
   throw ModelError("'tokenizer.ggml.pre' is " + quote(name) + ", and this library has only " + known);
 }

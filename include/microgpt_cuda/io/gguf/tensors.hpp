@@ -15,6 +15,7 @@
 #include "microgpt_cuda/io/gguf/blocks.hpp"
 #include "microgpt_cuda/io/gguf/container.hpp"
 #include "microgpt_cuda/model/config.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/model/tensor.hpp"
 
 namespace microgpt::detail::gguf {
@@ -37,13 +38,13 @@ inline void set_type(Tensor::Part& part, const std::string& type) {
       {"F32", ElementType::f32}, {"F16", ElementType::f16}, {"BF16", ElementType::bf16}};
   std::string known;
   for (const auto& [name, element] : plain) {
-    known += message(known.empty() ? "" : ", ", name);
+    add_to_list(known, name);
     if (type != name) continue;
     part.type = element;
     return;
   }
   for (const Packing& packing : packings) {
-    known += message(", ", packing.name);
+    add_to_list(known, packing.name);
     if (type != packing.name) continue;
     part.packing = &packing;
     return;
@@ -122,7 +123,7 @@ class Tensors {
     if (sizes.size() < 2) sizes.resize(2, 1);
     if (sizes == std::vector<std::uint64_t>{std::uint64_t(columns), std::uint64_t(rows)}) return;
     std::string shape;
-    for (const std::uint64_t size : sizes) shape = message(size, shape.empty() ? "" : ", ", shape);
+    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) add_to_list(shape, std::to_string(*size));
     throw ModelError(message("tensor ", quote(name), " has shape [", shape, "], but the metadata needs [",
                              rows, ", ", columns, "]", convert_again));
   }
