@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
@@ -12,6 +13,7 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "microgpt_cuda/core/errors.hpp"
 
@@ -29,6 +31,19 @@ inline std::string system_reason() { return std::generic_category().message(errn
 inline bool is_present(const std::filesystem::path& path) {
   std::error_code unknown;
   return std::filesystem::symlink_status(path, unknown).type() != std::filesystem::file_type::not_found;
+}
+
+/// The entries of `folder` that have this `extension`, sorted. A folder that cannot be read has none.
+inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder,
+                                                   const char* extension) {
+  std::vector<std::filesystem::path> files;
+  std::error_code unknown;
+  for (std::filesystem::directory_iterator entry(folder, unknown), end; entry != end;
+       entry.increment(unknown)) {
+    if (entry->path().extension() == extension) files.push_back(entry->path());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
 }
 
 /// A member of LoadOptions does not suit the file, which is itself sound. The command calls that a wrong

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 #include "microgpt_cuda/io/file.hpp"
@@ -103,13 +102,7 @@ class HubName {
   }
 
   std::vector<std::filesystem::path> cached_files(const char* extension) const {
-    std::vector<std::filesystem::path> files;
-    std::error_code unknown;
-    for (std::filesystem::directory_iterator entry(snapshot().value_or(""), unknown), end; entry != end;
-         entry.increment(unknown)) {
-      if (entry->path().extension() == extension) files.push_back(entry->path());
-    }
-    return files;
+    return files_in(snapshot().value_or(""), extension);
   }
 
   /// Whether `part` is one name of the characters that the hub allows, none of which a shell acts on.

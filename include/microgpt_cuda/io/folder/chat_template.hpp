@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <system_error>
 #include <utility>
 
 #include "microgpt_cuda/io/folder/files.hpp"
@@ -40,10 +39,8 @@ inline std::map<std::string, std::string> find_chat_templates(const std::filesys
     naming(path.filename().string(), [&] { require_utf8(text); });
   };
   if (const auto path = folder / "chat_template.jinja"; is_present(path)) read_file("default", path);
-  std::error_code absent;
-  for (const auto& file : std::filesystem::directory_iterator(folder / "additional_chat_templates", absent)) {
-    if (file.path().extension() == ".jinja") read_file(file.path().stem().string(), file.path());
-  }
+  for (const auto& path : files_in(folder / "additional_chat_templates", ".jinja"))
+    read_file(path.stem().string(), path);
   const Json& said = field(settings, "chat_template");
   if (!templates.empty() || said.is_null()) return templates;
   const std::string where = "'chat_template' in tokenizer_config.json";

@@ -29,13 +29,9 @@ inline std::optional<std::string> find_adapter(const std::filesystem::path& fold
 inline void refuse_other_weights(const std::filesystem::path& folder) {
   if (const auto adapter = find_adapter(folder))
     throw ModelError(message("it holds an adapter (", *adapter, ") and no whole model; ", how_to_merge));
-  std::error_code unknown;
-  for (std::filesystem::directory_iterator entry(folder, unknown), end; entry != end;
-       entry.increment(unknown)) {
-    if (entry->path().extension() == ".gguf")
-      throw ModelError(quote(entry->path().filename().string()) +
-                       " is a GGUF file; give its path, not its folder's");
-  }
+  if (const auto ggufs = files_in(folder, ".gguf"); !ggufs.empty())
+    throw ModelError(quote(ggufs[0].filename().string()) +
+                     " is a GGUF file; give its path, not its folder's");
 }
 
 }  // namespace microgpt::detail
