@@ -1,4 +1,4 @@
-// Products that a file stores apart and a model runs as one.
+// Products that a file stores apart or in another order, as a model runs them.
 #pragma once
 
 #include <string>
@@ -28,6 +28,16 @@ void take_product(Tensors& tensors, const std::string& prefix, const Projections
   }
   matrix = Tensor::stack(matrices);
   if (has_bias) bias = std::move(biases);
+}
+
+/// A copy of `bias` in the order that `reorder(matrix)` gives the rows of its matrix.
+template <class Reorder>
+Tensor reordered_bias(const Tensor& bias, Reorder reorder) {
+  const auto transposed = [](Matrix vector) {
+    std::swap(vector.rows, vector.columns);
+    return vector;
+  };
+  return transposed(reorder(Tensor(transposed(bias.matrix()))).matrix());
 }
 
 }  // namespace microgpt::detail

@@ -27,14 +27,18 @@ inline std::vector<int> special_ids(const Settings& generation, const Settings& 
   return ids;
 }
 
+inline void set_end_tokens(const std::vector<int>& ids, Config& config) {
+  config.end_token = ids.empty() ? -1 : ids[0];
+  if (!ids.empty()) config.more_end_tokens.assign(ids.begin() + 1, ids.end());
+}
+
 /// Replaces the family's usual start and end tokens in `config` by the folder's.
 inline void read_special_tokens(const Settings& generation, const Settings& settings, Config& config) {
   const auto starts =
       special_ids(generation, settings, "bos_token_id", config.start_token, config.vocabulary);
   const auto ends = special_ids(generation, settings, "eos_token_id", config.end_token, config.vocabulary);
   config.start_token = starts.empty() ? -1 : starts[0];
-  config.end_token = ends.empty() ? -1 : ends[0];
-  if (!ends.empty()) config.more_end_tokens.assign(ends.begin() + 1, ends.end());
+  set_end_tokens(ends, config);
 }
 
 /// Top-k and top-p are read for a greedy model too, since they apply once a user gives a temperature.

@@ -33,9 +33,6 @@ inline Config gpt2_config(const Settings& settings) {
 
 inline Weights gpt2_weights(FolderTensors& tensors, Config& config) {
   const int width = config.width;
-  const auto norm = [&](const std::string& name) {
-    return NormWeights{tensors.vector(name + ".weight", width), tensors.bias(name + ".bias", width)};
-  };
   const auto product = [&](const std::string& name, Tensor& matrix, Tensor& bias, int out, int in) {
     matrix = tensors.matrix(name + ".weight", out, in, /*transposed=*/true);
     bias = tensors.bias(name + ".bias", out);
@@ -46,17 +43,17 @@ inline Weights gpt2_weights(FolderTensors& tensors, Config& config) {
   for (int index = 0; index < config.layers; ++index) {
     const std::string prefix = message("h.", index, ".");
     LayerWeights& layer = weights.layers.emplace_back();
-    layer.attention_norm = norm(prefix + "ln_1");
+    layer.attention_norm = take_layer_norm(tensors, prefix + "ln_1", width);
     product(prefix + "attn.c_attn", layer.qkv, layer.qkv_bias, config.qkv_width(), width);
     product(prefix + "attn.c_proj", layer.attention_output, layer.attention_output_bias, width, width);
-    layer.mlp_norm = norm(prefix + "ln_2");
+    layer.mlp_norm = take_layer_norm(tensors, prefix + "ln_2", width);
     product(prefix + "mlp.c_fc", layer.mlp_up, layer.mlp_up_bias, config.mlp_width, width);
     product(prefix + "mlp.c_proj", layer.mlp_down, layer.mlp_down_bias, width, config.mlp_width);
     // Old files hold the causal mask.
     tensors.skip(prefix + "attn.bias");
     tensors.skip(prefix + "attn.masked_bias");
   }
-  weights.final_norm = norm("ln_f");
+  weights.final_norm = take_layer_norm(tensors, "ln_f", width);
   return weights;
 }
 

@@ -10,6 +10,7 @@
 #include "microgpt_cuda/io/folder/rope.hpp"
 #include "microgpt_cuda/io/folder/settings.hpp"
 #include "microgpt_cuda/io/folder/tensors.hpp"
+#include "microgpt_cuda/io/projections.hpp"
 
 namespace microgpt::detail {
 
@@ -70,25 +71,9 @@ inline Tensor regroup_heads(const Tensor& stored, const Config& config) {
   return Tensor::stack(pieces);
 }
 
-/// The same for the matrix's bias, which it copies.
-inline Tensor regroup_bias(const Tensor& stored, const Config& config) {
-  Matrix bias = stored.matrix();
-  std::swap(bias.rows, bias.columns);
-  bias = regroup_heads(bias, config).matrix();
-  std::swap(bias.rows, bias.columns);
-  return bias;
-}
-
 inline Weights gpt_neox_weights(FolderTensors& tensors, Config& config) {
   const int width = config.width;
-  const auto norm = [&](const std::string& name) {
-    return NormWeights{tensors.vector(name + ".weight", width), tensors.bias(name + ".bias", width)};
-  };
-  const auto product = [&](const std::string& name, Tensor& matrix, bool has_bias, Tensor& bias, int out,
-                           int in) {
-    matrix = tensors.matrix(name + ".weight", out, in);
-    if (has_bias) bias = tensors.bias(name + ".bias", out);
-  };
+  const auto regroup = [&](const Tensor& qkv) { return regroup_heads(qkv, config); };
   Weights weights;
   // transformers reads the head under either name.
   take_embedding_and_head(tensors, "embed_in.weight", config, weights,
@@ -96,23 +81,26 @@ inline Weights gpt_neox_weights(FolderTensors& tensors, Config& config) {
   for (int index = 0; index < config.layers; ++index) {
     const std::string prefix = message("layers.", index, ".");
     const std::string attention = prefix + "attention.";
+    const std::string mlp = prefix + "mlp.";
     LayerWeights& layer = weights.layers.emplace_back();
-    layer.attention_norm = norm(prefix + "input_layernorm");
-    product(attention + "query_key_value", layer.qkv, config.qkv_bias, layer.qkv_bias, config.qkv_width(),
-            width);
-    layer.qkv = regroup_heads(layer.qkv, config);
-    if (config.qkv_bias) layer.qkv_bias = regroup_bias(layer.qkv_bias, config);
-    product(attention + "dense", layer.attention_output, config.attention_output_bias,
-            layer.attention_output_bias, width, width);
-    layer.mlp_norm = norm(prefix + "post_attention_layernorm");
-    product(prefix + "mlp.dense_h_to_4h", layer.mlp_up, true, layer.mlp_up_bias, config.mlp_width, width);
-    product(prefix + "mlp.dense_4h_to_h", layer.mlp_down, true, layer.mlp_down_bias, width, config.mlp_width);
+    layer.attention_norm = take_layer_norm(tensors, prefix + "input_layernorm", width);
+    take_product(tensors, attention, {{"query_key_value", config.qkv_width()}}, width, layer.qkv,
+                 config.qkv_bias, layer.qkv_bias);
+    layer.qkv = regroup(layer.qkv);
+    if (config.qkv_bias) layer.qkv_bias = reordered_bias(layer.qkv_bias, regroup);
+    take_product(tensors, attention, {{"dense", width}}, width, layer.attention_output,
+                 config.attention_output_bias, layer.attention_output_bias);
+    layer.mlp_norm = take_layer_norm(tensors, prefix + "post_attention_layernorm", width);
+    take_product(tensors, mlp, {{"dense_h_to_4h", config.mlp_width}}, width, layer.mlp_up, config.mlp_bias,
+                 layer.mlp_up_bias);
+    take_product(tensors, mlp, {{"dense_4h_to_h", width}}, config.mlp_width, layer.mlp_down, config.mlp_bias,
+                 layer.mlp_down_bias);
     // Old files hold the causal mask and RoPE's frequencies.
     for (const char* buffer : {"bias", "masked_bias", "rotary_emb.inv_freq"})
       tensors.skip(attention + buffer);
   }
   tensors.skip("rotary_emb.inv_freq");
-  weights.final_norm = norm("final_layer_norm");
+  weights.final_norm = take_layer_norm(tensors, "final_layer_norm", width);
   return weights;
 }
 

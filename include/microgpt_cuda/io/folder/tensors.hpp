@@ -179,6 +179,11 @@ class FolderTensors {
   std::optional<lora::Adapter> adapter_;
 };
 
+/// A norm with a gain and a bias.
+inline NormWeights take_layer_norm(FolderTensors& tensors, const std::string& name, int width) {
+  return {tensors.vector(name + ".weight", width), tensors.bias(name + ".bias", width)};
+}
+
 /// Takes the token embedding, whose name is `embedding`, and the head. As in transformers, a tied pair may be
 /// stored under either name or both, and is untied if the two differ.
 inline void take_embedding_and_head(FolderTensors& tensors, const std::string& embedding, Config& config,

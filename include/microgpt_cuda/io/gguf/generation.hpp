@@ -34,8 +34,7 @@ inline void read_special_tokens(const Settings& metadata, Config& config) {
         add_end(static_cast<int>(place));
     }
   }
-  config.end_token = ends.empty() ? -1 : ends[0];
-  if (!ends.empty()) config.more_end_tokens.assign(ends.begin() + 1, ends.end());
+  set_end_tokens(ends, config);
 }
 
 /// The file's sampling settings, under the names of the generation_config.json that they came from. It does

@@ -105,14 +105,10 @@ inline Tensor with_pairs_apart(const Tensor& qkv, const Config& config) {
 
 /// Does that to each layer's matrix and bias.
 inline void move_pairs_apart(const Config& config, Weights& weights) {
-  const auto transposed = [](Matrix vector) {
-    std::swap(vector.rows, vector.columns);
-    return vector;
-  };
+  const auto reorder = [&](const Tensor& qkv) { return with_pairs_apart(qkv, config); };
   for (LayerWeights& layer : weights.layers) {
-    layer.qkv = with_pairs_apart(layer.qkv, config);
-    if (config.qkv_bias)
-      layer.qkv_bias = transposed(with_pairs_apart(transposed(layer.qkv_bias.matrix()), config).matrix());
+    layer.qkv = reorder(layer.qkv);
+    if (config.qkv_bias) layer.qkv_bias = reordered_bias(layer.qkv_bias, reorder);
   }
 }
 
