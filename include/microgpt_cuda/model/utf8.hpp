@@ -43,6 +43,21 @@ inline Utf8Character character_before(std::string_view text, std::size_t end) {
   return character_at(text, at);
 }
 
+/// Where the characters from `text[at]` on for which `holds` is true end.
+template <class Holds>
+std::size_t skip_while(std::string_view text, std::size_t at, Holds holds) {
+  while (at < text.size() && holds(character_at(text, at).point)) at += character_at(text, at).size;
+  return at;
+}
+
+/// Where the last characters of `text` for which `holds` is true start.
+template <class Holds>
+std::size_t skip_back_while(std::string_view text, Holds holds) {
+  std::size_t end = text.size();
+  while (end > 0 && holds(character_before(text, end).point)) end -= character_before(text, end).size;
+  return end;
+}
+
 /// `text` must be UTF-8.
 inline bool is_one_character(std::string_view text) {
   return !text.empty() && character_at(text, 0).size == text.size();

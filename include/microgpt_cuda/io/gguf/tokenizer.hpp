@@ -123,17 +123,12 @@ inline void add_scored_merges(const Settings& metadata, const std::vector<Token>
   }
 }
 
-inline void set_stages(const Json& stages, tokenizer_files::Parts& parts) {
-  parts.normalizer = tokenizer_files::read_normalizer(stages);
-  parts.pre_tokenizer = tokenizer_files::read_pre_tokenizer(stages);
-  parts.decoder = tokenizer_files::read_decoder(stages);
-}
-
 /// Returns whether such a tokenizer usually puts the start token before a text.
 inline bool read_sentencepiece(const Settings& metadata, const std::vector<Token>& tokens,
                                tokenizer_files::Parts& parts) {
   metadata.refuse("tokenizer.ggml.remove_extra_whitespaces", false, "dropping runs of spaces");
-  set_stages(sentencepiece_stages(metadata.get("tokenizer.ggml.add_space_prefix", true)), parts);
+  const bool adds_space = metadata.get("tokenizer.ggml.add_space_prefix", true);
+  tokenizer_files::read_text_stages(sentencepiece_stages(adds_space), parts);
   parts.bpe.byte_fallback = parts.bpe.fuse_unk = true;
   add_scored_merges(metadata, tokens, parts);
   return true;
@@ -148,7 +143,7 @@ inline bool read_byte_level(const Settings& metadata, const char* usual_split,
     parts.assumptions.push_back("that 'tokenizer.ggml.pre', which the file leaves unset, is " + quote(name));
   }
   const Split& split = find_split(name);
-  set_stages(tokenizer_files::byte_level_stages(split.rules), parts);
+  tokenizer_files::read_text_stages(tokenizer_files::byte_level_stages(split.rules), parts);
   parts.bpe.ignore_merges = split.keeps_whole_tokens;
   const std::string key = "tokenizer.ggml.merges";
   const std::string described = metadata.describe(key);

@@ -54,9 +54,7 @@ inline Json stages_of_class(const std::string& name, bool add_prefix_space) {
 inline void read_gpt2_rules(const Json& settings, Parts& parts) {
   const Json stages = stages_of_class(field_or<std::string>(settings, "tokenizer_class", "GPT2Tokenizer"),
                                       field_or(settings, "add_prefix_space", false));
-  parts.normalizer = read_normalizer(stages);
-  parts.pre_tokenizer = read_pre_tokenizer(stages);
-  parts.decoder = read_decoder(stages);
+  read_text_stages(stages, parts);
   const auto add_if_asked = [&](const char* setting, const char* token, std::vector<int>& ids) {
     const int id = add_special_token(field(settings, token), parts);
     if (field_or(settings, setting, false) && id != Bpe::none) ids = {id};

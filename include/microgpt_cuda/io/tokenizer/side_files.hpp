@@ -103,8 +103,8 @@ inline void read_legacy(const Json& settings, Parts& parts) {
       (prepend != nullptr && (prepend->prefix == space_mark || prepend->prefix == " ")) ||
       prefixed_pieces(parts) == PreTokenizer::MarkSpaces::Prefix::always;
   if (!is_llamas || is_byte_level || !marks_every_part) return;
-  if (!kind.empty() &&
-      field(settings, "legacy").is_null())  // which version 4 of transformers takes for true, and 5 for false
+  // Version 4 of transformers takes an unset one for true, and version 5 for false.
+  if (!kind.empty() && field(settings, "legacy").is_null())
     parts.assumptions.emplace_back("'legacy': true, which tokenizer_config.json leaves unset");
   if (field_or(settings, "legacy", true)) return;
   mark_first_part_alone(parts);

@@ -50,10 +50,8 @@ inline Parts read_tokenizer_json(const Json& root, Bpe bpe = {}) {
 
   Parts parts;
   parts.bpe = std::move(bpe);
-  parts.normalizer = read_normalizer(root);
-  parts.pre_tokenizer = read_pre_tokenizer(root);
+  read_text_stages(root, parts);
   parts.frame = read_post_processor(root);
-  parts.decoder = read_decoder(root);
   if (const Json& added = field(root, "added_tokens"); !added.is_null()) {
     for (const Json& token : as_list(added, "'added_tokens'"))
       parts.add_token(read_added_token(token, false));

@@ -10,6 +10,7 @@
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/io/json.hpp"
 #include "microgpt_cuda/io/tokenizer/fields.hpp"
+#include "microgpt_cuda/io/tokenizer/parts.hpp"
 #include "microgpt_cuda/io/tokenizer/step.hpp"
 #include "microgpt_cuda/model/bpe/normalizer.hpp"
 #include "microgpt_cuda/model/bpe/pre_tokenizer.hpp"
@@ -93,6 +94,13 @@ inline PreTokenizer read_pre_tokenizer(const Json& root) {
     for (PreTokenizer::Step& part : read_pre_tokenizer_step(step)) result.steps.push_back(std::move(part));
   }
   return result;
+}
+
+/// Reads the three stages that change a text, from a tokenizer.json or a description in that form.
+inline void read_text_stages(const Json& root, Parts& parts) {
+  parts.normalizer = read_normalizer(root);
+  parts.pre_tokenizer = read_pre_tokenizer(root);
+  parts.decoder = read_decoder(root);
 }
 
 inline Frame read_template(const Step& step) {

@@ -59,6 +59,11 @@ inline unsigned categories_named(std::string_view name) {
   return bits;
 }
 
+/// Whether `point` is in any of `categories`, as `categories_named` gives them.
+inline bool is_in_categories(char32_t point, unsigned categories) {
+  return (categories >> look_up<5>(category_runs, point) & 1) != 0;
+}
+
 /// Some of the characters.
 class Set {
  public:
@@ -93,11 +98,10 @@ class Set {
  private:
   bool follows_rule(char32_t point) const {
     const auto holds = [&](const auto& range) { return range.first <= point && point <= range.second; };
-    const bool any =
-        (rule_.in_categories != 0 && (rule_.in_categories >> look_up<5>(category_runs, point) & 1) != 0) ||
-        (rule_.in_classes != 0 && is(point, rule_.in_classes)) ||
-        (rule_.outside_classes != 0 && (rule_.outside_classes & ~classes_of(point)) != 0) ||
-        std::any_of(rule_.in_ranges.begin(), rule_.in_ranges.end(), holds);
+    const bool any = (rule_.in_categories != 0 && is_in_categories(point, rule_.in_categories)) ||
+                     (rule_.in_classes != 0 && is(point, rule_.in_classes)) ||
+                     (rule_.outside_classes != 0 && (rule_.outside_classes & ~classes_of(point)) != 0) ||
+                     std::any_of(rule_.in_ranges.begin(), rule_.in_ranges.end(), holds);
     return any != rule_.negated;
   }
 
@@ -105,19 +109,15 @@ class Set {
   std::array<bool, 128> ascii_{};
 };
 
+inline bool is_space(char32_t point) { return is(point, space); }
+
 /// Where the white space that starts at `text[at]` ends.
 inline std::size_t skip_spaces(std::string_view text, std::size_t at) {
-  while (at < text.size() && is(character_at(text, at).point, space)) at += character_at(text, at).size;
-  return at;
+  return skip_while(text, at, is_space);
 }
 
 inline std::string_view without_last_spaces(std::string_view text) {
-  while (!text.empty()) {
-    const Utf8Character last = character_before(text, text.size());
-    if (!is(last.point, space)) break;
-    text.remove_suffix(last.size);
-  }
-  return text;
+  return text.substr(0, skip_back_while(text, is_space));
 }
 
 inline void append_lowercase(std::string& text, char32_t capital) {

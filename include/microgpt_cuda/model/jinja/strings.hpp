@@ -14,7 +14,7 @@ namespace microgpt::detail::jinja {
 
 /// Whether `point` is in the general category of that `name`, such as Ll or L.
 inline bool in_category(char32_t point, std::string_view name) {
-  return (unicode::categories_named(name) >> unicode::look_up<5>(unicode::category_runs, point) & 1) != 0;
+  return unicode::is_in_categories(point, unicode::categories_named(name));
 }
 
 enum class Sides { left, right, both };

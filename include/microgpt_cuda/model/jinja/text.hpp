@@ -102,19 +102,4 @@ inline bool is_space(char32_t point) {
              std::string::npos;
 }
 
-/// Where the characters from `text[at]` on for which `holds` is true end.
-template <class Holds>
-std::size_t skip_while(std::string_view text, std::size_t at, Holds holds) {
-  while (at < text.size() && holds(character_at(text, at).point)) at += character_at(text, at).size;
-  return at;
-}
-
-/// Where the last characters of `text` for which `holds` is true start.
-template <class Holds>
-std::size_t skip_back_while(std::string_view text, Holds holds) {
-  std::size_t end = text.size();
-  while (end > 0 && holds(character_before(text, end).point)) end -= character_before(text, end).size;
-  return end;
-}
-
 }  // namespace microgpt::detail::jinja
