@@ -11,6 +11,7 @@
 #include "microgpt_cuda/io/checkpoint/json_file.hpp"
 #include "microgpt_cuda/io/checkpoint/model_file.hpp"
 #include "microgpt_cuda/io/checkpoint/raw_floats.hpp"
+#include "microgpt_cuda/io/checkpoint/words.hpp"
 #include "microgpt_cuda/io/folder/other_weights.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/io/text.hpp"

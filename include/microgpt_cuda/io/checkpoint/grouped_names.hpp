@@ -6,25 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "microgpt_cuda/io/checkpoint/json_search.hpp"
+#include "microgpt_cuda/io/checkpoint/words.hpp"
 
 namespace microgpt::detail {
-
-/// The runs of letters and the runs of digits in `text`, in lower case.
-inline std::vector<std::string> words_and_numbers(const std::string& text) {
-  const auto kind_of = [](unsigned char byte) {
-    return std::isalpha(byte) != 0 ? 'a' : std::isdigit(byte) != 0 ? '0' : ' ';
-  };
-  std::vector<std::string> runs;
-  char last = ' ';
-  for (const char character : lower_case(text)) {
-    const char kind = kind_of(character);
-    if (kind != ' ' && kind != last) runs.emplace_back();
-    if (kind != ' ') runs.back() += character;
-    last = kind;
-  }
-  return runs;
-}
 
 /// The name that microgpt.py gives the tensor at `path`, or else `path`. One with no layer in its path is the
 /// first layer's, so that a second of its kind is found to be given twice.

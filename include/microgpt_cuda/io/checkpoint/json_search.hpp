@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cctype>
 #include <cstddef>
 #include <deque>
 #include <initializer_list>
@@ -10,30 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include "microgpt_cuda/io/checkpoint/words.hpp"
 #include "microgpt_cuda/io/json.hpp"
 
 namespace microgpt::detail {
-
-inline std::string lower_case(std::string text) {
-  for (char& character : text)
-    character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
-  return text;
-}
-
-/// Whether one of the runs of letters in `key`, in any case, is among `words`.
-inline bool has_word(const std::string& key, std::initializer_list<std::string_view> words) {
-  std::string word;
-  for (const char character : lower_case(key) + " ") {
-    if (character >= 'a' && character <= 'z') {
-      word += character;
-    } else if (std::find(words.begin(), words.end(), word) != words.end()) {
-      return true;
-    } else {
-      word.clear();
-    }
-  }
-  return false;
-}
 
 /// Whether `key` suggests optimizer state or notes on a run, which can look just like weights.
 inline bool is_training_state(const std::string& key) {

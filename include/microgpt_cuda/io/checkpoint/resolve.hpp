@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "microgpt_cuda/io/checkpoint/json_search.hpp"
 #include "microgpt_cuda/io/checkpoint/tensor_names.hpp"
+#include "microgpt_cuda/io/checkpoint/words.hpp"
 #include "microgpt_cuda/io/file.hpp"
 #include "microgpt_cuda/io/load_options.hpp"
 #include "microgpt_cuda/model/model.hpp"
