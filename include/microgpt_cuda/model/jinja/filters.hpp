@@ -62,30 +62,32 @@ inline Value sorted(const List& items, const Value& path, const Value& case_sens
 }
 
 inline Value sort(const Filtering& call) {
-  const List given = call.arguments.bind({{"reverse", {}}, {"case_sensitive", {}}, {"attribute", {}}});
-  if (given[2].is(Kind::string) && contains(given[2], own(","))) refuse("sorting by several attributes");
-  return sorted(items_of(call.value), given[2], given[1], is_true(given[0]), call.budget);
+  const auto [descending, case_sensitive, path] =
+      call.arguments.bind({{"reverse", {}}, {"case_sensitive", {}}, {"attribute", {}}});
+  if (path.is(Kind::string) && contains(path, own(","))) refuse("sorting by several attributes");
+  return sorted(items_of(call.value), path, case_sensitive, is_true(descending), call.budget);
 }
 
 /// `min` and `max`.
 template <bool Greatest>
 Value extreme(const Filtering& call) {
-  const List given = call.arguments.bind({{"case_sensitive", {}}, {"attribute", {}}});
-  return subscript(sorted(items_of(call.value), given[1], given[0], Greatest, call.budget), integer(0));
+  const auto [case_sensitive, path] = call.arguments.bind({{"case_sensitive", {}}, {"attribute", {}}});
+  return subscript(sorted(items_of(call.value), path, case_sensitive, Greatest, call.budget), integer(0));
 }
 
 inline Value dictsort(const Filtering& call) {
-  const List given = call.arguments.bind({{"case_sensitive", {}}, {"by", own("key")}, {"reverse", {}}});
-  const Value place = integer(given[1].text().bytes() == "value" ? 1 : 0);
-  return sorted(pairs_of(call.value), place, given[0], is_true(given[2]), call.budget);
+  const auto [case_sensitive, by, descending] =
+      call.arguments.bind({{"case_sensitive", {}}, {"by", own("key")}, {"reverse", {}}});
+  const Value place = integer(by.text().bytes() == "value" ? 1 : 0);
+  return sorted(pairs_of(call.value), place, case_sensitive, is_true(descending), call.budget);
 }
 
 inline Value unique(const Filtering& call) {
-  const List given = call.arguments.bind({{"case_sensitive", {}}, {"attribute", {}}});
+  const auto [case_sensitive, path] = call.arguments.bind({{"case_sensitive", {}}, {"attribute", {}}});
   std::set<std::string> seen;
   List result;
   for (const Value& item : items_of(call.value)) {
-    if (seen.insert(key_of(sort_key(item, given[1], given[0], call.budget))).second) result.push_back(item);
+    if (seen.insert(key_of(sort_key(item, path, case_sensitive, call.budget))).second) result.push_back(item);
   }
   return list(std::move(result), Kind::generator);
 }
@@ -121,10 +123,10 @@ Value choose(const Filtering& call) {
 inline Value map(const Filtering& call) {
   List items = items_if_true(call.value);
   if (call.arguments.positional.empty()) {
-    const List given = call.arguments.bind({{"attribute", {}}, {"default", {}}});
+    const auto [path, otherwise] = call.arguments.bind({{"attribute", {}}, {"default", {}}});
     for (Value& item : items) {
-      item = follow(item, given[0], call.budget);
-      if (item.is(Kind::undefined) && !given[1].is(Kind::none)) item = given[1];
+      item = follow(item, path, call.budget);
+      if (item.is(Kind::undefined) && !otherwise.is(Kind::none)) item = otherwise;
     }
   } else {
     const std::string_view name = call.arguments.positional[0].text().bytes();
@@ -136,13 +138,13 @@ inline Value map(const Filtering& call) {
 }
 
 inline Value join(const Filtering& call) {
-  const List given = call.arguments.bind({{"d", own("")}, {"attribute", {}}});
+  const auto [separator, path] = call.arguments.bind({{"d", own("")}, {"attribute", {}}});
   List items = items_of(call.value);
   for (Value& item : items) {
-    item = to_string(follow(item, given[1], call.budget));
+    item = to_string(follow(item, path, call.budget));
     call.budget.spend(item.weight);
   }
-  return string(jinja::join(items, to_string(given[0]).text()));
+  return string(jinja::join(items, to_string(separator).text()));
 }
 
 inline Value first(const Filtering& call) {
@@ -171,8 +173,8 @@ inline Value length(const Value& value) {
 }
 
 inline Value with_default(const Filtering& call) {
-  const List given = call.arguments.bind({{"default_value", own("")}, {"boolean", {}}});
-  return call.value.is(Kind::undefined) || (is_true(given[1]) && !is_true(call.value)) ? given[0]
+  const auto [otherwise, if_false] = call.arguments.bind({{"default_value", own("")}, {"boolean", {}}});
+  return call.value.is(Kind::undefined) || (is_true(if_false) && !is_true(call.value)) ? otherwise
                                                                                        : call.value;
 }
 
@@ -181,38 +183,43 @@ inline Text indent_of(const Value& width) {
   return width.is(Kind::string) ? width.text() : repeat(own(" "), width.whole()).text();
 }
 
+/// Cut at each of Python's line ends.
+inline List lines_of(const Text& text) {
+  const auto to_newline = [](char32_t point, std::string& out) {
+    out = "\n";
+    return std::u32string_view(U"\r\v\f\x1C\x1D\x1E\x85\u2028\u2029").find(point) != std::string::npos;
+  };
+  const Value newline = own("\n");
+  return split(jinja::replace(text, own("\r\n"), newline.text(), -1).respelled(to_newline), newline, -1);
+}
+
 inline Value indent(const Filtering& call) {
-  const List given = call.arguments.bind({{"width", integer(4)}, {"first", {}}, {"blank", {}}});
-  const Text margin = indent_of(given[0]);
+  const auto [width, indents_first, indents_blank] =
+      call.arguments.bind({{"width", integer(4)}, {"first", {}}, {"blank", {}}});
+  const Text margin = indent_of(width);
   call.budget.spend(margin.size());
-  const Text text = replace(call.value.text(), own("\r\n"), own("\n").text(), -1)
-                        .respelled([](char32_t point, std::string& out) {
-                          out = "\n";
-                          return std::u32string_view(U"\r\v\f\x1C\x1D\x1E\x85\u2028\u2029").find(point) !=
-                                 std::string::npos;
-                        });
-  const List lines = split(text, own("\n"), -1);
+  const List lines = lines_of(call.value.text());
   Text result;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (i > 0) result.append("\n", Author::own);
-    if (i == 0 ? is_true(given[1]) : is_true(lines[i]) || is_true(given[2])) result.append(margin);
+    if (i == 0 ? is_true(indents_first) : is_true(lines[i]) || is_true(indents_blank)) result.append(margin);
     result.append(lines[i].text());
   }
   return string_like(call.value, std::move(result));
 }
 
 inline Value tojson(const Filtering& call) {
-  const List given =
+  const auto [ensure_ascii, width, separators, sort_keys] =
       call.arguments.bind({{"ensure_ascii", {}}, {"indent", {}}, {"separators", {}}, {"sort_keys", {}}});
-  JsonWriter writer{is_true(given[0]), is_true(given[3])};
-  if (!given[1].is(Kind::none)) {
-    writer.indent = indent_of(given[1]);
+  JsonWriter writer{is_true(ensure_ascii), is_true(sort_keys)};
+  if (!width.is(Kind::none)) {
+    writer.indent = indent_of(width);
     writer.item_separator = {",", Author::own};
     call.budget.spend(writer.indent->size());
   }
-  if (!given[2].is(Kind::none)) {
-    writer.item_separator = subscript(given[2], integer(0)).text();
-    writer.key_separator = subscript(given[2], integer(1)).text();
+  if (!separators.is(Kind::none)) {
+    writer.item_separator = subscript(separators, integer(0)).text();
+    writer.key_separator = subscript(separators, integer(1)).text();
   }
   Text text;
   writer.write(call.value, text);
@@ -244,9 +251,9 @@ Value to_number(const Filtering& call) {
 }
 
 inline Value replace(const Filtering& call) {
-  const List given = call.arguments.bind({{"old", {}}, {"new", {}}, {"count", {}}});
-  return string(jinja::replace(to_string(call.value).text(), to_string(given[0]), to_string(given[1]).text(),
-                               given[2].is(Kind::none) ? -1 : given[2].whole()));
+  const auto [old, replacement, count] = call.arguments.bind({{"old", {}}, {"new", {}}, {"count", {}}});
+  return string(jinja::replace(to_string(call.value).text(), to_string(old), to_string(replacement).text(),
+                               count.is(Kind::none) ? -1 : count.whole()));
 }
 
 inline Value trim(const Filtering& call) {

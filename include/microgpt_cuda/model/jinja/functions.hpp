@@ -30,13 +30,13 @@ inline Dict entries_of(const Arguments& arguments) {
 
 inline Value range(const Arguments& arguments) {
   constexpr std::size_t longest = 100000;  // as in Jinja's sandbox
-  List given = arguments.bind({{"start", {}}, {"stop", {}}, {"step", integer(1)}});
-  if (arguments.positional.size() == 1) given[1] = std::exchange(given[0], integer(0));
-  const std::int64_t stop = given[1].whole();
-  const std::int64_t step = given[2].whole();
+  auto [from, to, by] = arguments.bind({{"start", {}}, {"stop", {}}, {"step", integer(1)}});
+  if (arguments.positional.size() == 1) to = std::exchange(from, integer(0));
+  const std::int64_t stop = to.whole();
+  const std::int64_t step = by.whole();
   if (step == 0) fail("a range has a step of zero");
   List items;
-  for (std::int64_t at = given[0].whole(); step > 0 ? at < stop : at > stop;) {
+  for (std::int64_t at = from.whole(); step > 0 ? at < stop : at > stop;) {
     if (items.size() == longest) fail("a range passes the limit of ", longest, " items");
     items.push_back(integer(at));
     if (__builtin_add_overflow(at, step, &at)) break;

@@ -41,13 +41,10 @@ struct Loop {
 /// has. Those that would change their object are left out, as in transformers' sandbox.
 inline bool has_method(const Value& value, std::string_view name) {
   constexpr std::string_view of_string =
-      " capitalize casefold center count encode endswith expandtabs find format format_map index isalnum "
-      "isalpha"
-      " isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper join "
-      "ljust"
-      " lower lstrip maketrans partition removeprefix removesuffix replace rfind rindex rjust rpartition "
-      "rsplit"
-      " rstrip split splitlines startswith strip swapcase title translate upper zfill ";
+      " capitalize casefold center count encode endswith expandtabs find format format_map index isalnum"
+      " isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper"
+      " join ljust lower lstrip maketrans partition removeprefix removesuffix replace rfind rindex rjust"
+      " rpartition rsplit rstrip split splitlines startswith strip swapcase title translate upper zfill ";
   const std::string_view names = value.is(Kind::string) ? of_string
                                  : value.is(Kind::dict) ? " copy fromkeys get items keys values "
                                  : value.is_indexed()   ? " copy count index "
@@ -87,11 +84,11 @@ inline Value attribute(const Value& value, const Value& name) {
 
 inline Value call_dict_method(const Value& self, std::string_view name, const Arguments& arguments) {
   if (name == "get") {
-    const List given = arguments.bind({{"key", {}}, {"default", {}}});
-    const Value* found = self.as<Dict>().find(given[0]);
-    return found != nullptr ? *found : given[1];
+    const auto [key, otherwise] = arguments.bind({{"key", {}}, {"default", {}}});
+    const Value* found = self.as<Dict>().find(key);
+    return found != nullptr ? *found : otherwise;
   }
-  arguments.bind({});
+  arguments.require_none();
   if (name == "items") return list(pairs_of(self), Kind::view);
   if (name == "keys") return list(items_of(self), Kind::view);
   if (name == "copy") return self;
@@ -145,12 +142,12 @@ inline Value call_string_method(const Value& self, std::string_view name, const 
   }
   if (self.is_markup) refuse("the method ", quote(name), " of markup");
   if (name == "split") {
-    const List given = arguments.bind({{"sep", {}}, {"maxsplit", integer(-1)}});
-    return list(split(text, given[0], given[1].whole()));
+    const auto [separator, cuts] = arguments.bind({{"sep", {}}, {"maxsplit", integer(-1)}});
+    return list(split(text, separator, cuts.whole()));
   }
   if (name == "replace") {
-    const List given = arguments.bind({{"old", {}}, {"new", {}}, {"count", integer(-1)}});
-    return string(replace(text, given[0], given[1].text(), given[2].whole()));
+    const auto [old, replacement, count] = arguments.bind({{"old", {}}, {"new", {}}, {"count", integer(-1)}});
+    return string(replace(text, old, replacement.text(), count.whole()));
   }
   if (name == "join") return string(join(items_of(arguments.single()), text));
   if (name == "format") return string(format(text, arguments));

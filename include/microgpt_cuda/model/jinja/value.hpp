@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -222,24 +223,45 @@ struct Arguments {
   List positional;
   std::vector<std::pair<std::string, Value>> named = {};
 
-  /// A value for each of a function's `parameters`, which are names with their defaults.
-  List bind(const std::vector<std::pair<const char*, Value>>& parameters) const {
-    if (positional.size() > parameters.size()) refuse("a call with ", positional.size(), " arguments here");
-    List bound = positional;
-    for (std::size_t i = bound.size(); i < parameters.size(); ++i) bound.push_back(parameters[i].second);
+  struct Parameter {
+    const char* name;
+    Value unset = {};
+  };
+
+  /// A value for each of a function's `parameters`.
+  template <std::size_t Count>
+  std::array<Value, Count> bind(const Parameter (&parameters)[Count]) const {
+    require_at_most(Count);
+    std::array<Value, Count> bound;
+    for (std::size_t i = 0; i < Count; ++i)
+      bound[i] = i < positional.size() ? positional[i] : parameters[i].unset;
     for (const auto& [name, value] : named) {
       std::size_t i = positional.size();
-      while (i < parameters.size() && name != parameters[i].first) ++i;
-      if (i == parameters.size()) refuse("the argument ", quote(name), " here");
+      while (i < Count && name != parameters[i].name) ++i;
+      if (i == Count) refuse_named(name);
       bound[i] = value;
     }
     return bound;
+  }
+
+  void require_none() const {
+    require_at_most(0);
+    if (!named.empty()) refuse_named(named[0].first);
   }
 
   /// The only one.
   const Value& single() const {
     if (positional.size() != 1 || !named.empty()) refuse("a call with other than one argument here");
     return positional[0];
+  }
+
+ private:
+  void require_at_most(std::size_t count) const {
+    if (positional.size() > count) refuse("a call with ", positional.size(), " arguments here");
+  }
+
+  [[noreturn]] static void refuse_named(const std::string& name) {
+    refuse("the argument ", quote(name), " here");
   }
 };
 
