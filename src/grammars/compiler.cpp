@@ -49,13 +49,12 @@ struct Spellings {
   /// The first `most` tokens of `text`, each as long as it can be.
   std::vector<int> spell(std::string_view text, int most) const {
     std::vector<int> spelt;
-    for (std::size_t length = std::min(longest, text.size());
-         length > 0 && static_cast<int>(spelt.size()) < most;) {
-      const auto found = ids.find(text.substr(0, length--));
-      if (found == ids.end()) continue;
-      spelt.push_back(found->second);
-      text.remove_prefix(found->first.size());
-      length = std::min(longest, text.size());
+    while (static_cast<int>(spelt.size()) < most) {
+      std::string_view start = text.substr(0, longest);
+      while (!start.empty() && ids.count(start) == 0) start.remove_suffix(1);
+      if (start.empty()) break;
+      spelt.push_back(ids.at(start));
+      text.remove_prefix(start.size());
     }
     return spelt;
   }

@@ -28,6 +28,7 @@ class PatternRewriter {
   }
 
   std::string rewrite() {
+    // The é matches nothing. It is there so that the pattern is not ASCII.
     out_ << "é{0}(" << std::hex;
     for (int depth = 0; at_ < text_.size();) {
       const char32_t next = text_[at_];
@@ -109,22 +110,30 @@ class PatternRewriter {
     return is_negated ? all_but(ranges) : ranges;
   }
 
-  /// Validators differ on what \d, \w and \s take beyond ASCII, so this leaves out whatever any would refuse.
+  /// \d, \w or \s, or by its capital `letter` the opposite. Validators differ on what these take beyond
+  /// ASCII, so a class leaves out whatever any would refuse. `is_negated` is whether it stands in [^ ].
+  static Ranges named_set(char32_t letter, bool is_negated) {
+    const bool is_capital = letter < 'a';
+    const char32_t kind = is_capital ? letter - 'A' + 'a' : letter;
+    Ranges named{{'0', '9'}};
+    Ranges doubtful{{0x80, 0x10ffff}};
+    if (kind == 'w') named = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    if (kind == 's') {
+      named = {{'\t', '\r'}, {' ', ' '}};
+      doubtful = {{0x85, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a}, {0x2028, 0x202f},
+                  {0x205f, 0x205f}, {0x3000, 0x3000}, {0xfeff, 0xfeff}};
+    }
+    const bool is_forbidden = is_capital != is_negated;
+    if (is_forbidden) named.insert(named.end(), doubtful.begin(), doubtful.end());
+    return is_capital ? all_but(named) : named;
+  }
+
   Ranges take_character(bool is_negated) {
     const bool is_escaped = skip(U"\\");
     char32_t point = take();
     if (!is_escaped || point > 0x7f || std::isalnum(static_cast<int>(point)) == 0) return {{point, point}};
-    if (const std::size_t kind = std::u32string_view(U"dwsDWS").find(point);
-        kind != std::u32string_view::npos) {
-      const Ranges in_ascii[] = {
-          {{'0', '9'}}, {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}, {{'\t', '\r'}, {' ', ' '}}};
-      const Ranges spaces{{0x85, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a}, {0x2028, 0x202f},
-                          {0x205f, 0x205f}, {0x3000, 0x3000}, {0xfeff, 0xfeff}};
-      const Ranges doubtful = kind % 3 == 2 ? spaces : Ranges{{0x80, 0x10ffff}};
-      Ranges named = in_ascii[kind % 3];
-      if ((kind >= 3) != is_negated) named.insert(named.end(), doubtful.begin(), doubtful.end());
-      return kind < 3 ? named : all_but(named);
-    }
+    if (std::u32string_view(U"dwsDWS").find(point) != std::u32string_view::npos)
+      return named_set(point, is_negated);
     const std::size_t control = std::u32string_view(U"tnvfr").find(point);
     point = control != std::u32string_view::npos ? static_cast<char32_t>('\t' + control) : take_code(point);
     return {{point, point}};

@@ -95,11 +95,14 @@ class Evaluator {
       }
       return false;
     };
+    Value loop_variable{Kind::loop};
+    loop_variable.nesting = all.nesting;
+    loop_variable.object = loop;
     bool finished_one = false;  // Jinja runs `else` also where every turn was cut short
     for (std::size_t index = 0; loop->reaches(index); ++index) {
       loop->index = index;
       const ScopePointer turn = inside(scope);
-      turn->variables["loop"] = {Kind::loop, false, all.nesting, 0, 0, 0, loop};
+      turn->variables["loop"] = loop_variable;
       assign(node[0], Value(loop->items[index]), turn);
       const Flow flow = execute(node[3], turn, out);
       finished_one = finished_one || flow == Flow::onward;

@@ -39,7 +39,12 @@ class Lexer {
       while (tag != npos && std::string_view("{%#").find(source_[tag + 1]) == npos)
         tag = source_.find('{', tag + 1);
       read_data(std::min(tag, source_.size()));
-      if (tag != npos) source_[tag + 1] == '#' ? skip_comment() : read_tag();
+      if (tag == npos) break;
+      if (source_[tag + 1] == '#') {
+        skip_comment();
+      } else {
+        read_tag();
+      }
     }
     add(Lexeme::end, "");
     return std::move(lexemes_);
@@ -162,7 +167,11 @@ class Lexer {
     std::string text;
     while (!take(mark)) {
       if (at_ == source_.size()) fail("a string is not closed");
-      take("\\") ? read_escape(text) : void(text += advance_to(at_ + 1));
+      if (take("\\")) {
+        read_escape(text);
+      } else {
+        text += advance_to(at_ + 1);
+      }
     }
     add(Lexeme::string, text);
   }

@@ -62,8 +62,8 @@ class Parser : public ExpressionParser {
     if (tag == "set") return assignment();
     if (tag == "macro") return macro();
     if (tag == "filter") return node(Form::output, "", captured("endfilter", /*starts_with_filter=*/true));
-    if (tag == "generation")
-      return node(Form::output, "", captured("endgeneration", false));  // it is for training
+    if (tag == "generation")  // which marks an answer for training, and changes no text
+      return node(Form::output, "", captured("endgeneration", /*starts_with_filter=*/false));
     const bool is_jump = tag == "break" || tag == "continue";
     if (is_jump && in_loop_) return node(tag == "break" ? Form::leave_loop : Form::next_item, "");
     if (is_jump || starts_with(tag, "end") || tag == "else" || tag == "elif")
