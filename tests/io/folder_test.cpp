@@ -231,3 +231,18 @@ TEST_CASE("a folder takes no checkpoint's option, and cannot be saved as a model
                                  {"only microGPT", "LayerNorm"});
   CHECK(std::filesystem::is_empty(scratch.path()));
 }
+
+TEST_CASE("a folder's chat template is its own file's, or else its tokenizer_config.json's") {
+  const Folder folder("llama");
+  CHECK(folder.load().chat_template.empty());
+  folder.write("tokenizer_config.json", R"({"chat_template": "one"})");
+  CHECK(folder.load().chat_template == "one");
+  folder.write("tokenizer_config.json", R"({"chat_template": [{"name": "tool_use", "template": "tools"},
+                                                              {"name": "default", "template": "two"}]})");
+  CHECK(folder.load().chat_template == "two");
+  folder.write("chat_template.jinja", "\xEF\xBB\xBFthree é\n");
+  CHECK(folder.load().chat_template == "three é\n");
+  folder.write("chat_template.jinja", "Latin-1 \xE9");
+  CHECK(folder.load().chat_template.empty());
+  test::check_message(folder.load().assumptions.at(0), {"chat_template.jinja", "UTF-8"});
+}

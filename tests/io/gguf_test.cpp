@@ -252,18 +252,3 @@ TEST_CASE("Gemma's <eos> ends a sample, though its file names <end_of_turn>") {
   CHECK(config.end_token == 3);
   CHECK(config.more_end_tokens == std::vector{2});
 }
-
-TEST_CASE("a folder's chat template is its own file's, or else its tokenizer_config.json's") {
-  const test::Folder folder("llama");
-  CHECK(folder.load().chat_template.empty());
-  folder.write("tokenizer_config.json", R"({"chat_template": "one"})");
-  CHECK(folder.load().chat_template == "one");
-  folder.write("tokenizer_config.json", R"({"chat_template": [{"name": "tool_use", "template": "tools"},
-                                                              {"name": "default", "template": "two"}]})");
-  CHECK(folder.load().chat_template == "two");
-  folder.write("chat_template.jinja", "\xEF\xBB\xBFthree é\n");
-  CHECK(folder.load().chat_template == "three é\n");
-  folder.write("chat_template.jinja", "Latin-1 \xE9");
-  CHECK(folder.load().chat_template.empty());
-  test::check_message(folder.load().assumptions.at(0), {"chat_template.jinja", "UTF-8"});
-}
