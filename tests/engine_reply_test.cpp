@@ -77,6 +77,31 @@ TEST_CASE("what a user leaves out is the model's own, and a filter makes a greed
   CHECK((filtered.temperature == 1 && filtered.top_k == 5 && filtered.top_p == 0.5F && filtered.seed == 9));
   given.temperature = 0;
   CHECK(options_with(model, given).sampling.temperature == 0);
+
+  Overrides unfiltered;
+  unfiltered.top_k = 0;
+  unfiltered.top_p = 1;
+  unfiltered.presence_penalty = 1;
+  CHECK(options_with(model, unfiltered).sampling.temperature == 0);
+}
+
+TEST_CASE("each sampler option that a user gives reaches its own member") {
+  Overrides given;
+  given.temperature = 2;
+  given.top_k = 3;
+  given.top_p = 0.5F;
+  given.min_p = 0.25F;
+  given.repetition_penalty = 4;
+  given.presence_penalty = 5;
+  given.frequency_penalty = 6;
+  const Options options = options_with(test::fixture("names").model, given);
+  CHECK(options.sampling.temperature == 2);
+  CHECK(options.sampling.top_k == 3);
+  CHECK(options.sampling.top_p == 0.5F);
+  CHECK(options.sampling.min_p == 0.25F);
+  CHECK(options.repetition_penalty == 4);
+  CHECK(options.presence_penalty == 5);
+  CHECK(options.frequency_penalty == 6);
 }
 
 TEST_CASE(

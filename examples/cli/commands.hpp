@@ -36,8 +36,6 @@ struct Arguments {
   std::vector<std::string> choices;
 
   microgpt::Overrides overrides;
-  float presence_penalty = 0;
-  float frequency_penalty = 0;
   std::map<int, float> logit_bias;
   std::optional<int> logprobs;
   bool prompt_logprobs = false;
@@ -126,6 +124,9 @@ std::string to_json(const microgpt::Sample& sample, const microgpt::Options& opt
 const char* explain(microgpt::Finish finish);
 
 // notices.cpp
+
+/// Such as --min-p for min_p.
+std::string flag_for(const char* option);
 
 /// One of the library's messages, with the command's flags where it names the library's options.
 std::string with_flags(std::string text);

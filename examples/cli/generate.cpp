@@ -164,8 +164,6 @@ microgpt::Options options_for(const Arguments& arguments, const microgpt::Model&
   options.heal = arguments.heal;
   options.draft = arguments.draft;
   options.constraint = read_constraint(arguments, model);
-  options.presence_penalty = arguments.presence_penalty;
-  options.frequency_penalty = arguments.frequency_penalty;
   options.logit_bias = arguments.logit_bias;
   options.logprobs = arguments.logprobs;
   options.prompt_logprobs = arguments.prompt_logprobs && arguments.json;

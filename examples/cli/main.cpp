@@ -209,20 +209,10 @@ void add_server_options(CLI::App& command, cli::Arguments& arguments) {
 void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   add_number<int>(command, "--max-tokens", arguments.overrides.max_tokens,
                   "The most new tokens in a sample [the context; a folder, outside a chat: 128]");
-  add_number<float>(command, "--temperature", arguments.overrides.temperature,
-                    "0 is greedy [0.5; a folder: its own]");
-  add_number<int>(command, "--top-k", arguments.overrides.top_k,
-                  "Keep this many tokens [0, off; a folder: its own]");
-  add_number<float>(command, "--top-p", arguments.overrides.top_p,
-                    "Keep tokens up to this probability [1, off; a folder: its own]");
-  add_number<float>(command, "--min-p", arguments.overrides.min_p,
-                    "Keep tokens at least this share as likely as the best [0, off]");
-  add_number<float>(command, "--repetition-penalty", arguments.overrides.repetition_penalty,
-                    "Above 1, repeats are less likely [1, off; a folder: its own]");
-  add_number<float>(command, "--presence-penalty", arguments.presence_penalty,
-                    "Take this from the logit of each token drawn so far [0]");
-  add_number<float>(command, "--frequency-penalty", arguments.frequency_penalty,
-                    "The same, for each time that it was drawn [0]");
+  microgpt::detail::for_each_sampler_option([&](auto option) {
+    using Value = typename decltype(option)::Value;
+    add_number<Value>(command, cli::flag_for(option.name), arguments.overrides.*option.given, option.help);
+  });
   add_repeatable(command, "--logit-bias", "Add B to this id's logit, where -inf bans it",
                  [&arguments](const std::string& text) { parse_bias(text, arguments.logit_bias); })
       ->type_name("ID=B");

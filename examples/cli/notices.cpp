@@ -12,6 +12,8 @@ namespace cli {
 
 namespace detail = microgpt::detail;
 
+std::string flag_for(const char* option) { return "--" + detail::replace_all(option, "_", "-"); }
+
 std::string with_flags(std::string text) {
   constexpr std::pair<const char*, const char*> flags[] = {
       {"LoadOptions::raw_order = RawOrder::head_last", "--raw-order head-last"},
@@ -71,8 +73,10 @@ void report_unused(const Arguments& arguments) {
   note(!arguments.messages && arguments.command != "chat" && arguments.command != "serve",
        {"--template-args", "--chat-template"}, "it goes with --messages");
   note(!arguments.json, {"--logprobs", "--prompt-logprobs"}, "it goes with --json");
-  note(arguments.overrides.temperature == 0.F, {"--top-k", "--top-p", "--min-p"},
-       "--temperature 0 always takes the best token");
+  detail::for_each_filter_option([&](const auto& filter) {
+    note(arguments.overrides.temperature == 0.F, {flag_for(filter.name).c_str()},
+         "--temperature 0 always takes the best token");
+  });
 }
 
 void report_notices(const Arguments& arguments, const microgpt::Model& model) {

@@ -36,8 +36,9 @@ server::Settings settings_for(const Arguments& arguments) {
   require_setting(settings.max_connections >= 1, "--max-connections", settings.max_connections, "1 or more");
   require_setting(settings.timeout_seconds >= 1 && settings.timeout_seconds <= 86400, "--timeout",
                   settings.timeout_seconds, "from 1 to 86400");
-  require_setting(arguments.draft.value_or(0) >= 0, "--draft", arguments.draft.value_or(0),
-                  "0 (off) or more");
+  microgpt::Options drafting;
+  drafting.draft = arguments.draft;
+  validate(drafting);
   if (settings.host.empty())
     throw microgpt::ArgumentError("--host is empty; give an address, such as 0.0.0.0 for all");
   if (const char* key = std::getenv("MICROGPT_API_KEY"); key != nullptr && !settings.api_key)

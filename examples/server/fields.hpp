@@ -49,6 +49,8 @@ T number_in(const Json& value, const std::string& parameter, T lowest, T highest
                                                           : value.get<long double>();
   if (number >= lowest && number <= highest && (!std::is_integral_v<T> || static_cast<T>(number) == number))
     return static_cast<T>(number);
+  if (std::is_floating_point_v<T> && lowest == std::numeric_limits<T>::lowest())
+    refuse(parameter, "must be a number that a float can hold");
   refuse(parameter, "must be a ", std::is_integral_v<T> ? "whole " : "", "number from ", lowest, " to ",
          highest);
 }
@@ -77,7 +79,8 @@ class Fields {
   }
 
   template <class T>
-  std::optional<T> number(const std::string& key, T lowest, T highest = std::numeric_limits<T>::max()) {
+  std::optional<T> number(const std::string& key, T lowest = std::numeric_limits<T>::lowest(),
+                          T highest = std::numeric_limits<T>::max()) {
     const Json* value = any(key);
     return value == nullptr ? std::nullopt : std::optional(number_in(*value, name(key), lowest, highest));
   }

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -75,24 +76,42 @@ inline std::shared_ptr<const microgpt::Constraint> read_response_format(Fields& 
   return blaming("response_format", [&] { return service.grammars->json_schema(to_text(schema)); });
 }
 
+/// The sampler options for which the server has a range of its own: OpenAI's, and for the repetition penalty
+/// one that cannot overflow a logit.
+inline microgpt::Overrides read_narrowed_options(Fields& fields) {
+  microgpt::Overrides given;
+  given.temperature = fields.number("temperature", 0.F, 2.F);
+  given.presence_penalty = fields.number("presence_penalty", -2.F, 2.F);
+  given.frequency_penalty = fields.number("frequency_penalty", -2.F, 2.F);
+  given.repetition_penalty = fields.number("repetition_penalty", 0.125F, 8.F);
+  if (const auto top_k = fields.number("top_k", -1)) given.top_k = std::max(*top_k, 0);  // -1 is vLLM's "off"
+  return given;
+}
+
+/// Those and all the others. The library checks each as it is read, so that a refusal can name its field.
+inline microgpt::Overrides read_sampler_options(Fields& fields) {
+  microgpt::Overrides given = read_narrowed_options(fields);
+  microgpt::Options so_far;
+  microgpt::detail::for_each_sampler_option([&](auto option) {
+    auto& value = given.*option.given;
+    if (!value) value = fields.number<typename decltype(option)::Value>(option.name);
+    if (!value) return;
+    option.set(so_far, *value);
+    blaming(option.name, [&] { validate(so_far); });
+  });
+  return given;
+}
+
 /// All but the prompts, the token limit and the log-probabilities.
 inline Request read_common(Fields& fields, Service& service) {
   const microgpt::Model& model = service.model();
-  microgpt::Overrides given;
-  given.samples = fields.number("n", 1, service.max_choices()).value_or(1);
-  given.temperature = fields.number("temperature", 0.F, 2.F);
+  microgpt::Overrides given = read_sampler_options(fields);
   if (!given.temperature && model.defaults.sampling.temperature == 0) given.temperature = 1;  // as at OpenAI
-  given.top_p = fields.number("top_p", 0.F, 1.F);
-  if (given.top_p == 0.F) given.top_p = std::numeric_limits<float>::min();  // the best token alone
-  if (const auto top_k = fields.number("top_k", -1)) given.top_k = std::max(*top_k, 0);
-  given.min_p = fields.number("min_p", 0.F, 1.F);
-  given.repetition_penalty = fields.number("repetition_penalty", 0.125F, 8.F);
-  given.seed = fields.number("seed", std::numeric_limits<std::int64_t>::min());
+  given.samples = fields.number("n", 1, service.max_choices()).value_or(1);
+  given.seed = fields.number<std::int64_t>("seed");
 
   Request request{{}, options_with(model, given)};
   microgpt::Options& options = request.options;
-  options.presence_penalty = fields.number("presence_penalty", -2.F, 2.F).value_or(0);
-  options.frequency_penalty = fields.number("frequency_penalty", -2.F, 2.F).value_or(0);
   options.logit_bias = read_logit_bias(fields, model.config.vocabulary);
   options.stop = read_stops(fields);
   options.constraint = read_response_format(fields, service);

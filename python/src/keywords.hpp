@@ -64,17 +64,12 @@ inline microgpt::Options read_options(Keywords& keywords, const microgpt::Model&
   microgpt::Overrides given;
   keywords.read("samples", given.samples);
   keywords.read("max_tokens", given.max_tokens);
-  keywords.read("temperature", given.temperature);
-  keywords.read("top_k", given.top_k);
-  keywords.read("top_p", given.top_p);
-  keywords.read("min_p", given.min_p);
-  keywords.read("repetition_penalty", given.repetition_penalty);
+  microgpt::detail::for_each_sampler_option(
+      [&](const auto& option) { keywords.read(option.name, given.*option.given); });
   keywords.read("seed", given.seed);
 
   microgpt::Options options = options_with(model, given);
   keywords.read("first_sample", options.first_sample);
-  keywords.read("presence_penalty", options.presence_penalty);
-  keywords.read("frequency_penalty", options.frequency_penalty);
   keywords.read("logit_bias", options.logit_bias, "a dict from ids to numbers");
   keywords.read("stop", options.stop, "a str or a list of them");
   keywords.read("logprobs", options.logprobs);

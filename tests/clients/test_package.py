@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import pickle
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -57,6 +58,16 @@ def test_every_documented_option_is_known():
     for name in Options.__annotations__:
         with pytest.raises(TypeError, match=f"^{name} is <object"):
             Engine().generate(**{name: object()})
+
+
+def test_every_flag_that_changes_an_answer_is_a_documented_option():
+    def flags(name):
+        text = subprocess.check_output([PROGRAM, name, "--help"], text=True)
+        return {flag.replace("-", "_") for flag in re.findall(r"^ +--([a-z-]+)", text, re.MULTILINE)}
+
+    drawing = flags("chat") - flags("info") - {"system", "template_args", "chat_template", "json"}
+    assert "min_p" in drawing
+    assert drawing <= set(Options.__annotations__)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,12 @@ def schema(given):
         (COMPLETIONS, {"n": 1.5}, "n", "whole"),
         (COMPLETIONS, {"max_tokens": 2**64}, "max_tokens", "whole"),
         (COMPLETIONS, {"temperature": "1"}, "temperature", "number"),
+        (COMPLETIONS, {"temperature": 2.5}, "temperature", "from 0 to 2"),
+        (COMPLETIONS, {"presence_penalty": -3}, "presence_penalty", "from -2 to 2"),
+        (COMPLETIONS, {"top_k": -2}, "top_k", "from -1 to"),
+        (COMPLETIONS, {"top_p": 1.5, "min_p": 0.5}, "top_p", "from 0 to 1"),
+        (COMPLETIONS, {"top_p": 0.5, "min_p": 1.5}, "min_p", "from 0 (off) to 1"),
+        (COMPLETIONS, {"min_p": "0"}, "min_p", "must be a number"),
         (COMPLETIONS, {"stream": 1}, "stream", "true or false"),
         (COMPLETIONS, {"stop": [""]}, "stop", "1 to 1024"),
         (COMPLETIONS, {"stop": ["a"] * 17}, "stop", "16"),
@@ -269,6 +275,7 @@ def test_a_server_that_cannot_start_says_why(scripted_server):
         (["--api-key="], "API key is empty"),
         (["--streams", 300], "--streams is 300"),
         (["--timeout", 0], "--timeout is 0"),
+        (["--draft", -1], "guessed tokens is -1"),
         (["--template-args", "[]"], "arguments"),
     ]:
         result = subprocess.run(
