@@ -36,7 +36,7 @@ target_link_libraries(microgpt_any_grammars INTERFACE $<TARGET_NAME_IF_EXISTS:mi
 
 add_executable(microgpt cli/main.cpp cli/generate.cpp cli/score.cpp cli/inspect.cpp cli/info.cpp cli/convert.cpp
                         cli/chat.cpp cli/choose.cpp cli/inputs.cpp cli/texts.cpp cli/messages.cpp cli/notices.cpp
-                        cli/constraints.cpp cli/output.cpp cli/serve.cpp cli/signals.cpp)
+                        cli/constraints.cpp cli/output.cpp cli/samples.cpp cli/serve.cpp cli/signals.cpp)
 target_link_libraries(microgpt PRIVATE microgpt_common microgpt_cuda::engine microgpt_cuda::unicode microgpt_any_grammars
                                        CLI11::CLI11)
 file(RELATIVE_PATH installed_weights "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/microgpt_cuda/weights")

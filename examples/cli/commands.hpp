@@ -66,6 +66,9 @@ bool runs_on_cpu(const Arguments& arguments);
 microgpt::Engine make_engine(const Arguments& arguments, microgpt::Model model,
                              const microgpt::Capacity& capacity = {});
 
+/// The model's own options, but for those that the command line gives.
+microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model);
+
 // texts.cpp. A file's text is kept exactly, except for microGPT, which reads it as its trainer does.
 
 enum class Length { within_context, any };
@@ -112,10 +115,7 @@ std::shared_ptr<const microgpt::Constraint> read_constraint(const Arguments& arg
 /// Whether a sample ended before its constraint allowed.
 bool is_cut_off(const microgpt::Sample& sample, const microgpt::Options& options);
 
-// generate.cpp
-
-/// The model's own options, but for those that the command line gives.
-microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model);
+// samples.cpp
 
 /// A sample as one line.
 std::string to_json(const microgpt::Sample& sample, const microgpt::Options& options);

@@ -1,11 +1,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <iomanip>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -45,27 +43,6 @@ class Progress {
   std::uint64_t next_look_ = 0;
   double shown_at_ = 0;
 };
-
-using Json = nlohmann::ordered_json;
-
-/// A float as its shortest text, which widening it to JSON's double would not give.
-Json shortest(float value) {
-  char digits[24];
-  double widened = value;
-  std::from_chars(digits, std::to_chars(digits, std::end(digits), value).ptr, widened);
-  return widened;
-}
-
-Json logprobs_json(const std::vector<microgpt::TokenLogprobs>& list) {
-  Json entries = Json::array();
-  for (const auto& [token, logprob, top] : list) {
-    Json best = Json::array();
-    for (const microgpt::Logprob& each : top)
-      best.push_back({{"token", each.token}, {"logprob", shortest(each.logprob)}});
-    entries.push_back({{"token", token}, {"logprob", shortest(logprob)}, {"top", std::move(best)}});
-  }
-  return entries;
-}
 
 /// As ids, so that a refusal comes before the weights are copied, and nothing is tokenized twice.
 microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model& model,
@@ -143,50 +120,6 @@ void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, cons
 }
 
 }  // namespace
-
-std::string to_json(const microgpt::Sample& sample, const microgpt::Options& options) {
-  Json line{{"text", sample.text},
-            {"tokens", sample.tokens},
-            {"finish", name(sample.finish)},
-            {"reply", sample.reply()}};
-  if (options.heal) line["healed"] = sample.healed;
-  if (options.draft) line["guessed"] = sample.guessed;
-  if (options.logprobs) line["logprobs"] = logprobs_json(sample.logprobs);
-  if (options.prompt_logprobs) line["prompt_logprobs"] = logprobs_json(sample.prompt_logprobs);
-  return line.dump();
-}
-
-microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model) {
-  microgpt::Options options = options_with(model, arguments.overrides);
-  options.first_sample = arguments.first_sample;
-  options.streams = arguments.streams;
-  options.stop = arguments.stop;
-  options.heal = arguments.heal;
-  options.draft = arguments.draft;
-  options.constraint = read_constraint(arguments, model);
-  options.logit_bias = arguments.logit_bias;
-  options.logprobs = arguments.logprobs;
-  options.prompt_logprobs = arguments.prompt_logprobs && arguments.json;
-  microgpt::detail::validate_for(options, model);
-  if (!arguments.json) options.logprobs.reset();
-  return options;
-}
-
-const char* explain(microgpt::Finish finish) {
-  switch (finish) {
-    case microgpt::Finish::end:
-      return "stopped at an end token";
-    case microgpt::Finish::stop:
-      return "stopped at a stop string";
-    case microgpt::Finish::length:
-      return "stopped at the token limit (--max-tokens)";
-    case microgpt::Finish::context:
-      return "stopped at the end of the context";
-    case microgpt::Finish::cancelled:
-      break;
-  }
-  return "cancelled";
-}
 
 void generate(const Arguments& arguments) {
   microgpt::Model model = read_model(arguments);

@@ -1,4 +1,4 @@
-// From the arguments to a model and an engine.
+// From the arguments to a model, its options and an engine.
 #include <filesystem>
 #include <utility>
 
@@ -31,6 +31,22 @@ microgpt::Model read_model(const Arguments& arguments) {
         microgpt::detail::message("microGPT models run in f32, not ", type, "; leave out --dtype"));
   }
   return model;
+}
+
+microgpt::Options options_for(const Arguments& arguments, const microgpt::Model& model) {
+  microgpt::Options options = options_with(model, arguments.overrides);
+  options.first_sample = arguments.first_sample;
+  options.streams = arguments.streams;
+  options.stop = arguments.stop;
+  options.heal = arguments.heal;
+  options.draft = arguments.draft;
+  options.constraint = read_constraint(arguments, model);
+  options.logit_bias = arguments.logit_bias;
+  options.logprobs = arguments.logprobs;
+  options.prompt_logprobs = arguments.prompt_logprobs && arguments.json;
+  microgpt::detail::validate_for(options, model);
+  if (!arguments.json) options.logprobs.reset();
+  return options;
 }
 
 bool runs_on_cpu(const Arguments& arguments) {

@@ -1,14 +1,12 @@
 // The `microgpt` command: its options, and its exit status.
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
-#include <limits>
 #include <sstream>
-#include <type_traits>
 
 #include "cli/commands.hpp"
+#include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/signals.hpp"
 #include "common/drivers.hpp"
@@ -17,24 +15,11 @@
 
 namespace {
 
+using namespace cli::flags;
 using microgpt::detail::message;
 
 constexpr int failure = 1;
 constexpr int wrong_call = 2;
-
-/// Decimal, and all of `text`. CLI11's own conversion reads 010 as 8, and wraps -1 round to 2^64 - 1.
-template <class T>
-T parse_number(const std::string& text, const std::string& option) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc{} && end == text.data() + text.size()) return value;
-  const std::string expected = std::is_floating_point_v<T> ? "a number that a float can hold"
-                               : std::is_signed_v<T>
-                                   ? message("a whole number up to ", std::numeric_limits<T>::max())
-                                   : message("a whole number from 0 to ", std::numeric_limits<T>::max());
-  throw microgpt::ArgumentError(option + " is " + microgpt::detail::quote(text) + ", but must be " +
-                                expected);
-}
 
 std::vector<int> parse_ids(const std::string& text) {
   std::vector<int> ids;
@@ -56,59 +41,6 @@ void parse_bias(const std::string& text, std::map<int, float>& biases) {
       parse_number<float>(text.substr(equals + (has_plus ? 2 : 1)), "the bias in --logit-bias");
   if (!biases.emplace(id, bias).second)
     throw microgpt::ArgumentError(message("--logit-bias names id ", id, " twice; give it once"));
-}
-
-/// An option whose text goes through `convert` into `target`.
-template <class Target, class Convert>
-CLI::Option* add(CLI::App& command, const std::string& names, Target& target, const char* help,
-                 const Convert& convert) {
-  return command.add_option_function<std::string>(
-      names, [&target, convert](const std::string& text) { target = convert(text); }, help);
-}
-
-CLI::Option* add_text(CLI::App& command, const std::string& names, std::optional<std::string>& target,
-                      const char* help) {
-  return add(command, names, target, help, [](const std::string& text) { return text; });
-}
-
-CLI::Option* add_file(CLI::App& command, const std::string& name, std::optional<std::string>& target,
-                      const std::string& help) {
-  return add_text(command, name, target, (help + "; - is standard input").c_str())->type_name("FILE");
-}
-
-template <class T, class Target>
-void add_number(CLI::App& command, const std::string& names, Target& target, const char* help) {
-  const std::string option = names.substr(names.find("--"));
-  add(command, names, target, help, [option](const std::string& text) {
-    return parse_number<T>(text, option);
-  })->type_name(std::is_floating_point_v<T> ? "NUMBER" : "N");
-}
-
-/// One value each time, as a string: CLI11 would split a list's value that looks like [a,b].
-CLI::Option* add_repeatable(CLI::App& command, const std::string& name, const std::string& help,
-                            const std::function<void(std::string)>& take) {
-  return command.add_option(name)
-      ->description(help + "; give it again for more")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->each(take);
-}
-
-void add_choice(CLI::App& command, const std::string& name, std::string& target, const char* help,
-                const std::vector<std::string>& choices) {
-  command.add_option(name, target, help)->check(CLI::IsMember(choices))->capture_default_str();
-}
-
-/// An option that names one of `choices`.
-template <class Value>
-void add_named(CLI::App& command, const std::string& name, std::optional<Value>& target, const char* help,
-               const std::vector<std::pair<std::string, Value>>& choices) {
-  std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const auto& choice : choices) names.push_back(choice.first);
-  const auto look_up = [=](const std::string& text) {
-    return choices.at(std::find(names.begin(), names.end(), text) - names.begin()).second;
-  };
-  add(command, name, target, help, look_up)->check(CLI::IsMember(names));
 }
 
 void add_type_option(CLI::App& command, microgpt::LoadOptions& load) {
@@ -234,30 +166,6 @@ void add_sampling_options(CLI::App& command, cli::Arguments& arguments) {
   command.add_flag("--prompt-logprobs", arguments.prompt_logprobs, "The same for the prompt's tokens");
 }
 
-/// The words after the program's name, last first, as CLI11 takes them. It would give `--prompt=` the next
-/// word as its value, so an empty value becomes a word of its own.
-std::vector<std::string> words_for(const CLI::App& app, int argc, char** argv) {
-  const auto takes_value = [&](const std::string& name) {
-    const auto commands = app.get_subcommands([&](const CLI::App* command) {
-      const CLI::Option* option = name[0] == '-' ? command->get_option_no_throw(name) : nullptr;
-      return option != nullptr && option->get_items_expected_min() > 0;
-    });
-    return !commands.empty();
-  };
-  std::vector<std::string> words;
-  bool is_value = false;
-  for (int i = 1; i < argc; ++i) {
-    const std::string word = argv[i];
-    const std::string name = word.substr(0, word.find('='));
-    const bool is_option = !is_value && takes_value(name);
-    is_value = is_option && word == name;
-    const bool has_empty_value = is_option && word == name + "=";
-    words.push_back(has_empty_value ? name : word);
-    if (has_empty_value) words.emplace_back();
-  }
-  return {words.rbegin(), words.rend()};
-}
-
 void run_command(const CLI::App& command, void (*run)(const cli::Arguments&), cli::Arguments& arguments) {
   arguments.command = command.get_name();
   for (const CLI::Option* option : command.parse_order()) arguments.given.insert(option->get_name());
@@ -266,19 +174,7 @@ void run_command(const CLI::App& command, void (*run)(const cli::Arguments&), cl
   run(arguments);
 }
 
-int fail(const std::string& cause, int status) {
-  std::cerr << "microgpt: " << microgpt::detail::printable(cli::with_flags(cause)) << '\n';
-  return status;
-}
-
-}  // namespace
-
-int main(int argc, char** argv) try {
-  std::signal(SIGPIPE, SIG_IGN);  // a write then fails, and the GPU is left in order
-  cli::Arguments arguments;
-  CLI::App app{"Runs small language models on a GPU or the CPU.", "microgpt"};
-  app.set_version_flag("--version", MICROGPT_VERSION);
-  app.require_subcommand(0, 1);
+void add_commands(CLI::App& app, cli::Arguments& arguments) {
   const auto add_command = [&](const char* name, const char* help,
                                void (*run)(const cli::Arguments&)) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help);
@@ -297,11 +193,13 @@ int main(int argc, char** argv) try {
   generate.add_flag("--heal", arguments.heal, "Draw the prompt's last token again, as it may stop in a word");
   add_file(generate, "--prompts-file", arguments.lines, "One sample for each line")
       ->excludes("--prompt", "--prompt-file", "--prompt-ids", "--messages", "--samples");
+
   CLI::App& chat = add_command("chat", "Answer each line of standard input, as one conversation", cli::chat);
   chat.get_option("MODEL")->required()->description("A Hugging Face folder or cached name, or a GGUF file");
   add_text(chat, "--system", arguments.system, "The system prompt [the template's own, if it has one]");
   add_template_options(chat, arguments);
   add_sampling_options(chat, arguments);
+
   CLI::App& choose = add_command("choose", "Write each choice's probability after a prompt", cli::choose);
   add_prompt_options(choose, arguments);
   add_repeatable(choose, "--choice", "A text that may follow, with any space before it",
@@ -309,22 +207,42 @@ int main(int argc, char** argv) try {
       ->type_name("TEXT")
       ->required();
   choose.add_flag("--json", arguments.json, "Write one JSON array");
+
   add_server_options(add_command("serve", "Answer OpenAI clients over HTTP", cli::serve), arguments);
+
   CLI::App& score =
       add_command("score", "Write each line's log-probability, and their perplexity", cli::score);
   add_file(score, "--file", arguments.lines, "The texts, one a line")->required();
   score.add_flag("--whole", arguments.whole, "Take the file as one text, in windows of the context");
   score.add_flag("--json", arguments.json, "Write one JSON object");
+
   add_prompt_options(
       add_command("logits", "Write the logits at each position of a prompt, as JSON", cli::logits),
       arguments);
   add_prompt_options(add_command("tokenize", "Write the ids that a prompt is fed as, as JSON", cli::tokenize),
                      arguments);
   add_command("info", "Describe a model, and the driver that would run it", cli::info);
+
   CLI::App& convert =
       add_command("convert", "Write a checkpoint as a model file that leaves nothing unsaid", cli::convert);
   convert.get_option("MODEL")->required();
   convert.add_option("OUT", arguments.output, "The .safetensors file to write")->required();
+}
+
+int fail(const std::string& cause, int status) {
+  std::cerr << "microgpt: " << microgpt::detail::printable(cli::with_flags(cause)) << '\n';
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::signal(SIGPIPE, SIG_IGN);  // a write then fails, and the GPU is left in order
+  cli::Arguments arguments;
+  CLI::App app{"Runs small language models on a GPU or the CPU.", "microgpt"};
+  app.set_version_flag("--version", MICROGPT_VERSION);
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments);
 
   try {
     app.parse(words_for(app, argc, argv));

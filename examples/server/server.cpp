@@ -9,6 +9,7 @@
 #include <string>
 
 #include "server/chat_request.hpp"
+#include "server/completion_request.hpp"
 #include "server/connections.hpp"
 #include "server/reply.hpp"
 
