@@ -74,7 +74,7 @@ inline void open_answer(Request& request, const ChatForm& form,
                         const std::vector<microgpt::Message>& messages, const Tools& tools,
                         const microgpt::Model& model) {
   const bool has_tools = !tools.offered.empty();
-  const std::string opening = tools.forced ? message(microgpt::AnswerReader::opens_call, '\n') : "";
+  const std::string opening = tools.forced ? message(microgpt::detail::opens_call, '\n') : "";
   const std::string text = blaming("messages", [&] {
     auto rendered = form.chat_template.render(messages);
     microgpt::detail::require_short(rendered.text, model, "shorten them");

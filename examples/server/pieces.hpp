@@ -97,8 +97,8 @@ class PieceMaker {
         piece.calls.push_back(
             {{"index", calls_++}, {"id", new_id("call_")}, {"type", "function"}, {"function", *function}});
       } else {  // it is broken or cut off, and the client may still make something of it
-        piece.text += message(microgpt::AnswerReader::opens_call, text,
-                              is_closed ? microgpt::AnswerReader::closes_call : "");
+        piece.text +=
+            message(microgpt::detail::opens_call, text, is_closed ? microgpt::detail::closes_call : "");
       }
     }
   }

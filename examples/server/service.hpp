@@ -22,7 +22,7 @@ namespace server {
 /// Whether it tells the model to call tools as JSON between <tool_call> markers.
 inline bool asks_for_json_calls(const microgpt::ChatTemplate& chat_template) try {
   const std::string prompt = chat_template.text({{"user", "Hello"}});
-  return prompt.find("\"arguments\"", prompt.find(microgpt::AnswerReader::opens_call)) != std::string::npos;
+  return prompt.find("\"arguments\"", prompt.find(microgpt::detail::opens_call)) != std::string::npos;
 } catch (const microgpt::Error&) {
   return false;
 }

@@ -12,6 +12,14 @@
 #include "microgpt_cuda/model/strings.hpp"
 
 namespace microgpt {
+namespace detail {
+
+inline constexpr std::string_view opens_thinking = "<think>";
+inline constexpr std::string_view closes_thinking = "</think>";
+inline constexpr std::string_view opens_call = "<tool_call>";
+inline constexpr std::string_view closes_call = "</tool_call>";
+
+}  // namespace detail
 
 struct AnswerPart {
   enum class Kind { text, thinking, tool_call };
@@ -25,19 +33,15 @@ struct AnswerPart {
 /// </tool_call>. The markers, and the white space beside them, are in no part. All else is, in its order.
 class AnswerReader {
  public:
-  static constexpr std::string_view opens_thinking = "<think>";
-  static constexpr std::string_view closes_thinking = "</think>";
-  static constexpr std::string_view opens_call = "<tool_call>";
-  static constexpr std::string_view closes_call = "</tool_call>";
-
   /// `opening` is the prompt's text, or its end, which may have opened the thinking or a call already.
   AnswerReader(const Tokenizer& tokenizer, std::string_view opening, bool has_tools) : has_tools_(has_tools) {
-    for (const std::string_view marker : {opens_thinking, closes_thinking, opens_call, closes_call}) {
+    for (const std::string_view marker :
+         {detail::opens_thinking, detail::closes_thinking, detail::opens_call, detail::closes_call}) {
       if (const auto id = tokenizer.special_id(std::string(marker))) special_.emplace_back(*id, marker);
     }
     opening = opening.substr(0, trimmed_length(opening));
-    if (detail::ends_with(opening, opens_thinking)) enter(Place::thinking, 0);
-    if (has_tools && detail::ends_with(opening, opens_call)) enter(Place::call, 0);
+    if (detail::ends_with(opening, detail::opens_thinking)) enter(Place::thinking, 0);
+    if (has_tools && detail::ends_with(opening, detail::opens_call)) enter(Place::call, 0);
   }
 
   /// The parts that `token` makes certain. The last token gives all that is left.
@@ -67,9 +71,10 @@ class AnswerReader {
       case Place::start:
         return read_start(is_last);
       case Place::thinking:
-        return read_up_to(closes_thinking, Place::text, AnswerPart::Kind::thinking, is_last, parts);
+        return read_up_to(detail::closes_thinking, Place::text, AnswerPart::Kind::thinking, is_last, parts);
       case Place::text:
-        if (has_tools_) return read_up_to(opens_call, Place::call, AnswerPart::Kind::text, is_last, parts);
+        if (has_tools_)
+          return read_up_to(detail::opens_call, Place::call, AnswerPart::Kind::text, is_last, parts);
         release(held_.size(), AnswerPart::Kind::text, parts);
         return false;
       case Place::call:
@@ -81,9 +86,9 @@ class AnswerReader {
   bool read_start(bool is_last) {
     const std::size_t first = std::min(held_.find_first_not_of(space), held_.size());
     const std::string_view start = std::string_view(held_).substr(first);
-    if (detail::starts_with(start, opens_thinking))
-      return enter(Place::thinking, first + opens_thinking.size());
-    if (!is_last && detail::starts_with(opens_thinking, start)) return false;
+    if (detail::starts_with(start, detail::opens_thinking))
+      return enter(Place::thinking, first + detail::opens_thinking.size());
+    if (!is_last && detail::starts_with(detail::opens_thinking, start)) return false;
     place_ = Place::text;
     return true;
   }
@@ -107,7 +112,7 @@ class AnswerReader {
   bool read_call(bool is_last, std::vector<AnswerPart>& parts) {
     std::size_t end = 0;
     for (bool in_string = false; end < held_.size(); ++end) {
-      if (!in_string && held_.compare(end, closes_call.size(), closes_call) == 0) break;
+      if (!in_string && held_.compare(end, detail::closes_call.size(), detail::closes_call) == 0) break;
       if (held_[end] == '"') in_string = !in_string;
       if (in_string && held_[end] == '\\') ++end;
     }
@@ -115,7 +120,7 @@ class AnswerReader {
     const std::string_view call = std::string_view(held_).substr(0, end);
     parts.push_back(
         {AnswerPart::Kind::tool_call, std::string(call.substr(0, trimmed_length(call))), end < held_.size()});
-    return enter(Place::text, end + closes_call.size());
+    return enter(Place::text, end + detail::closes_call.size());
   }
 
   void release(std::size_t bytes, AnswerPart::Kind kind, std::vector<AnswerPart>& parts) {

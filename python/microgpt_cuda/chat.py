@@ -6,8 +6,8 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from . import _core
+from ._prompts import Messages, as_json
 from .options import Options, checked
-from .prompts import Messages, as_json
 from .results import Sample
 from .stream import Stream
 

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _core
+from ._hub import locate
+from ._prompts import Messages, Prompt, Text, are_messages, as_json, is_list_of_prompts, plain
 from .chat import Chat
 from .errors import ArgumentError
-from .hub import locate
 from .options import Options, checked
-from .prompts import Messages, Prompt, Text, are_messages, as_json, is_list_of_prompts, plain
 from .results import Choice, Sample, Score
 from .session import Session
 from .stream import Stream

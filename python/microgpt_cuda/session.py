@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _core
+from ._prompts import Text, plain
 from .errors import ArgumentError
 from .options import Options, checked
-from .prompts import Text, plain
 from .results import Sample
 from .stream import Stream
 

@@ -6,7 +6,7 @@ import pytest
 
 import scripted_model
 from microgpt_cuda import Engine
-from microgpt_cuda.hub import locate
+from microgpt_cuda._hub import locate
 from serving import SMOL, Server
 
 
