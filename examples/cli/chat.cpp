@@ -62,8 +62,8 @@ void chat(const Arguments& arguments) {
   options.samples = 1;
   options.max_tokens = arguments.overrides.max_tokens.value_or(model.config.context);
   const microgpt::ChatOptions setup{arguments.system, template_options(arguments)};
-  microgpt::read_chat_template(model,
-                               setup.chat_template);  // so that a refusal comes before the weights are copied
+  // So that a refusal comes before the weights are copied.
+  microgpt::read_chat_template(model, setup.chat_template);
   microgpt::Engine engine = make_engine(arguments, std::move(model));
   microgpt::Chat chat(engine, setup);
   chat.options = options;

@@ -11,8 +11,7 @@ struct OutputClosed {};
 bool output_is_terminal();
 
 /// A signal cuts `text` only if it is over 4 KiB and the reader has stalled.
-/// A terminal gets its control characters spelled out, but for newlines and
-/// tabs.
+/// A terminal gets its control characters spelled out, but for newlines and tabs.
 void print(std::string_view text);
 
 void flush();

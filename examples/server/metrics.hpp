@@ -38,7 +38,11 @@ class Metrics {
     const std::lock_guard lock(mutex_);
     tokens_ = {tokens_.prompt + tokens.prompt, tokens_.cached + tokens.cached,
                tokens_.completion + tokens.completion};
-    finished ? whole_request_.add(seconds) : void(++unfinished_);
+    if (finished) {
+      whole_request_.add(seconds);
+    } else {
+      ++unfinished_;
+    }
   }
 
   std::string text(const microgpt::Usage& usage, int connections) {

@@ -88,7 +88,10 @@ class PieceMaker {
 
   void write(const microgpt::Token& token, Piece& piece) {
     using Kind = microgpt::AnswerPart::Kind;
-    if (!answer_) return void(piece.text += token.reply);
+    if (!answer_) {
+      piece.text += token.reply;
+      return;
+    }
     for (const auto& [kind, text, is_closed] : answer_->add(token)) {
       if (has_its_one_call()) return;
       if (kind != Kind::tool_call) {

@@ -87,8 +87,11 @@ class Reply {
 
   void read_ready_tokens() {
     while (!finished_ && submission_.ready()) {
-      const std::optional<microgpt::Token> token = submission_.next();
-      token ? pieces_.add(*token, submission_.sample()) : void(finished_ = true);
+      if (const std::optional<microgpt::Token> token = submission_.next()) {
+        pieces_.add(*token, submission_.sample());
+      } else {
+        finished_ = true;
+      }
     }
   }
 

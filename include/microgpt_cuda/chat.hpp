@@ -20,8 +20,11 @@ inline Options for_answer(Options options, const Model& model,
                           const std::optional<std::string>& end_of_turn) {
   options.own_text = true;
   if (!end_of_turn) return options;
-  const std::optional<int> id = model.tokenizer.special_id(*end_of_turn);
-  id ? options.end_tokens.push_back(*id) : options.stop.push_back(*end_of_turn);
+  if (const std::optional<int> id = model.tokenizer.special_id(*end_of_turn)) {
+    options.end_tokens.push_back(*id);
+  } else {
+    options.stop.push_back(*end_of_turn);
+  }
   return options;
 }
 

@@ -202,7 +202,12 @@ class Engine {
                                                      const std::function<bool(const Token&)>& on_token);
   };
 
-  static Options one_step(int streams = 0) { return {1, 0, 1, {}, streams}; }
+  static Options one_step(int streams = 0) {
+    Options options;
+    options.max_tokens = 1;
+    options.streams = streams;
+    return options;
+  }
 
   /// `convert(prompt)` for each, with its number in the list added to any complaint.
   template <class Convert>

@@ -32,7 +32,8 @@ class Keywords {
         microgpt::detail::message(name, " is ", nb::repr(value).c_str(), ", but must be ", expected);
     const bool is_out_of_range =
         nb::isinstance<nb::int_>(value) && !is_stray_bool && expected.find("an int") == 0;
-    is_out_of_range ? throw microgpt::ArgumentError(cause) : throw nb::type_error(cause.c_str());
+    if (is_out_of_range) throw microgpt::ArgumentError(cause);
+    throw nb::type_error(cause.c_str());
   }
 
   template <class T>

@@ -33,8 +33,7 @@ class Batch {
     const Capacity& capacity = state.capacity;
     if (capacity.cache_tokens > 0 && positions > capacity.cache_tokens) {
       throw ArgumentError(message("a sample can need ", positions,
-                                  " tokens in the KV cache, and "
-                                  "Capacity::cache_tokens is ",
+                                  " tokens in the KV cache, and Capacity::cache_tokens is ",
                                   capacity.cache_tokens, "; ask for fewer tokens, or raise it"));
     }
     if (group_.submitted && count > queue_length()) {

@@ -20,12 +20,12 @@ namespace microgpt {
 /// The options that the model's makers meant it to be run with.
 inline Options default_options(const Model& model) {
   const GenerationDefaults& defaults = model.defaults;
-  return {static_cast<std::uint64_t>(defaults.samples),
-          0,
-          defaults.max_tokens,
-          defaults.sampling,
-          0,
-          defaults.repetition_penalty};
+  Options options;
+  options.samples = defaults.samples;
+  options.max_tokens = defaults.max_tokens;
+  options.sampling = defaults.sampling;
+  options.repetition_penalty = defaults.repetition_penalty;
+  return options;
 }
 
 /// Throws an ArgumentError that names the first option that is out of range.

@@ -42,8 +42,8 @@ struct Token {
   std::string_view text;
   bool last;                    ///< whether it ends its sample
   std::string_view reply = {};  ///< `text` without any of the prompt
-  const TokenLogprobs* logprobs =
-      nullptr;  ///< if the options ask, and it is no end token. Valid as `text` is
+  /// Null unless the options ask, and for an end token. Valid as long as `text` is.
+  const TokenLogprobs* logprobs = nullptr;
 };
 
 }  // namespace microgpt

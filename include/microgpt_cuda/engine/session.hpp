@@ -79,8 +79,12 @@ class Session {
   /// An end token is appended like any other; `Config::is_end` tells one.
   int step(const Sampling& sampling, std::uint64_t sample = 0, float repetition_penalty = 1) {
     detail::require_state(state_);
-    validate(Options{1, 0, {}, sampling, 0, repetition_penalty});
-    const Options options = keeping({1, sample, 1, sampling, 0, repetition_penalty});
+    Options options = keeping({});
+    options.max_tokens = 1;
+    options.sampling = sampling;
+    options.repetition_penalty = repetition_penalty;
+    validate(options);
+    options.first_sample = sample;  // which may be any number, since no sample follows it
     const detail::Order order = order_for(options);
     const int token = logits_.empty()
                           ? detail::draw_batch(*state_, order, options).finished_front().ids.back()
@@ -167,15 +171,23 @@ class Session {
   detail::Order order_for(const Options& options) const {
     require_tokens();
     require_room(tokens_.size(), 1);
+    detail::Order order;
+    order.prompt_ids = tokens_;
     // The last token drawn needs room too, though it is not fed.
-    return {tokens_, {}, {detail::token_limit(options, model()), context_ - 1}, -1, options.first_sample, 1,
-            0,       {}};
+    order.bounds = {detail::token_limit(options, model()), context_ - 1};
+    order.end_token = -1;
+    order.first_sample = options.first_sample;
+    return order;
   }
 
   /// The caller has seen them, and they are on the host already, so this saves a second pass.
   int draw_from_logits(const Options& options) const {
-    const detail::Row row{tokens_.data(),      length(), 0, length(), nullptr, false, &options, true,
-                          options.first_sample};
+    detail::Row row;
+    row.ids = tokens_.data();
+    row.prompt_length = row.count = length();
+    row.options = &options;
+    row.draws = true;
+    row.sample = options.first_sample;
     return detail::cpu::draw_token(row, logits_.data(), model().config.vocabulary);
   }
 

@@ -30,8 +30,7 @@ class Admission {
     }
     const Sequence* previous = nullptr;
     for (Sequence* sequence : sequences_) {
-      if (may_start(*sequence, previous) && !start(*sequence) && !(set_paused_aside() && start(*sequence)))
-        return;
+      if (may_start(*sequence, previous) && !make_room_and_start(*sequence)) return;
       previous = sequence;
     }
   }
@@ -87,6 +86,11 @@ class Admission {
       if (sequence->running && sequence->paused()) set_aside(*sequence);
     }
     return running_ < before;
+  }
+
+  /// As `start`, but it may take the place and the pages of those that are paused.
+  bool make_room_and_start(Sequence& sequence) {
+    return start(sequence) || (set_paused_aside() && start(sequence));
   }
 
   /// False if it must wait for a place or for pages.

@@ -75,7 +75,11 @@ class Runtime {
   bool step_until(Lock& lock, Deadline deadline, Ready ready) {
     while (!ready()) {
       if (has_passed(deadline)) return false;
-      can_step() ? step(lock) : void(stepped_.wait_until(lock, deadline));
+      if (can_step()) {
+        step(lock);
+      } else {
+        stepped_.wait_until(lock, deadline);
+      }
     }
     return true;
   }
@@ -131,7 +135,13 @@ class Runtime {
 
   void work() {
     Lock held = lock();
-    while (!closing_) can_step() && has_submitted() ? step(held) : work_came_.wait(held);
+    while (!closing_) {
+      if (can_step() && has_submitted()) {
+        step(held);
+      } else {
+        work_came_.wait(held);
+      }
+    }
   }
 
   std::unique_ptr<Backend> backend_;

@@ -258,8 +258,8 @@ class Scheduler {
 
   /// A mask's exception is its own sequence's. The backend's could be any row's, so each tries again alone.
   void blame(const std::exception_ptr& failure) {
-    Sequence* culprit = masking_ != nullptr || planned_.size() > 1 ? masking_ : planned_[0];
-    masking_ = nullptr;
+    Sequence* culprit = std::exchange(masking_, nullptr);
+    if (culprit == nullptr && planned_.size() == 1) culprit = planned_[0];
     if (culprit == nullptr) {
       for (Sequence* sequence : planned_) sequence->suspect = true;
     } else if (!culprit->finished) {
