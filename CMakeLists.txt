@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(
   microgpt_cuda
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Transformers, from microGPT to small Llamas, in one persistent CUDA kernel"
   LANGUAGES CXX)
 

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
-find_package(microgpt_cuda 0.1 REQUIRED)
+find_package(microgpt_cuda 0.2 REQUIRED)
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE microgpt_cuda::engine)

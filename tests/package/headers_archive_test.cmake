@@ -8,7 +8,10 @@ expect_compiled(unbuilt)
 unpack(prefix "${WORK}/unbuilt" "microgpt_cuda-${VERSION}")
 
 set(ask ${configure} -S "${CMAKE_CURRENT_LIST_DIR}/asker" -B asker "-DCMAKE_PREFIX_PATH=${prefix}")
-expect(success "Got ${VERSION}, which links [^\n]*nlohmann_json" ${ask} -DWANTED=0.1)
+# A project that was written for any earlier release accepts this one.
+foreach(released 0.1 0.1.0 0.2 0.2.0)
+  expect(success "Got ${VERSION}, which links [^\n]*nlohmann_json" ${ask} -DWANTED=${released})
+endforeach()
 foreach(later 0.99 9.0)
   expect(failure "requested[ \n]+version[ \n]+\"${later}\".*version: ${VERSION}" ${ask} -DWANTED=${later})
 endforeach()
