@@ -18,7 +18,7 @@ install(FILES "${PROJECT_BINARY_DIR}/microgpt_cudaConfig.cmake" "${PROJECT_BINAR
 install(DIRECTORY include/microgpt_cuda TYPE INCLUDE)
 install(FILES weights/names.safetensors DESTINATION "${weights_dir}")
 install(PROGRAMS weights/convert.py weights/train.py weights/model_file.py weights/output_file.py DESTINATION "${weights_dir}")
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 if(MICROGPT_BUILD_PROGRAMS)
   install(TARGETS microgpt OPTIONAL)

@@ -6,6 +6,7 @@ run(${configure} -S "${SOURCE}" -B unbuilt -DMICROGPT_USE_CUDA=OFF -DMICROGPT_BU
 run("${CMAKE_COMMAND}" --build unbuilt --target package)
 expect_compiled(unbuilt)
 unpack(prefix "${WORK}/unbuilt" "microgpt_cuda-${VERSION}")
+run("${CMAKE_COMMAND}" -E compare_files "${SOURCE}/CHANGELOG.md" "${prefix}/share/doc/microgpt_cuda/CHANGELOG.md")
 
 set(ask ${configure} -S "${CMAKE_CURRENT_LIST_DIR}/asker" -B asker "-DCMAKE_PREFIX_PATH=${prefix}")
 # A project that was written for any earlier release accepts this one.

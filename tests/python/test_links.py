@@ -6,7 +6,7 @@ import subprocess
 from programs import ROOT
 
 PAGES = [
-    ROOT / "README.md",
+    *ROOT.glob("*.md"),
     *ROOT.glob("docs/*.md"),
     *ROOT.glob("*/README.md"),
     *ROOT.glob("tests/*/README.md"),
