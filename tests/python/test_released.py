@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -16,22 +17,24 @@ CALLS = [
     for release in RELEASES
     for call in map(json.loads, (release / "commands.jsonl").read_text(encoding="utf-8").splitlines())
 ]
-REPLY = re.compile(r',"reply":"[^"]*"}$', re.MULTILINE)  # a key that `generate --json` has gained
+REPLY = re.compile(r',"reply":"[^"]*"}$', re.MULTILINE)  # a key that 0.1.0's `generate --json` lacks
 FRACTION = re.compile(r"-?\d+\.\d+")
 
 
 @pytest.mark.parametrize(("release", "call"), CALLS)
 def test_a_released_call_gives_what_it_gave(release, call):
     words = [PROGRAM, *shlex.split(call["arguments"])]
+    environment = os.environ | call.get("environment", {})
     result = subprocess.run(
-        words, input=call["input"].encode(), cwd=release, capture_output=True, check=False
+        words, input=call["input"].encode(), cwd=release, env=environment, capture_output=True, check=False
     )
     output = result.stdout.decode()
     assert result.returncode == call["status"], result.stderr
     if "lines" in call:  # of `info`, which may gain others
         assert set(call["lines"]) <= set(output.splitlines())
         return
-    output = REPLY.sub("}", output)
+    if release.name == "0.1.0":
+        output = REPLY.sub("}", output)
     # The last digits of a sum depend on the processor.
     assert FRACTION.split(output) == FRACTION.split(call["output"])
     actual, expected = ([float(x) for x in FRACTION.findall(text)] for text in (output, call["output"]))
@@ -39,7 +42,7 @@ def test_a_released_call_gives_what_it_gave(release, call):
 
 
 def test_the_released_files_are_as_they_were():
-    assert "0.1.0" in [release.name for release in RELEASES]
+    assert {"0.1.0", "0.2.0"} <= {release.name for release in RELEASES}
     for release in RELEASES:
         recorded = dict(line.split()[::-1] for line in (release / "SHA256SUMS").read_text().splitlines())
         files = [path for path in release.rglob("*") if path.is_file() and path.name != "SHA256SUMS"]
