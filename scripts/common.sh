@@ -4,12 +4,17 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
-lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck python3-numpy)
+
+array_packages=(python3-numpy)
 # Ubuntu 24.04 has no such package, so a PyTorch from pip counts too.
 /usr/bin/python3 -c 'from importlib.util import find_spec; assert find_spec("torch")' 2>/dev/null ||
-  lint_packages+=(python3-torch)
-
+  array_packages+=(python3-torch)
+lint_packages=(clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck "${array_packages[@]}") # mypy reads those
 kernel_languages=(triton==3.6.0 nvidia-cutlass-dsl==4.9.1)
+
+# Where `configure` unpacks the optional components.
+xgrammar=$PWD/build/_deps/xgrammar/xgrammar-0.2.9
+httplib=$PWD/build/_deps/httplib/include
 
 # Installs those of the named Debian or Ubuntu packages that are missing. Elsewhere CMake looks for them.
 install_packages() {
@@ -75,11 +80,11 @@ combine_cpp() {
 set_source_flags() {
   [[ -f build/examples/bundled_model.inc && -f build/bench/prompts.inc ]] || configure -DMICROGPT_BUILD_PROGRAMS=ON
   set_up_python
-  local catch2=2 xgrammar=build/_deps/xgrammar/xgrammar-0.2.9
+  local catch2=2
   [[ -f /usr/include/catch2/catch.hpp ]] || catch2=3
   source_flags=(-std=c++17 -Iinclude -Iexamples -Ibench -Itests -Ibuild/{examples,bench} "-DMICROGPT_CATCH2_MAJOR=$catch2"
     -isystem "$xgrammar/include" -isystem "$xgrammar/3rdparty/dlpack/include" -DMICROGPT_XGRAMMAR
-    -isystem build/_deps/httplib/include -DMICROGPT_HTTPLIB
+    -isystem "$httplib" -DMICROGPT_HTTPLIB
     -isystem "$(build/venv/bin/python -m nanobind --include_dir)"
     -isystem "$(build/venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
     -DMICROGPT_UTF8PROC '-DWEIGHTS_DIR=""' -DMICROGPT_{VERSION,SOURCE_DIR,PROGRAM_DIR,INSTALLED_WEIGHTS,SOURCE_WEIGHTS}'=""')
