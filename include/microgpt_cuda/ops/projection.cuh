@@ -49,10 +49,11 @@ struct ProjectionPlan {
     const int splits = std::max(1, std::min(available / tiles, turns / turns_worth_a_split));
     // Blocks are as large as lets them all run at once, and then no larger than gives each warp as many
     // turns. Memory is fastest with a multiple of four, whose round of turns takes a multiple of 512 bytes
-    // from a row. It is faster still with the largest blocks, in waves, where whole rows are long enough.
-    const bool in_waves = Weights::reads_rows && turns >= 4 * max_warps;
+    // from a row. It is faster still with large blocks, in waves, where whole rows are long enough.
+    const bool in_waves = Weights::warps_for_long_rows > 0 && turns >= 4 * max_warps;
     const int resident = Weights::resident_warps / pieces(tiles * splits, available) / 4 * 4;
-    const int rounds = pieces(turns, splits * (in_waves ? max_warps : std::clamp(resident, 4, max_warps)));
+    const int most_warps = in_waves ? Weights::warps_for_long_rows : std::clamp(resident, 4, max_warps);
+    const int rounds = pieces(turns, splits * most_warps);
     return {tiles, splits, pieces(turns, splits * rounds), rounds, pieces(tiles, available)};
   }
 

@@ -1,7 +1,8 @@
 // Readers of a dense matrix in global memory, for block::project. A reader takes a tile of 8 x `rows`
 // outputs, in steps of `step` inputs, `depth` steps at a time. Its registers leave room for `resident_warps`
-// on a multiprocessor. It `reads_rows` if each output's weights lie together. Only `matrix` is promised of
-// its members. It has these functions:
+// on a multiprocessor. If an output's weights lie together, long rows are fastest in blocks of
+// `warps_for_long_rows`, which is otherwise 0. Only `matrix` is promised of its members. It has these
+// functions:
 //
 //   output     which of the tile's outputs is one of this quad's rows
 //   load       this lane's weights of one step, with zeros past the last input
@@ -38,10 +39,10 @@ template <class T, bool Aligned>
 struct NkWeights {
   using Element = T;
   static constexpr bool aligned = Aligned;
-  static constexpr int rows = sizeof(T) == 2 ? 2 : 4;  // each shuffle of a float token then serves four FMAs
-  static constexpr int depth = Aligned ? 2 : 1;
+  static constexpr int rows = 2;
+  static constexpr int depth = (Aligned ? 2 : 1) * static_cast<int>(sizeof(T)) / 2;
   static constexpr int resident_warps = sizeof(T) == 2 ? 32 : 16;
-  static constexpr bool reads_rows = true;
+  static constexpr int warps_for_long_rows = resident_warps / 2;
   static constexpr int step = quad_size * pack_size<T>;
 
   struct Step {
@@ -106,7 +107,7 @@ struct KnWeights {
   static constexpr int rows = pack_size<T>;
   static constexpr int depth = 1;
   static constexpr int resident_warps = 16;
-  static constexpr bool reads_rows = false;
+  static constexpr int warps_for_long_rows = 0;
   static constexpr int step = quad_size * pack_size<T>;
 
   struct Step {

@@ -43,7 +43,7 @@ struct Int4Weights {
   static constexpr int rows = Wide ? 6 : 2;
   static constexpr int depth = !Aligned ? 1 : Wide ? 2 : 4;
   static constexpr int resident_warps = 16;
-  static constexpr bool reads_rows = false;
+  static constexpr int warps_for_long_rows = 0;
   static constexpr int step = Int4Shape::tile_columns;
   static constexpr int tiles = rows * quads / Int4Shape::tile_rows;
   static constexpr int step_groups = Fine ? 2 : 1;

@@ -77,7 +77,7 @@ struct Int8Weights {
   static constexpr int rows = 2;
   static constexpr int depth = 4;
   static constexpr int resident_warps = 16;
-  static constexpr bool reads_rows = false;
+  static constexpr int warps_for_long_rows = 0;
   static constexpr int step = Int8Group::size;
 
   struct alignas(4) GroupPair {
