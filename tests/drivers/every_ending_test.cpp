@@ -1,4 +1,5 @@
 // How every driver must end a sample of GPT-2 or Llama. Each test program runs it on its own drivers.
+#include "common/random_large_model.hpp"
 #include "microgpt_cuda/drivers/cpu.hpp"
 #include "support/checks.hpp"
 #include "support/every_driver.hpp"
@@ -100,5 +101,19 @@ TEST_CASE("a large model's logits that overflow are an error, not a sample") {
     Session session = engine.session(4);
     session.feed(ids);
     test::check_throws<NumericError>([&] { session.step({}); }, {"position 1", "NaN"});
+  });
+}
+
+TEST_CASE("a cap on the logits does not hide one that has overflowed") {
+  Config config = programs::llama_config(1, 16, 2, 1, 16, 4, 20);
+  config.type = ElementType::f32;
+  config.tied_head = false;
+  config.logit_cap = 30;
+  Model model = programs::random_large_model(config, 1);
+  // Just one product overflows, so its logit is infinite and not NaN.
+  test::edit(model.weights.final_norm.gain, [](Matrix& gain) { gain.values[0] = 1e20F; });
+  test::edit(model.weights.own_head, [](Matrix& head) { head.values[0] = 1e30F; });
+  on_every_driver(model, [](Engine& engine) {
+    test::check_throws<NumericError>([&] { engine.generate(std::vector<int>{3}, {1, 0, 2, {0}}); }, {"NaN"});
   });
 }

@@ -61,7 +61,8 @@ NormKind each_norm_kind() { return GENERATE(NormKind::rms, NormKind::layer); }
 
 TEMPLATE_TEST_CASE("residual_norm matches float64 at any width", "", float, Half, BFloat16) {
   const NormKind kind = each_norm_kind();
-  for (const int width : {1, 7, 172, 768, 4096, 4097, 16384, 16385, ops::ResidualNorm<TestType>::max_width})
+  for (const int width :
+       {1, 7, 172, 768, 1024, 1025, 4096, 4097, 16384, 16385, ops::ResidualNorm<TestType>::max_width})
     check_residual_norm<TestType>({width < 4096 ? 3 : test::effort(1, 5), width, kind});
   check_residual_norm<TestType>({test::effort(9, 2000), 264, kind});
   check_residual_norm<TestType>({0, 264, kind});

@@ -8,8 +8,9 @@ namespace microgpt::block {
 
 /// One row of a residual stream, held in the block's registers as floats, so that it is read only once.
 /// Each thread has `Packs` runs of eight elements, which limits the width to 8 x `Packs` x the threads.
-/// Only `normalize` is a collective.
-template <int Packs>
+/// Only `normalize` is a collective. The block has up to `MostWarps`, a power of two; each halving of that
+/// saves a sum a shuffle, and changes no bit.
+template <int Packs, int MostWarps = max_warps>
 class Row {
  public:
   static constexpr int run = 8;
@@ -84,9 +85,7 @@ class Row {
   __device__ float mean(ReduceScratch& scratch, Term term) const {
     float total = 0;
     for_each([&](int pack, int i) { total += term(values_[pack][i]); });
-    constexpr int few = 4;  // warps, whose sums take two shuffles in place of five and give the same bits
-    total = warps() > few ? sum(total, scratch)
-                          : warp::sum<few>(detail::across_warps<few>(warp::sum(total), 0.F, scratch));
+    total = warp::sum<MostWarps>(detail::across_warps<MostWarps>(warp::sum(total), 0.F, scratch));
     return __fdividef(total, static_cast<float>(width_));
   }
 

@@ -24,8 +24,8 @@ struct ResidualNorm {
 namespace microgpt::detail {
 
 /// The first `fetching_rows` blocks start moving their inputs to the L2 cache while they wait.
-template <int Packs, class T, class Residual, class Input>
-__global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
+template <int Packs, int MostWarps, class T, class Residual, class Input>
+__global__ void __launch_bounds__(MostWarps* warp::size)
     residual_norm_kernel(ops::ResidualNorm<T, Residual, Input> op, Release release, int fetching_rows) {
   const auto own_row = [](auto view) {
     return view.data == nullptr ? nullptr : view.row(static_cast<int>(blockIdx.x));
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(Packs == 2 ? 1024 : 512)
     prefetch_elements(own_row(op.residual), op.out.columns);
   }
   await_and_release(release);
-  block::Row<Packs> row(op.out.columns);
+  block::Row<Packs, MostWarps> row(op.out.columns);
   row.add(own_row(op.x), own_row(op.residual));
   if (op.new_residual.data != nullptr) row.store(own_row(op.new_residual));
   row.normalize(op.norm, *shared_memory<block::ReduceScratch>());
@@ -51,18 +51,19 @@ template <int MaxWidth, class T, class Residual, class Input>
 MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op, Release release,
                                 const ops::Context& context) {
   const int width = op.out.columns;
-  const auto start = [&](auto packs) {
+  const auto start = [&](auto packs, auto most_warps) {
     const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
     // After a product the inputs are in that cache already. Blocks that start late have no wait to fill.
     constexpr int early_threads = 1 << 17;
     const int fetching_rows = release == Release::after_wait ? early_threads / threads : 0;
-    launch_in(context, residual_norm_kernel<packs, T, Residual, Input>,
+    launch_in(context, residual_norm_kernel<packs, most_warps, T, Residual, Input>,
               {op.out.rows, threads, sizeof(block::ReduceScratch)}, op, release, fetching_rows);
   };
   if constexpr (MaxWidth > 16384) {
-    if (width > 16384) return start(Fixed<8>{});
+    if (width > 16384) return start(Fixed<8>{}, Fixed<16>{});
   }
-  width <= 4096 ? start(Fixed<1>{}) : start(Fixed<2>{});
+  if (width > 4096) return start(Fixed<2>{}, Fixed<32>{});
+  width > 1024 ? start(Fixed<1>{}, Fixed<16>{}) : start(Fixed<1>{}, Fixed<4>{});
 }
 
 }  // namespace microgpt::detail
