@@ -61,8 +61,8 @@ class Watch {
 
   Alarm* alarm_;
   long long patience_;
-  int failed_ =
-      detail::computed_now(0);  // where the compiler knows the values, it keeps a copy for each wait
+  // Where the compiler knows its values, it keeps a copy for each wait.
+  int failed_ = detail::computed_now(0);
 };
 
 }  // namespace microgpt::grid

@@ -55,8 +55,8 @@ class StagedPlan {
         parts_(parts),
         heads_(op.queries.columns / op.cache.head_size),
         blocks_(pieces(op.queries.rows, Memory::tokens) * heads_) {
-    constexpr int shortest_span =
-        4 * Memory::step;  // a shorter one is done before a second kernel could start
+    // A shorter one is done before a second kernel could start.
+    constexpr int shortest_span = 4 * Memory::step;
     if (parts == nullptr || fills_the_gpu()) return;
     spans_ = std::clamp(
         std::min(resident_staged_blocks * multiprocessors() / blocks_, most_seen(op) / shortest_span), 1,
