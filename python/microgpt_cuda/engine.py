@@ -55,7 +55,7 @@ class Engine:
         cache_tokens: int | None = None,
         lora: str | os.PathLike[str] | None = None,
         revision: str | None = None,
-        template: str | None = None,
+        chat_template: str | None = None,
     ) -> None:
         """Loads a model.
 
@@ -71,7 +71,7 @@ class Engine:
             cache_tokens: The most positions in the KV cache, in place of as many as memory holds.
             lora: A PEFT adapter to merge into the weights, as a folder or a name on the hub.
             revision: The branch, tag or commit of a model on the hub.
-            template: Another chat template than the model's, as Jinja source.
+            chat_template: Another chat template than the model's, as Jinja source.
         """
         if driver == "auto" and not _core.has_cuda:
             warnings.warn(
@@ -95,11 +95,11 @@ class Engine:
         loader.shutdown(wait=False)
         self._engine = engine = loading.result()
         self._longest = min(engine.context, cache_tokens or engine.context)
-        self._template_source = template
+        self._template_source = chat_template
 
         @functools.lru_cache(maxsize=4)  # reading one takes milliseconds
         def read_template(arguments: str, _minute: float) -> _core.Template:
-            return _core.Template(engine, arguments, template)
+            return _core.Template(engine, arguments, chat_template)
 
         self._read_template = read_template
 

@@ -78,7 +78,7 @@ inline void translate(const std::exception_ptr& failure, void* /*payload*/) {
       cause = microgpt::detail::replace_all(cause, owner, " ");
     cause =
         microgpt::detail::replace_all(cause, " with Prompt::windows", " of its ids");  // which Python lacks
-    cause = microgpt::detail::replace_all(cause, " TemplateOptions::source", " template").substr(1);
+    cause = microgpt::detail::replace_all(cause, " TemplateOptions::source", " chat_template").substr(1);
     const nb::object text = nb::bytes(cause.data(), cause.size()).attr("decode")("utf-8", "replace");
     const nb::object type = nb::module_::import_("microgpt_cuda.errors").attr(kind);
     PyErr_SetObject(type.ptr(), text.ptr());

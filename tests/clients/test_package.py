@@ -183,7 +183,7 @@ def test_a_chat_keeps_its_messages_whole_and_takes_template_arguments(scripted_f
     chat.messages = chat.messages[:2]
     ids = engine.tokenize(chat.messages, template_args={"greeting": "Hi! "})
     assert engine.decode(ids) == "Hi! system: Sassistant: Rome"
-    assert engine.decode(Engine(scripted_folder, template="T").tokenize(QUESTION)) == "T"
+    assert engine.decode(Engine(scripted_folder, chat_template="T").tokenize(QUESTION)) == "T"
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_a_chat_keeps_its_messages_whole_and_takes_template_arguments(scripted_f
         (lambda engine: engine.generate("a\ud800"), ArgumentError, "surrogate"),
         (lambda engine: engine.generate([2**40]), ArgumentError, "no model has"),
         (lambda engine: engine.generate(["a", "b"], samples=2), ArgumentError, "one sample each"),
-        (lambda engine: engine.generate(QUESTION), ArgumentError, "no chat template.*give template"),
+        (lambda engine: engine.generate(QUESTION), ArgumentError, "no chat template.*give chat_template"),
         (lambda engine: engine.score([1] * (engine.context + 2)), ArgumentError, "in windows of its ids$"),
         (lambda engine: engine.choose("a", "yes"), TypeError, "list of str"),
         (lambda engine: engine.session().generate(), ArgumentError, "no tokens"),

@@ -87,7 +87,8 @@ def load():
     print(f"{adapted.logits([3, 1, 4, 15, 9, 2])[-1, 0]:.2f}")
     packed = microgpt_cuda.Engine("Q8_0.gguf", driver="cpu", kernel="auto", context=8, cache_tokens=64)
     print(packed.generate([3, 1, 4])[0].tokens)
-    print(microgpt_cuda.Engine("chat", driver="cpu", template="{{ messages[0].role }}").tokenize(QUESTION))
+    other = microgpt_cuda.Engine("chat", driver="cpu", chat_template="{{ messages[0].role }}")
+    print(other.tokenize(QUESTION))
 
 
 def fail(engine):
