@@ -142,7 +142,7 @@ TEST_CASE("what cannot be enforced is refused by name, each time") {
   refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
   test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
   test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
-  test::check_throws<ArgumentError>([] { grammars().ebnf("root ::= other"); }, {"the grammar", "other"});
+  test::check_throws<ArgumentError>([] { grammars().grammar("root ::= other"); }, {"the grammar", "other"});
 }
 
 TEST_CASE("the latest constraints are kept") {
@@ -175,7 +175,8 @@ TEST_CASE("samples follow their constraint, and one that is cut off says so") {
   }
   options.max_tokens = 2;
   CHECK(engine.generate("so", options).at(0).finish == Finish::length);
-  CHECK(engine.generate("so", under(grammars().ebnf("root ::= \"a\" b\nb ::= \"é\""))).at(0).reply() == "aé");
+  CHECK(engine.generate("so", under(grammars().grammar("root ::= \"a\" b\nb ::= \"é\""))).at(0).reply() ==
+        "aé");
 
   options.heal = true;
   test::check_throws<ArgumentError>([&] { engine.generate("so", options); }, {"healing", "constraint"});

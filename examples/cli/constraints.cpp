@@ -18,7 +18,7 @@ std::shared_ptr<const microgpt::Constraint> read_constraint(const Arguments& arg
   const microgpt::Grammars grammars(model);
   const std::string text = read_text(*path);
   return microgpt::detail::naming("cannot use " + name_of(*path), [&] {
-    return arguments.json_schema ? grammars.json_schema(text) : grammars.ebnf(text);
+    return arguments.json_schema ? grammars.json_schema(text) : grammars.grammar(text);
   });
 }
 

@@ -132,7 +132,7 @@ void add_server_options(CLI::App& command, cli::Arguments& arguments) {
   add_number<int>(command, "--max-queue", settings.capacity.waiting,
                   "The most samples that wait their turn [1024]");
   command.add_flag_callback(
-      "--no-reuse", [&settings] { settings.reuse_prefix = false; },
+      "--no-reuse-prefix", [&settings] { settings.reuse_prefix = false; },
       "Keep no prompt's KV cache for later requests");
   add_draft_option(command, arguments);
   add_template_options(command, arguments);

@@ -64,8 +64,8 @@ class Grammars {
   }
 
   /// A text of the rule `root`, in the GBNF form of EBNF.
-  std::shared_ptr<const Constraint> ebnf(std::string_view grammar) const {
-    return compiler_->compile(detail::Notation::ebnf, grammar);
+  std::shared_ptr<const Constraint> grammar(std::string_view rules) const {
+    return compiler_->compile(detail::Notation::ebnf, rules);
   }
 
  private:

@@ -69,7 +69,7 @@ class Engine {
     const GilRelease released;
     options.constraint = schema  ? grammars_->json_schema(*schema)
                          : regex ? grammars_->regex(*regex)
-                                 : grammars_->ebnf(*grammar);
+                                 : grammars_->grammar(*grammar);
     return options;
   }
 

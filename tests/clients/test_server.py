@@ -239,7 +239,7 @@ def test_a_second_ctrl_c_ends_it_at_once(scripted_folder):
         endless.close()
 
 
-@pytest.mark.parametrize(("flags", "cached"), [([], 4), (["--no-reuse"], 0)])
+@pytest.mark.parametrize(("flags", "cached"), [([], 4), (["--no-reuse-prefix"], 0)])
 def test_prometheus_reads_the_metrics(scripted_folder, flags, cached):
     key = {"Authorization": "Bearer k"}
     with Server(scripted_folder, *flags, env=os.environ | {"MICROGPT_API_KEY": "k"}) as server:

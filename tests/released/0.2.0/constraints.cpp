@@ -17,7 +17,7 @@ int main() try {
   for (const auto& constraint :
        {grammars.json_schema(R"({"properties": {"name": {"enum": ["ann", "tom"]}}, "required": ["name"]})"),
         grammars.json(), grammars.regex("[12]{3} (cat|hen)s"),
-        grammars.ebnf(R"(root ::= "a" root "c" | ".")")}) {
+        grammars.grammar(R"(root ::= "a" root "c" | ".")")}) {
     options.constraint = constraint;
     const microgpt::Sample sample = engine.generate("the cat", options).at(0);
     std::printf("%s: %s\n", name(sample.finish), sample.reply().c_str());
