@@ -50,7 +50,6 @@ microgpt::Prompts read_prompts(const Arguments& arguments, const microgpt::Model
   if (arguments.messages) {
     const ChatPrompt prompt = read_messages(arguments, model, Length::within_context);
     options = for_answer(options, model, prompt.end_of_turn);
-    options.own_text = false;  // the text of --json has the prompt, as for any other
     return prompt.ids;
   }
   if (!arguments.lines) return read_prompt(arguments, model);
@@ -77,28 +76,25 @@ bool has_line_end(const std::string& text) {
 
 /// Writes the text of one sample as it is made.
 void write_one(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
-               const Arguments& arguments, Report& report) {
-  const bool json = arguments.json;
+               bool json, Report& report) {
   double first_token = 0;
   const auto samples = engine.stream(prompts, options, [&](const microgpt::Token& token) {
     if (report.tokens++ == 0) first_token = report.stopwatch.seconds();
-    if (!json) print(arguments.messages ? token.reply : token.text);
+    if (!json) print(token.text);
     flush();
     return !interrupted();
   });
   report.guessed = samples.at(0).guessed;
   report.cut_off = is_cut_off(samples.at(0), options) ? 1 : 0;
   print(json ? to_json(samples.at(0), options) + "\n" : "\n");
-  report.broke_a_line = !json && !output_is_terminal() &&
-                        has_line_end(arguments.messages ? samples.at(0).reply() : samples.at(0).text);
+  report.broke_a_line = !json && !output_is_terminal() && has_line_end(samples.at(0).text);
   report.of_one_sample =
       microgpt::detail::message(", first token after ", std::fixed, std::setprecision(1), 1000 * first_token,
                                 " ms, ", explain(samples.at(0).finish));
 }
 
 void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, const microgpt::Options& options,
-                const Arguments& arguments, Report& report) {
-  const bool json = arguments.json;
+                bool json, Report& report) {
   Progress progress(options.samples);
   const bool samples_are_slow = !engine.model().tokenizer.is_characters();
   std::string line;
@@ -106,8 +102,8 @@ void write_many(microgpt::Engine& engine, const microgpt::Prompts& prompts, cons
     report.tokens += sample.drawn();
     report.guessed += sample.guessed;
     report.cut_off += is_cut_off(sample, options) ? 1 : 0;
-    if (json || arguments.messages) {
-      line = json ? to_json(sample, options) : sample.reply();
+    if (json) {
+      line = to_json(sample, options);
     } else {
       line = sample.text;  // into the memory of the last one
     }
@@ -135,7 +131,7 @@ void generate(const Arguments& arguments) {
   set_last_words(microgpt::detail::message("seed ", options.sampling.seed, ", interrupted\n"));
   Report report;
   try {
-    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments, report);
+    (options.samples == 1 ? write_one : write_many)(engine, prompts, options, arguments.json, report);
     flush();
   } catch (const OutputClosed&) {
     std::clearerr(stdout);  // the reader has had enough, and may still want the seed

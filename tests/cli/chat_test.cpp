@@ -47,6 +47,20 @@ TEST_CASE("microgpt chat answers each line, and --messages gives the same answer
   CHECK(Json::parse(ended.output)["finish"] == "end");
 }
 
+TEST_CASE("with --messages, the text of --json is the answer alone, as in a chat") {
+  const ChatFolder folder;
+  const test::Outcome chat = run(
+      {"microgpt", "chat", folder.path(), "--system", "Be brief.", "--max-tokens", "4", "--json"}, "One?");
+  const Json expected = Json::parse(chat.output);
+  CHECK(expected["text"] == expected["reply"]);
+  for (const char* samples : {"1", "2"}) {
+    const test::Outcome outcome = run({"microgpt", "generate", folder.path(), "--messages", "-",
+                                       "--max-tokens", "4", "--json", "-n", samples},
+                                      one_question);
+    CHECK(Json::parse(outcome.lines().at(0)) == expected);
+  }
+}
+
 TEST_CASE("the example of a chat answers each line") {
   const ChatFolder folder;
   folder.set("config.json", {{"max_position_embeddings", 72}});  // which cuts the answers short
