@@ -39,7 +39,7 @@ const Grammars& grammars() {
 /// Whether some tokens of one byte each spell `text` under `constraint`, and may end there.
 bool can_write(const Constraint& constraint, const std::string& text) {
   const std::vector<std::string>& tokens = bytes_model().tokenizer.tokens();
-  const auto matcher = constraint.start();
+  const auto matcher = detail::start_matching(constraint);
   for (const char byte : text) {
     const auto id =
         static_cast<int>(std::find(tokens.begin(), tokens.end(), std::string(1, byte)) - tokens.begin());
@@ -139,7 +139,7 @@ TEST_CASE("what cannot be enforced is refused by name, each time") {
   refuses(R"({"type": "text"})", {"text"});
   refuses("{", {"the schema", "ends too early"});
   refuses(std::string(65, '['), {"64 levels"});
-  refuses(std::string(Grammars::max_bytes + 1, ' '), {"65537 bytes", "65536"});
+  refuses(std::string(detail::GrammarCompiler::max_bytes + 1, ' '), {"65537 bytes", "65536"});
   test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
   test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
   test::check_throws<ArgumentError>([] { grammars().grammar("root ::= other"); }, {"the grammar", "other"});
@@ -149,14 +149,14 @@ TEST_CASE("the latest constraints are kept") {
   const Grammars own(bytes_model());
   const auto first = own.regex("0"), second = own.regex("1");
   CHECK(own.regex("0") == first);
-  for (std::size_t i = 2; i <= Grammars::kept; ++i) own.regex(std::to_string(i));
+  for (std::size_t i = 2; i <= detail::GrammarCompiler::most_kept; ++i) own.regex(std::to_string(i));
   CHECK(own.regex("0") == first);
   CHECK(own.regex("1") != second);
 }
 
 TEST_CASE("forced text is spelt with the longest tokens, and can be taken back") {
   const Tokenizer& tokenizer = bytes_model().tokenizer;
-  const auto matcher = grammars().regex("a cat[0-9]")->start();
+  const auto matcher = detail::start_matching(*grammars().regex("a cat[0-9]"));
   const std::vector<int> forced = matcher->forced(8);
   CHECK(forced == tokenizer.encode("a cat"));
   CHECK(matcher->forced(1).size() == 1);

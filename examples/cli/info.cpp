@@ -12,7 +12,9 @@ namespace cli {
 namespace {
 
 using microgpt::Format;
+using microgpt::detail::layer_format;
 using microgpt::detail::message;
+using microgpt::detail::vocabulary_format;
 
 /// Adds `item` to a list in words, if it is `present`.
 void add_item(std::string& list, bool present, const std::string& item) {

@@ -20,11 +20,11 @@ ChatPrompt read_messages(const Arguments& arguments, const microgpt::Model& mode
   const std::string json = read_text(path);
   return microgpt::detail::naming("cannot use " + name_of(path) + " as messages", [&] {
     const std::vector<microgpt::Message> messages = microgpt::parse_messages(json);
-    const auto rendered = chat_template.render(messages);
-    if (length == Length::any) return ChatPrompt{chat_template.encode(rendered), {}};
+    if (length == Length::any) return ChatPrompt{chat_template.ids(messages), {}};
+    const auto rendered = microgpt::detail::render_prompt(chat_template, messages);
     microgpt::detail::require_short(rendered.text, model, "shorten them");
-    return ChatPrompt{microgpt::Prompt(chat_template.encode(rendered)).ids(model),
-                      chat_template.end_of_turn()};
+    const microgpt::Prompt prompt = microgpt::detail::encode_prompt(chat_template, rendered);
+    return ChatPrompt{prompt.ids(model), chat_template.end_of_turn()};
   });
 }
 

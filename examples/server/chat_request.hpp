@@ -76,9 +76,9 @@ inline void open_answer(Request& request, const ChatForm& form,
   const bool has_tools = !tools.offered.empty();
   const std::string opening = tools.forced ? message(microgpt::detail::opens_call, '\n') : "";
   const std::string text = blaming("messages", [&] {
-    auto rendered = form.chat_template.render(messages);
+    auto rendered = microgpt::detail::render_prompt(form.chat_template, messages);
     microgpt::detail::require_short(rendered.text, model, "shorten them");
-    std::vector<int> ids = form.chat_template.encode(rendered);
+    std::vector<int> ids = microgpt::detail::encode_prompt(form.chat_template, rendered);
     for (const int id : microgpt::Prompt(opening).bare_ids(model)) ids.push_back(id);
     request.prompts.push_back({microgpt::Prompt(std::move(ids)).ids(model)});
     return std::move(rendered.text);

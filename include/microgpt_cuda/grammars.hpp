@@ -17,6 +17,9 @@ enum class Notation { json_schema, regex, ebnf };
 
 class GrammarCompiler {
  public:
+  static constexpr std::size_t max_bytes = 1 << 16;  ///< of a text
+  static constexpr std::size_t most_kept = 32;
+
   virtual ~GrammarCompiler() = default;
   virtual std::shared_ptr<const Constraint> compile(Notation notation, std::string_view text) = 0;
 };
@@ -30,12 +33,9 @@ std::shared_ptr<GrammarCompiler> make_grammar_compiler(std::vector<std::string> 
 /// its copies share what it keeps. A text that is wrong, or that cannot be enforced, is an ArgumentError.
 class Grammars {
  public:
-  static constexpr std::size_t max_bytes = 1 << 16;  ///< of a text
-  static constexpr std::size_t kept = 32;
-
 #ifdef MICROGPT_XGRAMMAR
   explicit Grammars(const Model& model) {
-    model.tokenizer.require_readable();
+    detail::require_readable(model.tokenizer);
     std::vector<std::string> tokens = model.tokenizer.tokens();
     if (tokens.empty())
       throw ArgumentError("the model has no tokenizer, so its samples have no text to constrain");

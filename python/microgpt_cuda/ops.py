@@ -18,9 +18,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from . import _core
+from ._tensors import Tensor, borrow
 from .backends import run
 from .errors import ArgumentError
-from .tensors import Tensor, borrow
 
 if TYPE_CHECKING:
     import numpy as np

@@ -66,7 +66,7 @@ struct Spellings {
   std::size_t longest = 0;
 };
 
-class GrammarMatcher final : public Constraint::Matcher {
+class GrammarMatcher final : public ConstraintMatcher {
  public:
   GrammarMatcher(const xgrammar::CompiledGrammar& grammar, std::shared_ptr<const Spellings> spellings,
                  bool is_json)
@@ -113,11 +113,11 @@ class CompiledGrammar final : public Constraint {
 
   int vocabulary() const override { return static_cast<int>(spellings_->tokens.size()); }
 
-  std::unique_ptr<Matcher> start() const override {
+ private:
+  std::unique_ptr<ConstraintMatcher> start() const override {
     return std::make_unique<GrammarMatcher>(grammar_, spellings_, is_json_);
   }
 
- private:
   xgrammar::CompiledGrammar grammar_;
   std::shared_ptr<const Spellings> spellings_;
   bool is_json_;
@@ -133,9 +133,8 @@ class CachingCompiler final : public GrammarCompiler {
     const std::string what = notation == Notation::json_schema ? "the schema"
                              : notation == Notation::regex     ? "the regular expression"
                                                                : "the grammar";
-    if (text.size() > Grammars::max_bytes)
-      throw ArgumentError(
-          message(what, " has ", text.size(), " bytes, and the limit is ", Grammars::max_bytes));
+    if (text.size() > max_bytes)
+      throw ArgumentError(message(what, " has ", text.size(), " bytes, and the limit is ", max_bytes));
     if (auto kept = recall(notation, text)) return kept;
     const std::string source =
         notation == Notation::json_schema ? StrictSchema(text).text() : std::string(text);
@@ -147,7 +146,7 @@ class CachingCompiler final : public GrammarCompiler {
     }
     const std::lock_guard lock(mutex_);
     latest_.push_front({notation, std::string(text), made});
-    if (latest_.size() > Grammars::kept) latest_.pop_back();
+    if (latest_.size() > most_kept) latest_.pop_back();
     return made;
   }
 

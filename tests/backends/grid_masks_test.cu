@@ -25,7 +25,9 @@ class Form final : public Constraint {
   }
 
   int vocabulary() const override { return vocabulary_; }
-  std::unique_ptr<Matcher> start() const override { return std::make_unique<Filling>(*this); }
+  std::unique_ptr<detail::ConstraintMatcher> start() const override {
+    return std::make_unique<Filling>(*this);
+  }
 
   void allow(std::size_t place, TokenMask& allowed) const {
     if (place == places_.size()) return;
@@ -43,7 +45,7 @@ class Form final : public Constraint {
   }
 
  private:
-  struct Filling final : Matcher {
+  struct Filling final : detail::ConstraintMatcher {
     explicit Filling(const Form& its) : form(its) {}
     void allow_next(TokenMask& allowed) override { form.allow(place, allowed); }
     bool is_complete() override { return place == form.places_.size(); }

@@ -45,8 +45,8 @@ TEST_CASE("each block type stays packed, and decodes to the gguf package's weigh
   const bool is_8_bit = name == "Q8_0" || name == "Q5_0" || name == "IQ4_NL";
   const Format format = name == "Q4_0" ? Format::w4g32 : is_8_bit ? Format::w8 : Format::dense;
   CHECK(model.config.type == ElementType::f16);
-  CHECK(vocabulary_format(model.config, embedding) == format);
-  CHECK(layer_format(model.config, model.weights.layers.at(0).qkv) == format);
+  CHECK(detail::vocabulary_format(model.config, embedding) == format);
+  CHECK(detail::layer_format(model.config, model.weights.layers.at(0).qkv) == format);
   for (const Tensor::Part& part : model.weights.layers.at(0).qkv.parts()) {
     REQUIRE(part.packing != nullptr);
     CHECK(part.packing->name == name);

@@ -79,7 +79,7 @@ TEST_CASE("an adapter in f32 leaves a model its own type, and goes with any form
   adapter.options.format = Format::w8;
   const Model model = adapter.merged();
   CHECK(model.config.type == ElementType::bf16);
-  CHECK(layer_format(model.config, model.weights.layers[0].qkv) == Format::w8);
+  CHECK(detail::layer_format(model.config, model.weights.layers[0].qkv) == Format::w8);
   std::vector<float> rounded = exact.values;
   for (float& value : rounded) value = rounded_to<BFloat16>(value);
   CHECK(model.weights.layers[0].qkv.matrix().values == rounded);

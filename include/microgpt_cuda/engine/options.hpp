@@ -77,11 +77,11 @@ namespace detail {
 /// The same, and for those that `model` cannot take.
 inline void validate_for(const Options& options, const Model& model) {
   validate(options);
-  if (!options.stop.empty()) model.tokenizer.require_readable();
+  if (!options.stop.empty()) require_readable(model.tokenizer);
   if (!options.stop.empty() && model.tokenizer.size() == 0)
     throw ArgumentError(
         "the model has no tokenizer, so its samples have no text; leave out the stop strings");
-  if (options.heal) model.tokenizer.require_readable();
+  if (options.heal) require_readable(model.tokenizer);
   if (options.constraint && options.constraint->vocabulary() != model.config.vocabulary)
     throw ArgumentError(message("the constraint was made for a model of ", options.constraint->vocabulary(),
                                 " tokens, and this one has ", model.config.vocabulary));

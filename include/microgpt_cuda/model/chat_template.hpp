@@ -29,6 +29,8 @@ struct TemplateOptions {
   std::optional<std::time_t> now = {};     ///< what `strftime_now` gives; else when the template was read
 };
 
+class ChatTemplate;
+
 namespace detail {
 
 struct Rendered {
@@ -39,6 +41,12 @@ struct Rendered {
 /// A ChatTemplate holds its Jinja behind this, so only the code that reads templates compiles Jinja.
 using Render = std::function<Rendered(const std::vector<Message>& messages, bool opens_answer)>;
 
+inline ChatTemplate make_chat_template(Render render, Tokenizer tokenizer);
+
+/// The two halves of `ChatTemplate::ids`, for a caller that looks at the prompt's text in between.
+inline Rendered render_prompt(const ChatTemplate& form, const std::vector<Message>& messages);
+inline std::vector<int> encode_prompt(const ChatTemplate& form, const Rendered& rendered);
+
 }  // namespace detail
 
 /// `read_chat_template` makes one. It needs its model no longer, and can serve several threads at once.
@@ -46,9 +54,6 @@ using Render = std::function<Rendered(const std::vector<Message>& messages, bool
 /// Jinja that is not implemented and a passed limit are each a ModelError that names the line.
 class ChatTemplate {
  public:
-  ChatTemplate(detail::Render render, Tokenizer tokenizer)
-      : render_(std::move(render)), tokenizer_(std::move(tokenizer)), markers_(turn_markers()) {}
-
   /// What transformers' `apply_chat_template` gives, where `opens_answer` is `add_generation_prompt`.
   std::string text(const std::vector<Message>& messages, bool opens_answer = true) const {
     return render_(messages, opens_answer).text;
@@ -57,15 +62,7 @@ class ChatTemplate {
   /// The ids of that text, with no token added. Only the template's own markers become special tokens: one
   /// that is written in a message or a tool stays text.
   std::vector<int> ids(const std::vector<Message>& messages, bool opens_answer = true) const {
-    return encode(render(messages, opens_answer));
-  }
-
-  /// The two halves of `ids`, for a caller that looks at the result's `text` in between.
-  detail::Rendered render(const std::vector<Message>& messages, bool opens_answer = true) const {
-    return render_(messages, opens_answer);
-  }
-  std::vector<int> encode(const detail::Rendered& rendered) const {
-    return tokenizer_.encode(rendered.text, {rendered.from_messages, markers_});
+    return encode(render_(messages, opens_answer));
   }
 
   /// What the template writes after an answer, as a stop string: a special token such as <|im_end|>, or else
@@ -77,6 +74,18 @@ class ChatTemplate {
   }
 
  private:
+  friend ChatTemplate detail::make_chat_template(detail::Render render, Tokenizer tokenizer);
+  friend detail::Rendered detail::render_prompt(const ChatTemplate& form,
+                                                const std::vector<Message>& messages);
+  friend std::vector<int> detail::encode_prompt(const ChatTemplate& form, const detail::Rendered& rendered);
+
+  ChatTemplate(detail::Render render, Tokenizer tokenizer)
+      : render_(std::move(render)), tokenizer_(std::move(tokenizer)), markers_(turn_markers()) {}
+
+  std::vector<int> encode(const detail::Rendered& rendered) const {
+    return tokenizer_.encode(rendered.text, {rendered.from_messages, markers_});
+  }
+
   /// The tokens that close and open a user's turn. DeepSeek's tokenizers do not mark theirs as special.
   std::vector<int> turn_markers() const try {
     const std::string all = text({{"user", "Probe0"}, {"assistant", "Probe1"}, {"user", "Probe2"}}, false);
@@ -127,5 +136,18 @@ class ChatTemplate {
   Tokenizer tokenizer_;
   std::vector<int> markers_;
 };
+
+inline ChatTemplate detail::make_chat_template(Render render, Tokenizer tokenizer) {
+  return {std::move(render), std::move(tokenizer)};
+}
+
+inline detail::Rendered detail::render_prompt(const ChatTemplate& form,
+                                              const std::vector<Message>& messages) {
+  return form.render_(messages, /*opens_answer=*/true);
+}
+
+inline std::vector<int> detail::encode_prompt(const ChatTemplate& form, const Rendered& rendered) {
+  return form.encode(rendered);
+}
 
 }  // namespace microgpt

@@ -74,8 +74,7 @@ struct Config {
   float embedding_scale = 1;  ///< multiplies a token's embedding, but not a tied head
   float logit_cap = 0;        ///< above 0, each logit becomes cap x tanh(logit / cap)
   /// What drivers round the matrices to from `type`, which must have 16 bits unless this is `dense`. If it is
-  /// unset, each matrix keeps the format that it is stored in. `layer_format` and `vocabulary_format` apply
-  /// it.
+  /// unset, each matrix keeps the format that it is stored in.
   std::optional<Format> format = {};
   /// None, or for each of RoPE's pairs a divisor that slows it further in every layer, as GGUF gives scaling.
   std::vector<float> rope_divisors = {};

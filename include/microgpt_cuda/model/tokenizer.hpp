@@ -47,6 +47,9 @@ struct Frame {
 /// No tokenizer, in place of one that cannot be read. Whatever needs text then gives the `cause`.
 inline Tokenizer unreadable_tokenizer(std::string cause);
 
+/// Throws an ArgumentError with that cause, if `tokenizer` is such a one.
+inline void require_readable(const Tokenizer& tokenizer);
+
 }  // namespace detail
 
 /// Maps text to ids and back. One tokenizer can serve several threads at once.
@@ -119,13 +122,6 @@ class Tokenizer {
   /// The text of `ids`. One that is special or unknown adds nothing, and a broken character is U+FFFD.
   std::string decode(const std::vector<int>& ids) const;
 
-  /// Throws an ArgumentError with the cause, if the tokenizer cannot be read. `encode` and `decode` call it.
-  void require_readable() const {
-    if (why_unreadable_.empty()) return;
-    throw ArgumentError("the model takes and gives only ids, since its tokenizer cannot be read: " +
-                        why_unreadable_);
-  }
-
  private:
   friend class ChatTemplate;
   friend class TextStream;
@@ -133,7 +129,7 @@ class Tokenizer {
 
   /// What would be a special token is text where it overlaps `plain`.
   std::vector<int> encode(std::string_view text, const detail::PlainParts& plain) const {
-    require_readable();
+    detail::require_readable(*this);
     if (!encoder_) {
       throw ArgumentError("the model has no tokenizer; give ids, or put its tokenizer.json in its folder");
     }
@@ -244,11 +240,17 @@ class TextStream {
 };
 
 inline std::string Tokenizer::decode(const std::vector<int>& ids) const {
-  require_readable();
+  detail::require_readable(*this);
   TextStream stream(*this);
   for (const int id : ids) stream.add(id);
   stream.finish();
   return stream.text();
+}
+
+inline void detail::require_readable(const Tokenizer& tokenizer) {
+  if (tokenizer.why_unreadable().empty()) return;
+  throw ArgumentError("the model takes and gives only ids, since its tokenizer cannot be read: " +
+                      tokenizer.why_unreadable());
 }
 
 inline Tokenizer detail::unreadable_tokenizer(std::string cause) {

@@ -51,6 +51,8 @@ struct Weights {
   const Tensor& head() const { return own_head.empty() ? token_embedding : own_head; }
 };
 
+namespace detail {
+
 /// The format that drivers keep one of a layer's matrices in. In f32 they keep all dense.
 inline Format layer_format(const Config& config, const Tensor& matrix) {
   if (config.type == ElementType::f32) return Format::dense;
@@ -63,8 +65,6 @@ inline Format vocabulary_format(const Config& config, const Tensor& matrix) {
   if (!config.format || config.format == Format::w4) return matrix.format();
   return std::max(*config.format, std::min(Format::w8, matrix.format()));
 }
-
-namespace detail {
 
 /// Whether `format` takes the stored codes of `matrix` as they are. Otherwise its weights are rounded.
 inline bool keeps_codes(Format format, const Tensor& matrix) {

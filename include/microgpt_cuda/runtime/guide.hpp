@@ -40,7 +40,7 @@ class Guide {
 
   /// Makes that, so that the pass after it has up to `most_guesses`.
   void look_ahead(int most_guesses) {
-    if (options_.constraint && !matcher_) matcher_ = options_.constraint->start();
+    if (options_.constraint && !matcher_) matcher_ = start_matching(*options_.constraint);
     for (; matcher_ && matched_ < drawn_.size(); ++matched_) matcher_->add(drawn_[matched_]);
     if (steer_.masks.empty()) steer_.masks.push_back(next_mask());
     for (const int guess : guesses_) {
@@ -95,7 +95,7 @@ class Guide {
   int vocabulary_;
   std::vector<int> end_tokens_;
   std::vector<int> drawn_;
-  std::unique_ptr<Constraint::Matcher> matcher_;
+  std::unique_ptr<ConstraintMatcher> matcher_;
   std::size_t matched_ = 0;   // of `drawn_`
   std::vector<int> guesses_;  // of the pass that makes the next token, from that token on
   Steer steer_;

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from .._tensors import borrow, device_of, handle_of
 from ..errors import ArgumentError
-from ..tensors import borrow, device_of, handle_of
 
 
 @contextmanager

@@ -81,7 +81,7 @@ inline Render renderer(const Model& model, const TemplateOptions& options,
 namespace microgpt {
 
 inline ChatTemplate read_chat_template(const Model& model, const TemplateOptions& options) {
-  return {detail::chat::renderer(model, options), model.tokenizer};
+  return detail::make_chat_template(detail::chat::renderer(model, options), model.tokenizer);
 }
 
 inline std::vector<Message> parse_messages(std::string_view json) {
