@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -258,6 +259,28 @@ def test_prometheus_reads_the_metrics(scripted_folder, flags, cached):
     assert (found["responses_total", "200"], found["responses_total", "401"]) == (2, 1)
     assert found["request_seconds_bucket", "+Inf"] == found["first_token_seconds_count",] == 2
     assert (found["cache_kept_tokens",] > 0) == (cached > 0)
+
+
+def test_the_metrics_keep_their_names_and_the_manual_lists_them(scripted_server):
+    promised = [
+        ("samples_running", "gauge"),
+        ("samples_waiting", "gauge"),
+        ("cache_held_tokens", "gauge"),
+        ("cache_kept_tokens", "gauge"),
+        ("cache_limit_tokens", "gauge"),
+        ("connections", "gauge"),
+        ("prompt_tokens_total", "counter"),
+        ("cached_tokens_total", "counter"),
+        ("completion_tokens_total", "counter"),
+        ("unfinished_requests_total", "counter"),
+        ("responses_total", "counter"),
+        ("first_token_seconds", "histogram"),
+        ("request_seconds", "histogram"),
+    ]
+    served = scripted_server.ask("/metrics")[1]
+    assert re.findall(r"^# TYPE microgpt_(\w+) (\w+)$", served, re.MULTILINE) == promised
+    manual = (ROOT / "docs/server.md").read_text()
+    assert re.findall(r"^\| `microgpt_(\w+)` \| (\w+) \|", manual, re.MULTILINE) == promised
 
 
 def test_the_bundled_model_completes_names_and_refuses_a_chat():
