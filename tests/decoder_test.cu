@@ -52,6 +52,7 @@ TEST_CASE("a decoder in a user's kernel matches float64, rewinds, and stops at t
   test::check_close(logits.read(), fixture.tensor("logits").flat(), 1e-4);
   CHECK(download(refused)[0] == 1);
   test::check_throws<UnsupportedError>([&] { return DeviceModel<>(fixture.model); }, {"width 15"});
+  CHECK_THROWS_WITH(DeviceModel<>(fixture.model), !Catch::Matchers::EndsWith("chosen automatically"));
 }
 
 TEST_CASE("a decoder in a user's kernel draws an Engine's samples") {

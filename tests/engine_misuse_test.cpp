@@ -117,3 +117,13 @@ TEST_CASE("a text far beyond the context is refused untokenized, in the library'
   model.full_context = std::exchange(model.config.context, 1);
   test::check_throws<ArgumentError>([&] { Prompt("the cat").ids(model); }, {"raise LoadOptions::context"});
 }
+
+TEST_CASE(
+    "an UnsupportedError advises an automatic driver unless it is told not to, and its cause never does") {
+  const UnsupportedError advised("too wide");
+  CHECK(std::string(advised.what()) == "too wide; let the driver and kernel be chosen automatically");
+  CHECK(advised.cause() == "too wide");
+  const UnsupportedError plain("too wide", detail::NoDriverAdvice{});
+  CHECK(std::string(plain.what()) == "too wide");
+  CHECK(plain.cause() == "too wide");
+}

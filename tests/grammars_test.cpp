@@ -20,6 +20,7 @@ using test::run;
 
 TEST_CASE("without their component, constraints are refused by name") {
   test::check_failed(run({"microgpt", "generate", "--regex", "a"}), 1, {"microgpt_cuda::grammars"});
+  CHECK_THROWS_WITH(Grammars(Model{}), Catch::Matchers::EndsWith("and link it"));
 }
 
 #else

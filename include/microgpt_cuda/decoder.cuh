@@ -70,7 +70,11 @@ class DeviceModel {
   /// Throws an UnsupportedError unless `model` fits `Shape`. Waits for the upload.
   explicit DeviceModel(const Model& model) : config_(model.config) {
     validate(model);
-    Shape::require_fit(model.config, "decoder");
+    try {
+      Shape::require_fit(model.config, "decoder");
+    } catch (const UnsupportedError& error) {
+      throw UnsupportedError(error.cause(), detail::NoDriverAdvice{});
+    }
     weights_ = upload(Decoder<Shape>::Weights::from(model.weights).get(), 1);
   }
 

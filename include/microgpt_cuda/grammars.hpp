@@ -46,7 +46,8 @@ class Grammars {
   explicit Grammars(const Model& /*model*/) {
     throw UnsupportedError(
         "constraints need the component microgpt_cuda::grammars; build with -DMICROGPT_USE_XGRAMMAR=ON, and "
-        "link it");
+        "link it",
+        detail::NoDriverAdvice{});
   }
 #endif
 

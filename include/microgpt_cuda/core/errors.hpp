@@ -25,15 +25,27 @@ struct ModelError : Error {
   using Error::Error;
 };
 
-/// A driver or kernel cannot run this model.
-struct UnsupportedError : Error {
-  explicit UnsupportedError(const std::string& cause) : Error(cause + std::string(remedy)) {}
+namespace detail {
 
-  /// `what()` without the remedy.
-  std::string cause() const { return {what(), std::string_view(what()).size() - remedy.size()}; }
+/// Marks an UnsupportedError that an automatic choice of the driver would not avoid.
+struct NoDriverAdvice {};
+
+}  // namespace detail
+
+/// A driver or kernel cannot run this model, or the build lacks a component.
+struct UnsupportedError : Error {
+  explicit UnsupportedError(const std::string& cause)
+      : Error(cause + std::string(remedy)), cause_size_(cause.size()) {}
+  UnsupportedError(const std::string& cause, detail::NoDriverAdvice /*tag*/)
+      : Error(cause), cause_size_(cause.size()) {}
+
+  /// `what()` without the remedy of letting the driver be chosen.
+  std::string cause() const { return {what(), cause_size_}; }
 
  private:
   static constexpr std::string_view remedy = "; let the driver and kernel be chosen automatically";
+
+  std::size_t cause_size_;
 };
 
 /// There is no usable GPU, or a CUDA call failed.

@@ -122,7 +122,9 @@ MICROGPT_LOCAL int resident_blocks(void (*kernel)(Parameters...), const Grid& gr
   int each = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, grid.threads, grid.shared_bytes),
         "load a kernel");
-  if (each == 0) throw UnsupportedError("a block of this kernel does not fit on the " + gpu.name);
+  if (each == 0)
+    throw UnsupportedError("a block of this kernel does not fit on the " + gpu.name,
+                           detail::NoDriverAdvice{});
   return each * gpu.multiprocessors;
 }
 
