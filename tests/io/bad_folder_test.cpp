@@ -152,6 +152,7 @@ TEST_CASE("a setting that no model can have is refused by name") {
   check_setting("llama", {{"eos_token_id", "</s>"}}, {"'eos_token_id'", generation}, generation);
   check_setting("llama", {{"top_p", 2}}, {"top-p is 2", generation}, generation);
   check_setting("llama", {{"repetition_penalty", 0}}, {"penalty is 0", generation}, generation);
+  check_setting("llama", {{"repetition_penalty", 1e-40}}, {"the repetition penalty", generation}, generation);
 
   const Folder folder("llama");
   folder.write("config.json", R"({"model_type": "llama", "rms_norm_eps": NaN})");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/core/sampling.hpp"
 
@@ -15,4 +17,13 @@ inline void validate(const Sampling& sampling) {
   detail::require_setting(min_p >= 0 && min_p <= 1, "min-p", min_p, "from 0 (off) to 1");
 }
 
+namespace detail {
+
+/// Logits are divided by it, so a subnormal one is refused as 0 is.
+inline void validate_repetition_penalty(float penalty) {
+  require_setting(penalty > 0 && std::isnormal(penalty), "the repetition penalty", penalty,
+                  "above 0 (1 is off)");
+}
+
+}  // namespace detail
 }  // namespace microgpt

@@ -38,8 +38,7 @@ inline void validate(const Options& options) {
   detail::require_setting(options.samples <= std::numeric_limits<std::uint64_t>::max() - options.first_sample,
                           "the first sample", options.first_sample,
                           "low enough that the last one's number fits in 64 bits");
-  detail::require_setting(options.repetition_penalty > 0 && std::isnormal(options.repetition_penalty),
-                          "the repetition penalty", options.repetition_penalty, "above 0 (1 is off)");
+  detail::validate_repetition_penalty(options.repetition_penalty);
   detail::require_setting(std::isfinite(options.presence_penalty), "the presence penalty",
                           options.presence_penalty, "a finite number (0 is off)");
   detail::require_setting(std::isfinite(options.frequency_penalty), "the frequency penalty",

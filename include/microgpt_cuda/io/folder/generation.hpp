@@ -1,7 +1,6 @@
 // How a Hugging Face folder wants its model run.
 #pragma once
 
-#include <cmath>
 #include <initializer_list>
 #include <string>
 #include <vector>
@@ -55,8 +54,7 @@ inline GenerationDefaults read_defaults(const Settings& generation) {
   defaults.repetition_penalty = generation.get("repetition_penalty", 1.F);
   naming(generation.name(), [&] {
     validate(defaults.sampling);
-    require_setting(defaults.repetition_penalty > 0 && std::isfinite(defaults.repetition_penalty),
-                    "the repetition penalty", defaults.repetition_penalty, "above 0");
+    validate_repetition_penalty(defaults.repetition_penalty);
   });
   return defaults;
 }
