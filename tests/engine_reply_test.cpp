@@ -153,7 +153,11 @@ TEST_CASE("an option of a step that is out of range is refused by name") {
     options = forcing({4});
     options.logit_bias[4] = -HUGE_VALF;
   };
-  check_refused(ban_the_masks, "no logit bias bans");
+  check_refused(ban_the_masks, "27 tokens that no logit bias bans");
+  Options allowing_none;
+  allowing_none.mask = [](std::uint64_t /*sample*/, const std::vector<int>& /*drawn*/,
+                          TokenMask& /*allowed*/) {};
+  CHECK_THROWS_WITH(names().generate({}, allowing_none), Catch::Matchers::EndsWith("the model's 27 tokens"));
   const auto ban_all = [](Options& options) {
     for (int id = 0; id < 27; ++id) options.logit_bias[id] = -HUGE_VALF;
   };

@@ -42,7 +42,8 @@ std::string describe_options(const microgpt::Config& config) {
   add(config.final_norm, "a final norm");
   add(!config.rotary, "learned positions");
   if (config.rotary) add(config.own_layers.empty(), describe_rotary(*config.rotary, config));
-  add(config.kv_heads() != config.heads, message(config.kv_heads(), " KV heads"));
+  add(config.kv_heads() != config.heads,
+      message(config.kv_heads(), config.kv_heads() == 1 ? " KV head" : " KV heads"));
   add(config.query_width() != config.width, message("head size ", config.head_size()));
   add(!config.scale_scores, "unscaled attention");
   add(config.scale_scores_by_layer, "attention scaled by layer");

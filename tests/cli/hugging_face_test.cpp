@@ -127,6 +127,7 @@ TEST_CASE("the type is what --dtype says, and info describes a folder") {
     CAPTURE(part, text);
     CHECK(text.find(part) != std::string::npos);
   }
+  CHECK(run({"info", "mistral"}).output.find(" 1 KV head,") != std::string::npos);
   CHECK(run({"info", "llama_grouped", "--dtype", "f16"}).output.find(" in f16") != std::string::npos);
   CHECK(json_of({"logits", "llama", "--dtype", "bf16"}) != json_of({"logits", "llama"}));
 }
