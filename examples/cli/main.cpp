@@ -47,7 +47,7 @@ void add_type_option(CLI::App& command, microgpt::LoadOptions& load) {
   const auto choose = [&load](const std::string& text) { programs::set_dtype(load, text); };
   command
       .add_option_function<std::string>(
-          "--dtype", choose, "The weights' type; w8 has 8 bits, w4g32 and w4 have 4 [the file's own]")
+          "--dtype", choose, "The weights' type; wN has N bits, and gN is groups of N [the file's own]")
       ->check(CLI::IsMember(programs::dtypes));
 }
 

@@ -62,6 +62,28 @@ Model load_named(const std::string& path, const LoadOptions& options, Read read)
   return model;
 }
 
+/// For a `kind` of model, such as "a folder", that takes none of them.
+inline void refuse_checkpoint_options(const LoadOptions& options, const char* kind) {
+  const LoadOptions unset;
+  const std::pair<const char*, bool> given[] = {{"heads", options.heads.has_value()},
+                                                {"activation", options.activation.has_value()},
+                                                {"embedding_norm", options.embedding_norm.has_value()},
+                                                {"vocabulary", options.vocabulary.has_value()},
+                                                {"start_token", options.start_token.has_value()},
+                                                {"end_token", options.end_token.has_value()},
+                                                {"tensors", options.tensors.has_value()},
+                                                {"raw_order", options.raw_order.has_value()},
+                                                {"raw_layers", options.raw_layers != unset.raw_layers},
+                                                {"raw_width", options.raw_width != unset.raw_width},
+                                                {"raw_context", options.raw_context != unset.raw_context}};
+  for (const auto& [option, is_given] : given) {
+    if (is_given) {
+      throw ArgumentError(message("LoadOptions::", option, " is for microGPT checkpoints, and ", kind,
+                                  " describes itself; leave it out"));
+    }
+  }
+}
+
 /// A folder, which is that of a hub's cache where `given` is a name.
 inline Model load_folder(const std::filesystem::path& given, const std::filesystem::path& folder,
                          const LoadOptions& options) {

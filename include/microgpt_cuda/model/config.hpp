@@ -201,16 +201,13 @@ inline void validate_rope_divisors(const Config& config) {
   }
 }
 
-/// A loader reads each layer's settings before any tensor has shown that the file holds so many layers.
-inline void require_few_layers(int layers) {
-  constexpr int most = 4096;
-  if (layers > most)
-    throw ModelError(message("the number of layers is ", layers, ", but this family takes up to ", most));
-}
-
 /// Gives `config` a row for each layer, for a loader to change.
 inline void tabulate_layers(Config& config) {
-  require_few_layers(config.layers);
+  // A loader reads each layer's settings before any tensor has shown that the file holds so many layers.
+  constexpr int most = 4096;
+  if (config.layers > most)
+    throw ModelError(
+        message("the number of layers is ", config.layers, ", but this family takes up to ", most));
   std::vector<LayerConfig> rows(config.layers);
   for (int index = 0; index < config.layers; ++index) rows[index] = config.layer(index);
   config.own_layers = std::move(rows);
