@@ -99,6 +99,8 @@ add_batched_sources(
 target_link_libraries(host_tests PRIVATE test_support test_contracts microgpt_any_grammars
                                          $<$<BOOL:${MICROGPT_SANITIZE}>:test_sanitizers>)
 target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer than the tests
+# libstdc++ then checks indices and empty optionals. That changes no layout, so libraries built without it still link.
+target_compile_definitions(host_tests PRIVATE _GLIBCXX_ASSERTIONS)
 add_dependencies(host_tests microgpt microgpt_bench microgpt_chat microgpt_route microgpt_fill_json microgpt_complete)
 catch_discover_tests(host_tests TEST_PREFIX host.)
 
