@@ -31,8 +31,7 @@ class Tensor {
     /// For a mapped file: lets the system take back the memory of some bytes, which can still be read again.
     void (*release)(const void* bytes, std::size_t count) = nullptr;
 
-    // `packing`, `bytes_for` and `address` are for loaders and drivers. They are not promised, and may
-    // change.
+    // `packing`, `bytes_for` and `address` are for the library's loaders and drivers, and are not promised.
 
     /// If set, each row is whole blocks of this kind, `type` says nothing, and it is not transposed.
     const detail::Packing* packing = nullptr;
