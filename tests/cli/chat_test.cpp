@@ -105,4 +105,6 @@ TEST_CASE("a chat that cannot be had fails in one line") {
                {"standard input", "message 1"});
   check_failed(run({"microgpt", "generate", folder.path(), "--messages", "-", "--prompt", "a"}), 2,
                {"--prompt"});
+  check_failed(run({"microgpt", "generate", folder.path(), "--messages", "-", "--heal"}, one_question), 2,
+               {"token healing", "an answer"});
 }
