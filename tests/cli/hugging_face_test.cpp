@@ -159,10 +159,10 @@ TEST_CASE("4-bit layers change the logits, and info counts the packed matrices")
 }
 
 TEST_CASE("info says how each kind of matrix is stored and run, and counts w8's and w4g32's bytes") {
-  // The same model. Its embedding is [267, 32], and a group of 32 takes 34 bytes in w8.
+  // The same model. Its embedding is [267, 32], padded to 272 rows, and a group of 32 takes 34 bytes in w8.
   constexpr int unpacked = (2 * (96 + 32 + 128 + 32 + 4 * 32) + (48 + 2) * 32) * 2;
-  constexpr int w8 = (267 + 2 * (96 + 32 + 128 + 32 * 4)) * 34;
-  constexpr int w4g32 = 267 * 34 + 2 * ((96 + 32 + 128) * (32 + 4) + 32 * (64 + 4 * 4));
+  constexpr int w8 = (272 + 2 * (96 + 32 + 128 + 32 * 4)) * 34;
+  constexpr int w4g32 = 272 * 34 + 2 * ((96 + 32 + 128) * (32 + 4) + 32 * (64 + 4 * 4));
   check_info({"gpt2", "--dtype", "w8"}, {"embedding and head: f32 as w8\n", "MLP down: f32 as w8\n",
                                          " " + std::to_string(unpacked + w8) + " bytes of weights"});
   check_info({"gpt2", "--dtype", "w4g32"}, {"embedding and head: f32 as w8\n", "MLP up: f32 as w4g32\n",

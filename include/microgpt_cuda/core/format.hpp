@@ -23,9 +23,20 @@ struct Coding {
   int group_size = 0;   ///< how many neighbours in a row share a scale
   int group_bytes = 0;  ///< of that scale, with any zero
 
-  /// Of a matrix's codes and scales, with no padding but that of a row's last group.
+  /// On a GPU, codes lie in tiles that give each of a warp's lanes 16 bytes.
+  static constexpr int tile_bytes = 512;
+  static constexpr int tile_rows = 16;
+  constexpr int tile_columns() const { return 8 * tile_bytes / (tile_rows * bits); }
+
+  /// Of the codes and of the scales of a band, which is `tile_rows` rows.
+  constexpr int code_bytes(int columns) const { return pieces(columns, tile_columns()) * tile_bytes; }
+  constexpr int scale_bytes(int columns) const {
+    return pieces(columns, group_size) * tile_rows * group_bytes;
+  }
+
+  /// Of a whole matrix.
   constexpr std::size_t bytes(int rows, int columns) const {
-    return std::size_t{1} * rows * pieces(columns, group_size) * (group_size * bits / 8 + group_bytes);
+    return static_cast<std::size_t>(pieces(rows, tile_rows)) * (code_bytes(columns) + scale_bytes(columns));
   }
 };
 

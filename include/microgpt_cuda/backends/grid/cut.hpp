@@ -50,8 +50,6 @@ class Divisor {
 /// A matrix as it lies in global memory: in bands, each of which is contiguous. A band is one dense row, or
 /// 16 rows of codes, whose scales lie in an array of their own.
 struct Storage {
-  static constexpr int coded_step_bytes = 512;  ///< 16 for each lane
-
   Format format;
   int element_bytes;
   int outputs;  ///< of one half
@@ -59,22 +57,17 @@ struct Storage {
   int halves;   ///< 2 for a gate and its units, which are finished together
 
   bool is_dense() const { return format == Format::dense; }
-  int band_rows() const { return is_dense() ? 1 : 16; }
-  int tile_rows() const { return is_dense() ? 8 : 16; }
+  int band_rows() const { return is_dense() ? 1 : Coding::tile_rows; }
+  int tile_rows() const { return is_dense() ? 8 : Coding::tile_rows; }
 
   /// The inputs that a warp takes at a time.
-  int step() const {
-    return is_dense() ? 128 / element_bytes : 8 * coded_step_bytes / (band_rows() * coding(format).bits);
-  }
+  int step() const { return is_dense() ? 128 / element_bytes : coding(format).tile_columns(); }
 
   /// What the first `count` inputs of a band take.
   int weight_bytes(int count) const {
-    return is_dense() ? count * element_bytes : pieces(count, step()) * coded_step_bytes;
+    return is_dense() ? count * element_bytes : coding(format).code_bytes(count);
   }
-  int scale_bytes(int count) const {
-    const Coding codes = coding(format);
-    return is_dense() ? 0 : pieces(count, codes.group_size) * band_rows() * codes.group_bytes;
-  }
+  int scale_bytes(int count) const { return is_dense() ? 0 : coding(format).scale_bytes(count); }
 };
 
 /// The way of the weights, or of their scales, from global memory to a chunk. All in bytes.

@@ -22,9 +22,10 @@ inline constexpr int max_width = 16384;
 /// Throws an UnsupportedError for the few shapes that the operators do not take.
 inline void require_operators_fit(const Config& config) {
   const auto require = [](const char* name, int size, int most) {
-    if (size > most)
-      throw UnsupportedError(
-          message("the GPU drivers take a ", name, " of up to ", most, ", and this model's is ", size));
+    if (size <= most) return;
+    throw UnsupportedError(message("the GPU drivers take a ", name, " of up to ", most,
+                                   ", and this model's is ", size, "; use the cpu driver"),
+                           NoDriverAdvice{});
   };
   const bool joins =
       std::any_of(config.own_layers.begin(), config.own_layers.end(),
