@@ -47,7 +47,7 @@ void add_type_option(CLI::App& command, microgpt::LoadOptions& load) {
   const auto choose = [&load](const std::string& text) { programs::set_dtype(load, text); };
   command
       .add_option_function<std::string>(
-          "--dtype", choose, "The weights' type; wN has N bits, and gN is groups of N [the file's own]")
+          "--dtype", choose, "The weights' type; w4g32, say, has 4 bits in groups of 32 [the file's own]")
       ->check(CLI::IsMember(programs::dtypes));
 }
 

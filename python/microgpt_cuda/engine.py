@@ -62,7 +62,7 @@ class Engine:
         Args:
             model: A Hugging Face folder, a GGUF file, a microGPT file, or a name on the hub, such as
                 "owner/name" or "owner/name/file.gguf". None is the bundled model, which makes up names.
-            dtype: The weights' type, in place of the file's own. wN has N bits, and gN is groups of N.
+            dtype: The weights' type, in place of the file's own. w4g32, say, has 4 bits in groups of 32.
             driver: What runs it. "auto" takes the fastest that fits, and the CPU where there is no GPU.
             kernel: The persistent driver's kernel.
             device: Which GPU, counted from 0.

@@ -102,7 +102,8 @@ TEST_CASE("the costs put the grid kernel ahead of a graph unless its copies boun
   const double in_layer = 128 * (256 + 128 + 3 * 256), in_head = 128 * 1000;
   CHECK(matrix_bytes(config, weights) == 2 * (in_layer + in_head));
   config.format = Format::w8;
-  CHECK(matrix_bytes(config, weights) == (in_layer + in_head) * 34 / 32);
+  const double in_padding = 128 * 8;  // which fills the head's last tile of 16 rows
+  CHECK(matrix_bytes(config, weights) == (in_layer + in_head + in_padding) * 34 / 32);
 }
 
 TEST_CASE("a Divisor divides exactly at every multiple") {

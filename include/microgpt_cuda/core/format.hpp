@@ -1,4 +1,4 @@
-// The formats of weights. All else that knows a format goes by its `Coding`, through `with_codes`.
+// The formats of weights. Every backend goes by a format's `Coding`, and names none but `dense`.
 #pragma once
 
 #include <cstddef>

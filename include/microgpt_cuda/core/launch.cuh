@@ -122,9 +122,7 @@ MICROGPT_LOCAL int resident_blocks(void (*kernel)(Parameters...), const Grid& gr
   int each = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, grid.threads, grid.shared_bytes),
         "load a kernel");
-  if (each == 0)
-    throw UnsupportedError("a block of this kernel does not fit on the " + gpu.name,
-                           detail::NoDriverAdvice{});
+  if (each == 0) throw UnsupportedError("a block of this kernel does not fit on the " + gpu.name);
   return each * gpu.multiprocessors;
 }
 

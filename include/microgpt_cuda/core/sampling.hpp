@@ -28,7 +28,7 @@ struct Sampling {
   std::uint64_t seed = 0;
   float min_p = 0;  ///< keep the tokens that are at least this share as likely as the best; 0 keeps all
 
-  /// Whether `detail::logit_floor` can drop a token.
+  /// Whether min-p sets a lowest logit.
   MICROGPT_HOST_DEVICE constexpr bool has_floor() const { return min_p > 0; }
 
   /// Whether top-k, top-p or min-p can change the result.

@@ -53,7 +53,7 @@ MICROGPT_LOCAL void launch_norm(const ops::ResidualNorm<T, Residual, Input>& op,
   const int width = op.out.columns;
   const auto start = [&](auto packs, auto most_warps) {
     const int threads = round_up(pieces(width, packs * block::Row<packs>::run), warp::size);
-    // After a product the inputs are in that cache already. Blocks that start late have no wait to fill.
+    // After a product the inputs are in the L2 cache already. Blocks that start late have no wait to fill.
     constexpr int early_threads = 1 << 17;
     const int fetching_rows = release == Release::after_wait ? early_threads / threads : 0;
     launch_in(context, residual_norm_kernel<packs, most_warps, T, Residual, Input>,

@@ -99,7 +99,7 @@ struct Products<float, Rows, Tokens> {
 
 /// With 16 tokens, those shuffles would take longer than the memory. So a quad takes half of the tokens, from
 /// the four quads of its own half of the warp, and twice the rows: its own, and those of its twin in the
-/// other half. That halves the shuffles, and each sum has the same order.
+/// other half. That saves up to half the shuffles, and each sum has the same order.
 template <int Rows>
 struct Products<float, Rows, 16> {
   static constexpr int near_quads = warp::quads / 2;

@@ -26,8 +26,7 @@ inline void require_fit(const Model& model, const Gpu& gpu) {
         message("the grid kernel takes up to ", most_rounds, " layers, not ", config.layers));
   for (const LayerWeights& layer : model.weights.layers) {
     const Format format = layer_format(config, layer.mlp_up);
-    if (format == Format::dense || !config.gated_mlp || config.mlp_width % Int4Shape::tile_rows == 0)
-      continue;
+    if (format == Format::dense || !config.gated_mlp || config.mlp_width % Coding::tile_rows == 0) continue;
     throw UnsupportedError(message("the grid kernel takes a gated MLP in the format ", name(format),
                                    " only if its width is a multiple of 16, not ", config.mlp_width));
   }

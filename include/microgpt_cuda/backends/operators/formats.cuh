@@ -35,6 +35,8 @@ class CodedMatrix;
 
 template <int GroupSize>
 class CodedMatrix<4, GroupSize> {
+  static_assert(Int4Shape::tile_rows == Coding::tile_rows && 4 * Int4Shape::tile_words == Coding::tile_bytes);
+
  public:
   static constexpr int group_size = GroupSize;
 
@@ -118,6 +120,8 @@ class CodedMatrix<4, GroupSize> {
 
 template <>
 class CodedMatrix<8, Int8Group::size> {
+  static_assert(Int8Tiles::tile_rows == Coding::tile_rows && 4 * Int8Tiles::tile_words == Coding::tile_bytes);
+
  public:
   static constexpr int group_size = Int8Group::size;
 

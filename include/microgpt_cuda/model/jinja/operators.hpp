@@ -76,7 +76,7 @@ inline Value concatenate(const Value& a, const Value& b) {
     return list(std::move(items), a.kind);
   }
   Text text = b.is_markup && !a.is_markup ? escape_html(a.text()) : a.text();
-  text.append(a.is_markup && !b.is_markup ? escape_html(b.text()) : b.text());
+  a.is_markup && !b.is_markup ? text.append(escape_html(b.text())) : text.append(b.text());
   return string_like(a.is_markup ? a : b, std::move(text));
 }
 
