@@ -73,14 +73,16 @@ class Guide {
     TokenMask mask(vocabulary_);
     matcher_ ? ask_matcher(mask) : options_.mask(sample_, drawn_, mask);
     if (mask.vocabulary() != vocabulary_) mask = TokenMask(vocabulary_);
-    const bool allowed_any = mask.allows_any();
+    bool banned_any = false;
     for (const auto& [token, bias] : options_.logit_bias) {
-      if (bias == -infinity) mask.forbid(token);
+      if (bias != -infinity) continue;
+      banned_any |= mask.allows(token);
+      mask.forbid(token);
     }
     if (mask.allows_any()) return mask;
     throw ArgumentError(message("the ", matcher_ ? "constraint" : "mask", " of sample ", sample_, " after ",
                                 drawn_.size(), " new tokens must allow at least one of the model's ",
-                                vocabulary_, " tokens", allowed_any ? " that no logit bias bans" : ""));
+                                vocabulary_, " tokens", banned_any ? " that no logit bias bans" : ""));
   }
 
   void ask_matcher(TokenMask& mask) const {
