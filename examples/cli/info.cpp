@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "common/drivers.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 
 namespace cli {
 namespace {
@@ -18,7 +19,7 @@ using microgpt::detail::vocabulary_format;
 
 /// Adds `item` to a list in words, if it is `present`.
 void add_item(std::string& list, bool present, const std::string& item) {
-  if (present) list += (list.empty() ? "" : ", ") + item;
+  if (present) microgpt::detail::add_to_list(list, item);
 }
 
 std::string describe_rotary(const microgpt::Rotary& rotary, const microgpt::Config& config) {

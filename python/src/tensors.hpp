@@ -12,6 +12,7 @@
 #include "microgpt_cuda/core/elements.hpp"
 #include "microgpt_cuda/core/errors.hpp"
 #include "microgpt_cuda/core/matrix_view.hpp"
+#include "microgpt_cuda/model/strings.hpp"
 #include "microgpt_cuda/runtime/info.hpp"
 
 namespace python {
@@ -105,7 +106,7 @@ struct Call {
   template <class Item>
   static std::string list(const std::vector<Item>& items) {
     std::string text;
-    for (const Item& item : items) text += microgpt::detail::message(text.empty() ? "" : ", ", item);
+    for (const Item& item : items) microgpt::detail::add_to_list(text, microgpt::detail::message(item));
     return "[" + text + "]";
   }
 };
