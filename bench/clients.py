@@ -158,9 +158,11 @@ def main() -> None:
     parser.add_argument("--max-tokens", type=int, default=256)
     parser.add_argument("--runs", type=int, default=15, help="after two that warm up")
     given = parser.parse_args()
+    # Two callers send the server the same prompts, and the second must not find them in its KV cache.
+    serving = ["--port=0", "--draft=0", "--no-reuse-prefix"]
     with (
         started(given.programs / "microgpt_library_speed", given.model) as program,
-        started(given.programs / "microgpt", "serve", given.model, "--port=0", "--draft=0") as server,
+        started(given.programs / "microgpt", "serve", given.model, *serving) as server,
         ThreadPoolExecutor(64) as threads,
     ):
         engine = Engine(given.model)
