@@ -16,9 +16,8 @@ from operands import DEVICE, TYPES, check, ints, normal, poisoned
 
 if DEVICE == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"
-    if not hasattr(
-        torch.Tensor, "untyped_storage"
-    ):  # which the interpreter calls, and Debian 12's PyTorch lacks
+    # The interpreter calls this, and Debian 12's PyTorch lacks it.
+    if not hasattr(torch.Tensor, "untyped_storage"):
         torch.Tensor.untyped_storage = lambda tensor: tensor.storage().untyped()
 
 F32, F16, BF16 = TYPES
@@ -36,17 +35,17 @@ def compile_only(kernel, tensors, settings, grid, threads):
 @pytest.fixture(params=["cuda", "triton", "cute"])
 def backend(request, monkeypatch):
     torch.manual_seed(0)
-    if DEVICE == "cpu":
-        if request.param == "cuda" or (
-            request.param == "triton" and request.node.callspec.params.get("dtype") == BF16
-        ):
-            pytest.skip("there is no GPU")
-        monkeypatch.setattr(backends, "on_stream", lambda *arguments: contextlib.nullcontext())
-        for operation in ("residual_norm", "linear", "linear_w4", "rope_append") * (request.param == "cute"):
-            monkeypatch.setattr(
-                importlib.import_module(f"{backends.__name__}.cute.{operation}"), "launch", compile_only
-            )
-    return request.param
+    name, dtype = request.param, request.node.callspec.params.get("dtype")
+    if DEVICE == "cuda":
+        return name
+    if name == "cuda" or (name == "triton" and dtype == BF16):
+        pytest.skip("there is no GPU")
+    monkeypatch.setattr(backends, "on_stream", lambda *arguments: contextlib.nullcontext())
+    if name == "cute":
+        for operation in ("residual_norm", "linear", "linear_w4", "rope_append"):
+            module = importlib.import_module(f"{backends.__name__}.cute.{operation}")
+            monkeypatch.setattr(module, "launch", compile_only)
+    return name
 
 
 def call_and_replay(call, *written):
@@ -82,6 +81,7 @@ def check_framed(found, frame, expected):
         (F16, F16, 3, 4096, 8, "rms"),
         (BF16, F32, 70, 776, 0, "layer"),
         (F16, F32, 5, 101, 1, "layer"),
+        (F16, F16, 1025, 64, 1, "rms"),
         (F32, F32, 1, 32768, 0, "rms"),
         (F32, None, 2, 1, 1, "rms"),
     ],
@@ -115,12 +115,14 @@ def test_residual_norm(backend, dtype, wide, rows, width, margin, kind):
     ("dtype", "wide", "m", "n", "k", "margin", "layout"),
     [
         (F16, F16, 1, 50, 2312, 8, "nk"),
+        (F16, F16, 1, 9, 768, 1, "nk"),
         (F16, F16, 2, 51, 64, 0, "nk"),
         (F16, F32, 7, 33, 1099, 1, "nk"),
         (BF16, BF16, 16, 4112, 512, 0, "nk"),
         (F16, F16, 9, 72, 520, 8, "kn"),
         (BF16, F32, 1, 67, 3, 1, "kn"),
         (F32, F32, 1, 9, 1030, 1, "nk"),
+        (F32, F32, 3, 10, 300, 0, "nk"),
         (F32, F32, 16, 64, 1024, 4, "nk"),
         (F32, F32, 3, 36, 200, 0, "kn"),
     ],
@@ -138,6 +140,8 @@ def test_linear(backend, dtype, wide, m, n, k, margin, layout):
     ("dtype", "wide", "m", "n", "k", "group_size", "margin"),
     [
         (F16, F32, 1, 40, 2304, 128, 8),
+        (F16, F16, 2, 4100, 192, 128, 0),
+        (F16, F32, 12, 24, 320, 64, 1),
         (F16, F32, 9, 4113, 203, 64, 1),
         (BF16, F32, 16, 4128, 1088, 256, 0),
         (BF16, BF16, 3, 7, 66, 128, 1),
@@ -224,6 +228,29 @@ def test_rope_append(backend, dtype, query_heads, heads, size, pairs, pairing, l
         check(slots[page, 0, position % 5], expected_keys[i])
         assert torch.equal(slots[page, 1, position % 5], values[i])
     assert pages.isfinite().sum() == 4 * 2 * heads * size
+
+
+@pytest.mark.parametrize("table_rows", [1, 70])
+def test_rope_append_without_sequences_has_one_row_of_the_table_or_one_for_each_token(backend, table_rows):
+    tokens, size = 70, 16
+    queries, keys, values = normal(tokens, 4, size).split([2, 1, 1], 1)
+    out, pages = poisoned(tokens, 2, size), poisoned(2, tokens, 1, 1, size)
+    order = torch.randperm(tokens, device=DEVICE)
+    cache = ops.PagedCache(*pages, ints(order).view(table_rows, -1))
+    positions, frequencies = ints(range(tokens)) % cache.table.shape[1], normal(size // 2)
+    given = out, queries, keys, values, cache, positions, frequencies
+    call_and_replay(lambda: ops.rope_append(*given, amplitude=1.5, backend=backend), out, pages)
+    check(out, rotated(queries, positions, frequencies, "half_split", None))
+    check(cache.keys[order, 0], rotated(keys, positions, frequencies, "half_split", None))
+    assert torch.equal(cache.values[order, 0], values)
+
+
+@pytest.mark.parametrize("backend", ["triton", "cute"], indirect=True)
+def test_rope_append_with_no_query_heads_is_refused_and_not_passed_over(backend):
+    queries, keys = normal(1, 0, 8), normal(1, 1, 8)
+    cache = ops.PagedCache(*poisoned(2, 1, 1, 1, 8), ints([[0]]))
+    with pytest.raises(ArgumentError, match="queries has no heads"):
+        ops.rope_append(queries, queries, keys, keys, cache, ints([0]), None, backend=backend)
 
 
 @pytest.mark.parametrize(

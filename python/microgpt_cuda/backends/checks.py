@@ -107,6 +107,7 @@ def rope_append(check: Checker, is_hnd: bool, *_settings: float) -> None:
         for name in ("query_gain", "key_gain"):
             check.needs(name, "head size", [element])
     sizes = check.sizes
+    check.require(sizes["query heads"] >= 1, "queries has no heads, which only the backend 'cuda' takes")
     check.require(
         min(sizes["heads"], sizes["page size"], sizes["head size"]) >= 1, "the cache's pages are empty"
     )
