@@ -11,6 +11,8 @@ from torch import Tensor
 from .linear import store_outputs
 from .overlap import await_previous, overlapping
 
+BANDS = tl.constexpr(2)  # of a block, which so reads x half as often as with one
+
 
 @triton.jit
 def unpack(words: tl.tensor, zeros: tl.tensor, TYPE: tl.constexpr) -> tl.tensor:
@@ -39,7 +41,6 @@ def kernel(
     K: tl.constexpr,
     GROUP: tl.constexpr,
     TOKENS: tl.constexpr,
-    BANDS: tl.constexpr,
     TURNS: tl.constexpr,
     STAGES: tl.constexpr,
     OVERLAPS: tl.constexpr,
@@ -79,10 +80,9 @@ def linear_w4(
     out: Tensor, x: Tensor, codes: Tensor, groups: Tensor, bias: Tensor | None, group_size: int
 ) -> None:
     (m, n), k = out.shape, x.shape[1]
-    bands = 2  # which read x half as often as one
     turns, stages = plan_for(m, n)
     strides = out.stride(0), x.stride(0)
-    kernel[(triton.cdiv(n, 16 * bands),)](
+    kernel[(triton.cdiv(n, 16 * BANDS.value),)](
         out,
         x,
         codes,
@@ -94,7 +94,6 @@ def linear_w4(
         k,
         group_size,
         8 if m <= 8 else 16,
-        bands,
         turns,
         stages,
         num_warps=turns,
