@@ -19,9 +19,10 @@ def ported(case: Case, convert: Callable[..., Tensors], call: Formula, count: in
         inputs = case.make()
         return (*convert(*inputs), *inputs)
 
-    return Case(
-        make, lambda *all: call(*all[:count]), check=lambda all, outputs: case.verify(all[count:], outputs)
-    )
+    def check(tensors: Tensors, outputs: Tensors) -> None:
+        case.verify(tensors[count:], outputs)
+
+    return Case(make, lambda *tensors: call(*tensors[:count]), check=check)
 
 
 def residual_norm(shape: Shape, device: str, backend: ops.Backend) -> Case:

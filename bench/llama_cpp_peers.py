@@ -135,31 +135,17 @@ def model_of(workload: Workload, programs: Path, folder: Path) -> Path:
 
 def time_once(workload: Workload, programs: Path, model: Path, graph_option: str) -> float:
     """Tokens a second."""
-    if workload.streams > 1:  # twice, of which the first warms up
-        sizes = [
-            "-c",
-            16384,
-            "-npp",
-            workload.cached,
-            "-ntg",
-            128,
-            "-npl",
-            f"{workload.streams},{workload.streams}",
-        ]
-        words = [
-            programs / "llama-batched-bench",
-            "-m",
-            model,
-            "-fa",
-            "on",
-            *sizes,
-            "--output-format",
-            "jsonl",
-        ]
-        return float(json.loads(run(*words, graph_option=graph_option).strip().splitlines()[-1])["speed_tg"])
-    sizes = ["-d", workload.cached, "-p", workload.fed, "-n", 0 if workload.fed else 128]
-    words = [programs / "llama-bench", "-m", model, "-fa", 1, *sizes, "-r", 5, "-o", "json"]
-    return float(np.median(json.loads(run(*words, graph_option=graph_option))[0]["samples_ts"]))
+
+    def output_of(program: str, options: str) -> str:
+        return run(programs / program, "-m", model, *options.split(), graph_option=graph_option)
+
+    streams, cached, fed = workload.streams, workload.cached, workload.fed
+    if streams > 1:  # twice, of which the first warms up
+        options = f"-fa on -c 16384 -npp {cached} -ntg 128 -npl {streams},{streams} --output-format jsonl"
+        last_line = output_of("llama-batched-bench", options).strip().splitlines()[-1]
+        return float(json.loads(last_line)["speed_tg"])
+    options = f"-fa 1 -d {cached} -p {fed} -n {0 if fed else 128} -r 5 -o json"
+    return float(np.median(json.loads(output_of("llama-bench", options))[0]["samples_ts"]))
 
 
 def add_peer(results: Path, programs: Path, folder: Path) -> None:

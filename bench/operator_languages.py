@@ -14,7 +14,7 @@ from pathlib import Path
 
 from language_cases import BACKENDS, PORTS
 from operator_cases import RECENT, Case
-from operator_peers import DEVICE, Row, deal_to_workers, guarded, outcome, time_case
+from operator_peers import DEVICE, Row, deal_to_workers, guarded, outcome, print_times, time_case
 
 
 def port_of(row: Row, language: str) -> Case:
@@ -59,10 +59,7 @@ def add_languages(results: Path, filters: list[str], worker_count: int) -> None:
     for row, owner in owners:
         row["languages"] = {name: outcome(owner.submit(guarded, time_row, row, name)) for name in BACKENDS}
         results.write_text(json.dumps(report, indent=2) + "\n")
-        shown = (
-            f"{name} {us if isinstance(us, str) else round(us, 2)}" for name, us in row["languages"].items()
-        )
-        print(f"{row['name']:28}{'; '.join(shown)}", flush=True)
+        print_times(row, row["languages"])
 
 
 if __name__ == "__main__":

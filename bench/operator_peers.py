@@ -126,6 +126,11 @@ def deal_to_workers(rows: int, worker_count: int) -> list[ProcessPoolExecutor]:
     return [workers[i % len(workers)] for i in range(rows)]
 
 
+def print_times(row: Row, times: dict[str, float | str]) -> None:
+    shown = (f"{name} {us if isinstance(us, str) else round(us, 2)}" for name, us in times.items())
+    print(f"{row['name']:28}{'; '.join(shown)}", flush=True)
+
+
 def add_peers(results: Path, name_filter: str, worker_count: int, compile_seconds: float) -> None:
     report = json.loads(results.read_text())
     rows = [row for row in report["rows"] if "shape" in row and name_filter in row["name"]]
@@ -146,9 +151,7 @@ def add_peers(results: Path, name_filter: str, worker_count: int, compile_second
             except RuntimeError as crash:
                 row["peers"][peer] = f"failed: {crash}"
         results.write_text(json.dumps(report, indent=2) + "\n")
-        times = {"ours": row["value"], EAGER: row["peers"][EAGER], COMPILED: row["peers"][COMPILED]}
-        shown = (f"{name} {us if isinstance(us, str) else round(us, 2)}" for name, us in times.items())
-        print(f"{row['name']:28}{'; '.join(shown)}", flush=True)
+        print_times(row, {"ours": row["value"], EAGER: row["peers"][EAGER], COMPILED: row["peers"][COMPILED]})
 
 
 if __name__ == "__main__":

@@ -23,8 +23,7 @@ struct Row {
   std::string name;
   std::string unit;
   bool needs_gpu;
-  /// Checks the row's output against the CPU, which warms it up too, and then times it. Throws if it is
-  /// wrong.
+  /// Checks the row's output, which warms it up too, and then times it. Throws if it is wrong.
   std::function<Measurement()> measure;
   bool lacks_model = false;  ///< whether it needs real weights, and none were given
 };

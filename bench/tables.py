@@ -17,16 +17,7 @@ Row = dict[str, Any]
 Cells = dict[str, str]  # one line of a table, by heading
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:(?!<!-- table:).)*?(<!-- end table -->)", re.DOTALL)
-WORDS = {
-    "GPU",
-    "PyTorch's version",
-    "Row",
-    "Workload",
-    "What runs",
-    "Unit",
-    "Step",
-    "What changed",
-}  # flush left
+FLUSH_LEFT = {"GPU", "PyTorch's version", "Row", "Workload", "What runs", "Unit", "Step", "What changed"}
 OURSELVES = "no overlap"
 
 SMALL = {
@@ -183,7 +174,7 @@ def tables_of(report: dict[str, Any]) -> dict[str, list[Cells]]:
 
 def markdown(table: list[Cells]) -> str:
     headings = list(dict.fromkeys(heading for cells in table for heading in cells))
-    lines = [headings, ["---" if heading in WORDS else "---:" for heading in headings]]
+    lines = [headings, ["---" if heading in FLUSH_LEFT else "---:" for heading in headings]]
     lines += [[cells.get(heading, "") for heading in headings] for cells in table]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

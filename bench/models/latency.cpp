@@ -170,8 +170,8 @@ Measurement measure_cold_start(const ModelWorkload& workload) {
   std::vector<double> first;
   std::vector<double> second;
   std::vector<double> load;
-  for (int repeat = -1; repeat < timed_runs;
-       ++repeat) {  // the first brings the libraries into the page cache
+  // The first run brings the libraries into the page cache.
+  for (int repeat = -1; repeat < timed_runs; ++repeat) {
     const Json times = run_cold_start(workload.name);
     if (repeat < 0) {
       ModelRun run(workload, 0);
