@@ -41,7 +41,7 @@ def same_chat(name, tokenizer):
 
 
 def same_ids(name, tokenizer, template):
-    """A conversation that transformers refuses must be refused."""
+    """A conversation that transformers refuses must be refused, and a crash is no refusal."""
     source = Path(template).read_text(encoding="utf-8") if template else None
     same = refused = 0
     for messages, opens, arguments in CONVERSATIONS:
@@ -57,7 +57,8 @@ def same_ids(name, tokenizer, template):
             *(["--chat-template", template] if template else []),
         ]
         ours = microgpt(["tokenize", name, "--messages", "-", *options], json.dumps(messages))
-        same += (json.loads(ours.stdout) if ours.returncode == 0 else None) == expected
+        ids = json.loads(ours.stdout) if ours.returncode == 0 else None
+        same += ours.returncode >= 0 and ids == expected
     print(f"{template or name}: {same} of {len(CONVERSATIONS)} agree; transformers refuses {refused}")
     return same == len(CONVERSATIONS)
 

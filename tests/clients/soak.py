@@ -67,6 +67,7 @@ def megabytes(server):
 
 def soak(server, rounds, requests):
     """Each client makes `requests` in a round. Returns what they did, and the memory after each round."""
+    assert rounds >= 3, "with fewer rounds, the last one's memory would be compared with itself"
     alone = [answer(server, good_request(seed), False) for seed in range(32)]
 
     def client(seed):

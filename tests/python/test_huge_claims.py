@@ -96,27 +96,23 @@ def test_a_large_file_is_refused_unread(tmp_path, start, size, cause):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "name", "entries", "cause"),
+    ("fixture", "entries", "cause"),
     [
-        ("gpt2", "config.json", {"n_layer": LARGEST}, "ln_1.weight' is missing"),
-        ("gpt2", "config.json", {"n_embd": LARGEST, "n_inner": LARGEST}, ", 1048576]"),
-        ("gpt2", "config.json", {"n_positions": 2**40}, "from 1 to 1048576"),
-        ("llama", "config.json", {"head_dim": LARGEST}, "the head size is 1048576"),
-        ("llama", "config.json", {"intermediate_size": LARGEST}, "needs [1048576, "),
+        ("gpt2", {"n_layer": LARGEST}, "ln_1.weight' is missing"),
+        ("gpt2", {"n_embd": LARGEST, "n_inner": LARGEST}, ", 1048576]"),
+        ("gpt2", {"n_positions": 2**40}, "from 1 to 1048576"),
+        ("llama", {"head_dim": LARGEST}, "the head size is 1048576"),
+        ("llama", {"intermediate_size": LARGEST}, "needs [1048576, "),
         *(
-            (
-                family,
-                "config.json",
-                {"num_hidden_layers": 4097},
-                "layers is 4097, but this family takes up to 4096",
-            )
+            (family, {"num_hidden_layers": 4097}, "layers is 4097, but this family takes up to 4096")
             for family in ("gemma3", "gpt_neox", "mistral", "qwen2", "qwen3", "smollm3")
         ),
     ],
 )
-def test_a_folder(tmp_path, fixture, name, entries, cause):
+def test_a_folder(tmp_path, fixture, entries, cause):
     shutil.copytree(FIXTURES / "folders" / fixture, tmp_path, dirs_exist_ok=True)
-    (tmp_path / name).write_text(json.dumps(json.loads((tmp_path / name).read_text()) | entries))
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | entries))
     assert_refused(cause, tmp_path)
 
 
