@@ -1,5 +1,6 @@
 // Each operator on more than 2^31 elements, where a 32-bit offset overflows. The GPU fills the tensors with a
 // hash of each element's index, and the host checks the first row and those at the far end.
+// Each test takes up to 9 GB of the GPU's memory, and so runs alone.
 #include "microgpt_cuda/backends/cpu/sampler.hpp"
 #include "microgpt_cuda/ops/linear.cuh"
 #include "microgpt_cuda/ops/linear_w4.cuh"
@@ -17,7 +18,12 @@ namespace {
 constexpr std::size_t int_overflow = std::size_t{1} << 31;
 constexpr int huge_width = 4096;
 
-bool skips_huge_tensors() { return test::effort(0, 1) == 0; }
+/// Catch2 2 has no SKIP, so simt/CMakeLists.txt has ctest look for this message.
+bool skips_huge_tensors() {
+  if (test::is_thorough()) return false;
+  WARN("skipped: huge tensors need a real GPU with no sanitizer");
+  return true;
+}
 
 MICROGPT_HOST_DEVICE void hash_to(std::uint32_t& word, std::uint64_t index) {
   index *= 0x9e3779b97f4a7c15;
@@ -88,7 +94,7 @@ class HashedMatrix {
 
 }  // namespace
 
-TEST_CASE("residual_norm reaches beyond 2^31 elements") {
+TEST_CASE("residual_norm reaches beyond 2^31 elements", "[alone]") {
   if (skips_huge_tensors()) return;
   const auto x = HashedMatrix::huge(huge_width, 1), residual = HashedMatrix::huge(huge_width, 2);
   const ops::ResidualNorm<Half> op{x.view(), residual.view(), x.view(), residual.view()};
@@ -104,7 +110,7 @@ TEST_CASE("residual_norm reaches beyond 2^31 elements") {
   }
 }
 
-TEST_CASE("linear reaches beyond 2^31 weights") {
+TEST_CASE("linear reaches beyond 2^31 weights", "[alone]") {
   if (skips_huge_tensors()) return;
   const bool nk = GENERATE(true, false);
   const auto weights = HashedMatrix::huge(nk ? huge_width : static_cast<int>(int_overflow / huge_width), 1);
@@ -125,7 +131,7 @@ TEST_CASE("linear reaches beyond 2^31 weights") {
   }
 }
 
-TEST_CASE("linear_w4 reaches beyond 2^31 words of codes") {
+TEST_CASE("linear_w4 reaches beyond 2^31 words of codes", "[alone]") {
   if (skips_huge_tensors()) return;
   constexpr int inputs = 8 * huge_width;
   constexpr Int4Shape shape{static_cast<int>(int_overflow / huge_width) + 24, inputs, inputs};
@@ -153,7 +159,7 @@ TEST_CASE("linear_w4 reaches beyond 2^31 words of codes") {
   }
 }
 
-TEST_CASE("rope_append reaches beyond 2^31 elements of queries and of the cache") {
+TEST_CASE("rope_append reaches beyond 2^31 elements of queries and of the cache", "[alone]") {
   if (skips_huge_tensors()) return;
   constexpr int head_size = 128;
   const auto queries = HashedMatrix::huge(huge_width, 1), cache = HashedMatrix::huge(huge_width, 2);
@@ -186,7 +192,7 @@ TEST_CASE("rope_append reaches beyond 2^31 elements of queries and of the cache"
   }
 }
 
-TEST_CASE("softmax_top_k reaches beyond 2^31 logits") {
+TEST_CASE("softmax_top_k reaches beyond 2^31 logits", "[alone]") {
   if (skips_huge_tensors()) return;
   constexpr int k = 40;
   const auto logits = HashedMatrix::huge(50257, 1);
@@ -207,7 +213,7 @@ TEST_CASE("softmax_top_k reaches beyond 2^31 logits") {
   }
 }
 
-TEST_CASE("sample reaches beyond 2^31 logits") {
+TEST_CASE("sample reaches beyond 2^31 logits", "[alone]") {
   if (skips_huge_tensors()) return;
   const auto logits = HashedMatrix::huge(50257, 1);
   const Draw draw{3, 4};

@@ -34,4 +34,4 @@ add_batched_sources(simt_tests cpp "${PROJECT_SOURCE_DIR}/src/gpu_drivers.cu" ${
 target_link_libraries(simt_tests PRIVATE simt test_support test_contracts)
 target_compile_options(simt_tests PRIVATE ${optimisation})
 target_compile_definitions(simt_tests PRIVATE MICROGPT_REAL_GPU=0)
-catch_discover_tests(simt_tests TEST_PREFIX simt.)
+catch_discover_tests(simt_tests TEST_PREFIX simt. PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: huge tensors")

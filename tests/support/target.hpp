@@ -21,4 +21,6 @@ std::vector<NamedDriver> drivers_for(const microgpt::Config& config);
 /// `thorough` on a real GPU. Elsewhere, and where MICROGPT_QUICK is set for a sanitizer, `quick`.
 int effort(int quick, int thorough);
 
+inline bool is_thorough() { return effort(0, 1) == 1; }
+
 }  // namespace test
