@@ -10,9 +10,9 @@
 
 #include "common/random_large_model.hpp"
 #include "microgpt_cuda/backends/cpu/decoder.hpp"
-#include "microgpt_cuda/ops/quantize.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/quantized.hpp"
 #include "support/softmax.hpp"
 
 using namespace microgpt;
@@ -164,17 +164,7 @@ std::vector<float> activated(Activation activation, const std::vector<float>& va
 /// The f32 model with the weights that `model`, whose tensors are in its 16-bit type, runs with.
 Model widened_model(Model model) {
   model.config.type = ElementType::f32;
-  if (!std::exchange(model.config.int4_layers, false)) return model;
-  const auto round = [](Matrix& matrix) {
-    const ops::Int4Matrix quantized =
-        ops::quantize(MatrixView<float>{matrix.row(0), matrix.rows, matrix.columns}, 128);
-    for (int i = 0; i < matrix.rows * matrix.columns; ++i)
-      matrix.values[i] = quantized.weight(i / matrix.columns, i % matrix.columns);
-  };
-  for (LayerWeights& layer : model.weights.layers) {
-    for (Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
-      test::edit(*matrix, round);
-  }
+  if (std::exchange(model.config.int4_layers, false)) test::round_layers_to_int4(model.weights);
   return model;
 }
 

@@ -1,4 +1,5 @@
 // Masks and constraints reach the grid kernel while it runs, and what a constraint forces is guessed.
+#include <algorithm>
 #include <chrono>
 #include <thread>
 

@@ -1,4 +1,5 @@
 // On the grid kernel, a row's bits do not depend on which rows share its step.
+#include <algorithm>
 #include <numeric>
 
 #include "support/checks.hpp"
@@ -174,5 +175,5 @@ TEST_CASE("many samples are the same alone with drafts as eight at a time withou
   CHECK(same);
   CHECK(drafted.back().finish == Finish::context);
   const auto guessed = [](const Sample& sample) { return sample.guessed > 0; };
-  if (test::effort(0, 1) == 1) CHECK(std::any_of(drafted.begin(), drafted.end(), guessed));
+  if (test::is_thorough()) CHECK(std::any_of(drafted.begin(), drafted.end(), guessed));
 }

@@ -1,4 +1,5 @@
 // The grid kernel must never hang or drift. The contracts on every driver run it too, with its default grid.
+#include <algorithm>
 #include <future>
 
 #include "microgpt_cuda/backends/grid/fit.cuh"
@@ -79,11 +80,11 @@ TEST_CASE(
 TEST_CASE("the grid kernel matches the CPU as attention spreads over more blocks") {
   const int head_size = GENERATE(take(test::effort(1, 4), values({256, 8, 128, 10})));
   Config config = programs::llama_config(test::effort(1, 2), 16, 2, 1, 16, 0, 20);
-  config.type = test::effort(0, 1) == 1 ? GENERATE(ElementType::f32, ElementType::f16) : ElementType::f32;
+  config.type = test::is_thorough() ? GENERATE(ElementType::f32, ElementType::f16) : ElementType::f32;
   config.own_head_size = head_size;
   config.context = test::effort(100, 2600);
   check_last_steps(config, with_blocks(7), test::effort(2, 2599));
-  if (test::effort(0, 1) == 1) check_last_steps(config, with_blocks(0), 2599);
+  if (test::is_thorough()) check_last_steps(config, with_blocks(0), 2599);
 }
 
 TEST_CASE("the grid kernel's attention on the tensor cores matches the CPU in every element of every head") {

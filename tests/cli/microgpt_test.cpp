@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/run.hpp"
@@ -29,7 +30,7 @@ TEST_CASE("generate writes twenty names, says that the CPU ran, and reports a se
   CHECK(run({"microgpt", "generate"}).output != first.output);
 }
 
-TEST_CASE("generate passes every sampling option on, and writes valid JSON for any character") {
+TEST_CASE("generate passes on the temperature, top-k, top-p and seed, and writes any character as JSON") {
   const test::Fixture fixture = test::fixture("odd");
   for (const auto& [prompt, options, samples] : fixture.generations) {
     using std::to_string;
@@ -96,7 +97,9 @@ TEST_CASE("shards of a job add up to the whole") {
   const auto names = [](const char* first, const char* count) {
     return run({"microgpt", "generate", "--seed", "5", "--first-sample", first, "-n", count}).output;
   };
-  CHECK(names("0", "1") + names("1", "4") == names("0", "5"));
+  const std::string whole = names("0", "5");
+  CHECK(std::count(whole.begin(), whole.end(), '\n') == 5);
+  CHECK(names("0", "1") + names("1", "4") == whole);
 }
 
 TEST_CASE("a file of prompts gives a sample for each line") {

@@ -81,7 +81,10 @@ TEST_CASE("a p that a rounded sum may never reach still gives a possible token")
 }
 
 TEST_CASE("a k beyond the vocabulary keeps everything") {
-  CHECK(ever_drawn(padded({masked, masked, 0}), {1, 1 << 30, 1}) == Tokens{2});
+  auto logits = padded({masked, masked, 0});
+  CHECK(ever_drawn(logits, {1, 1 << 30, 1}) == Tokens{2});
+  logits.front() = logits.back() = -0.1F;
+  CHECK(ever_drawn(logits, {1, 1 << 30, 1}) == Tokens{0, 2, static_cast<int>(logits.size()) - 1});
 }
 
 TEST_CASE("a tiny temperature tends to greedy") {

@@ -1,13 +1,12 @@
 #include "microgpt_cuda/drivers/cpu.hpp"
 
 #include <numeric>
-#include <utility>
 
 #include "common/random_large_model.hpp"
 #include "common/random_model.hpp"
-#include "microgpt_cuda/ops/quantize.hpp"
 #include "support/checks.hpp"
 #include "support/fixtures.hpp"
+#include "support/quantized.hpp"
 #include "support/samplers.hpp"
 #include "support/softmax.hpp"
 
@@ -38,26 +37,8 @@ double chi_square(const std::vector<int>& tokens, const std::vector<double>& wei
 }
 
 /// The f32 model whose weights are `model`'s, rounded to its 16-bit type.
-Model with_rounded_weights(Model model) {
-  const ElementType type = std::exchange(model.config.type, ElementType::f32);
-  const auto round = [&](Matrix& matrix) {
-    for (float& value : matrix.values)
-      value = type == ElementType::f16 ? rounded_to<Half>(value) : rounded_to<BFloat16>(value);
-  };
-  detail::for_each_tensor(model.config, model.weights,
-                          [&](const std::string& /*name*/, Tensor& tensor, int /*rows*/, int /*columns*/) {
-                            test::edit(tensor, round);
-                          });
-  return model;
-}
-
-void round_to_int4(Matrix& matrix) {
-  const ops::Int4Matrix quantized =
-      ops::quantize(MatrixView<float>{matrix.row(0), matrix.rows, matrix.columns}, 128);
-  for (int row = 0; row < matrix.rows; ++row) {
-    for (int column = 0; column < matrix.columns; ++column)
-      matrix.row(row)[column] = quantized.weight(row, column);
-  }
+Model with_rounded_weights(const Model& model) {
+  return test::rounded_model(model, Format::dense, Format::dense);
 }
 
 /// `model` is in f32, and runs in `type`.
@@ -65,10 +46,7 @@ void check_int4_layers(Model model, ElementType type) {
   const std::vector<int> ids{3, 1, 4, 1, 5};
   model.config.type = type;
   Model expected = with_rounded_weights(model);
-  for (LayerWeights& layer : expected.weights.layers) {
-    for (Tensor* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
-      test::edit(*matrix, round_to_int4);
-  }
+  test::round_layers_to_int4(expected.weights);
   const Matrix unquantized = Engine{model, cpu_driver}.logits(ids);
   model.config.int4_layers = true;
   const Matrix logits = Engine{model, cpu_driver}.logits(ids);

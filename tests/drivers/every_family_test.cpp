@@ -7,9 +7,11 @@
 #include "support/every_driver.hpp"
 #include "support/fixtures.hpp"
 #include "support/softmax.hpp"
+#include "support/stepped_logits.hpp"
 
 using namespace microgpt;
 using test::on_every_driver;
+using test::stepped_logits;
 using test::tokens_of;
 
 namespace {
@@ -31,17 +33,6 @@ int positions_for(const Engine& engine, int quick) {
   return engine.info().driver == "cpu" ? INT_MAX : test::effort(quick, INT_MAX);
 }
 
-/// The logits after each of `ids`, each from a step of its own.
-std::vector<float> logits_step_by_step(Engine& engine, const std::vector<int>& ids) {
-  Session session = engine.session(static_cast<int>(ids.size()));
-  std::vector<float> all;
-  for (const int id : ids) {
-    session.feed(std::vector<int>{id});
-    all.insert(all.end(), session.logits().begin(), session.logits().end());
-  }
-  return all;
-}
-
 }  // namespace
 
 TEST_CASE("f32 logits match transformers at every position") {
@@ -60,7 +51,7 @@ TEST_CASE("f32 logits match transformers step by step") {
   const test::Fixture fixture = test::folder_fixture(name);
   on_every_driver(fixture.model, [&](Engine& engine) {
     const std::vector<int> ids = first_tokens(fixture, positions_for(engine, 10));
-    test::check_close(logits_step_by_step(engine, ids), first_logits(fixture, ids.size()), 1e-4);
+    test::check_close(stepped_logits(engine, ids), first_logits(fixture, ids.size()), 1e-4);
   });
 }
 
@@ -95,8 +86,8 @@ TEST_CASE("16-bit logits are no further from float64 than transformers' own") {
     on_every_driver(fixture.model, [&](Engine& engine) {
       if (positions_for(engine, stepped ? 20 : 48) < fixture.model.config.context)
         return;  // its error is of a whole context
-      const double ratio = fixture.error_over_transformers(
-          stepped ? logits_step_by_step(engine, fixture.tokens) : engine.logits(fixture.tokens).values);
+      const double ratio = fixture.error_over_transformers(stepped ? stepped_logits(engine, fixture.tokens)
+                                                                   : engine.logits(fixture.tokens).values);
       CHECK(ratio < 1.5);
       product_of_ratios.try_emplace(engine.info().driver, 1).first->second *= ratio;
     });
@@ -143,7 +134,7 @@ TEST_CASE("a Gemma whose activations outgrow f16 is right, or says to run it in 
       return;
     }
     test::check_close(engine.logits(ids).values, expected, 0.05);
-    test::check_close(logits_step_by_step(engine, ids), expected, 0.05);
+    test::check_close(stepped_logits(engine, ids), expected, 0.05);
   });
 }
 

@@ -115,7 +115,7 @@ TEST_CASE("requests with options of their own, which come and go in too small a 
   Model model = test::folder_fixture("llama3_version5").model;
   model.config.end_token = -1;
   model.config.more_end_tokens.clear();
-  const bool thorough = test::effort(0, 1) == 1;
+  const bool thorough = test::is_thorough();
   for (const test::NamedDriver& driver : test::drivers_for(model.config)) {
     CAPTURE(driver.name);
     Engine engine{

@@ -11,7 +11,7 @@ using Ids = std::vector<int>;
 
 TEST_CASE("a label's probability is that of its whole text, and its share is of all the labels") {
   const Model model = test::folder_fixture(GENERATE("gpt2", "llama")).model;
-  const std::string prompt = test::effort(0, 1) == 0 ? "a cat." : "a cat sat on the mat, and a cat. 12 cats.";
+  const std::string prompt = test::is_thorough() ? "a cat sat on the mat, and a cat. 12 cats." : "a cat.";
   const std::vector<std::string> labels{"a", "caf", "cafe", "sore"};
   Engine reference{model, cpu_driver};
   std::vector<double> expected;

@@ -149,7 +149,7 @@ TEST_CASE("an engine that runs out of memory as its buffers grow gives the same 
   CHECK((count > 0 || MICROGPT_REAL_GPU));  // where small buffers fit in the pages that it has
 }
 
-TEST_CASE("a thousand engines leave the GPU's memory as it was", "[alone]") {
+TEST_CASE("engines that come and go leave the GPU's memory as it was", "[alone]") {
   const std::vector<Case> cases = every_case();
   for (const Case& each : cases) sample(each);
   const std::size_t before = free_memory();

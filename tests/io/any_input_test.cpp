@@ -79,6 +79,7 @@ TEST_CASE("the checkpoints' fuzz target leaves GGUF files to their own") {
 }
 
 TEST_CASE("a file of any format that is cut or altered loads soundly, or is refused in one line") {
+  // Target 4 is GGUF, whose longer seeds bad_gguf_test.cpp alters.
   const test::fuzz::Target& target = test::fuzz::targets[GENERATE(0, 1, 2, 3, 5)];
   CAPTURE(target.name);
   std::mt19937 random(4);

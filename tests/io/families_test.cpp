@@ -8,6 +8,7 @@
 
 using namespace microgpt;
 using Json = nlohmann::json;
+using test::windows_of;
 
 namespace {
 
@@ -15,12 +16,6 @@ Config config_with(const std::string& fixture, const Json& settings = Json::obje
   const test::Folder folder(fixture);
   folder.set("config.json", settings);
   return folder.load().config;
-}
-
-std::vector<int> windows_of(const Config& config) {
-  std::vector<int> windows(config.layers);
-  for (int index = 0; index < config.layers; ++index) windows[index] = config.layer(index).window;
-  return windows;
 }
 
 /// A change to a fixture's model, which stands for a driver that lacks an option.

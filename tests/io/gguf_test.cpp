@@ -12,17 +12,12 @@
 
 using namespace microgpt;
 using test::Gguf;
+using test::windows_of;
 
 namespace {
 
 Model gguf_with(const std::string& name, const nlohmann::json& changes) {
   return load_from_memory(Gguf::fixture(name).with(changes).bytes());
-}
-
-std::vector<int> windows_of(const Config& config) {
-  std::vector<int> windows(config.layers);
-  for (int index = 0; index < config.layers; ++index) windows[index] = config.layer(index).window;
-  return windows;
 }
 
 nlohmann::json gguf_ids(const std::string& name) {

@@ -117,7 +117,7 @@ TEMPLATE_TEST_CASE("linear splits long sums where outputs are few", "", float, H
   check_split_linear<TestType>({test::effort(2, 16), test::effort(8, 24), test::effort(1032, 28680), layout});
   check_split_linear<TestType>(
       {test::effort(1, 9), test::effort(7, 27), test::effort(1077, 11009), layout, test::odd_gaps, false});
-  if (test::effort(0, 1) == 1) check_split_linear<TestType>({7, 200, 8192, layout});
+  if (test::is_thorough()) check_split_linear<TestType>({7, 200, 8192, layout});
 }
 
 TEMPLATE_TEST_CASE("linear needs no workspace where outputs are many", "", float, Half, BFloat16) {

@@ -88,7 +88,7 @@ TEMPLATE_TEST_CASE("linear_w4 splits long sums where outputs are few", "", Half,
   check_split_linear_w4<TestType>({test::effort(2, 16), {test::effort(13, 27), test::effort(1032, 28680)}});
   check_split_linear_w4<TestType>(
       {test::effort(1, 9), {5, test::effort(1077, 11009), 64}, test::odd_gaps, false});
-  if (test::effort(0, 1) == 1) check_split_linear_w4<TestType>({7, {200, 16384}});
+  if (test::is_thorough()) check_split_linear_w4<TestType>({7, {200, 16384}});
 }
 
 TEMPLATE_TEST_CASE("linear_w4 needs no workspace where outputs are many", "", Half, BFloat16) {

@@ -108,7 +108,7 @@ TEST_CASE("sample draws what the CPU draws from the largest vocabularies") {
   const Sampling sampling = each_kind_of_sampling();
   check_like_the_cpu<float>({test::random_values(test::effort(50257, 262144), 1, 2)}, sampling,
                             test::effort(1, 3));
-  if (test::effort(0, 1) == 1)
+  if (test::is_thorough())
     check_like_the_cpu<Half>({test::random_values(ops::max_vocabulary, 1)}, sampling, 1);
 }
 

@@ -89,7 +89,7 @@ TEMPLATE_TEST_CASE("softmax_top_k matches float64 on short rows, up to k = V", "
 TEMPLATE_TEST_CASE("softmax_top_k matches float64 where blocks share a row", "", float, Half, BFloat16) {
   const int k = GENERATE(1, 50, 256);
   CHECK(check_top_k<TestType>({test::random_values(50257, 1, 3)}, k, test::aligned));
-  if (test::effort(0, 1) == 0) return;
+  if (!test::is_thorough()) return;
   for (const int vocabulary : {long_row(), 50257, 262144, ops::max_vocabulary})
     CHECK(check_top_k<TestType>({test::random_values(vocabulary, 2, 3), test::random_values(vocabulary, 3)},
                                 k));

@@ -76,7 +76,6 @@ inline void __barrier_sync_count(int id, int threads) { simt::barrier(id, thread
 // One thread runs at a time, so every write is seen at once.
 inline void __threadfence_block() {}
 inline void __threadfence() {}
-inline void __threadfence_system() {}
 
 /// Lets the rest of the block run, and then the other blocks that are alive. Returns the virtual time.
 long long clock64();

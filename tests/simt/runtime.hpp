@@ -136,8 +136,8 @@ struct Faults {
   long long clock_jump = 0;   ///< in every hundredth round, as where threads wake on other multiprocessors
   int shared_bytes = 0;       ///< above 0, the most that a block may ask for, as on a smaller GPU
   int ptx_version = 75;       ///< the architecture that the kernels say they were compiled for
-  bool overlaps_host =
-      false;  ///< a cooperative launch returns at once, for one thread that makes all the calls
+  /// A cooperative launch returns at once. One thread must then make all the calls.
+  bool overlaps_host = false;
 };
 inline Faults faults;
 

@@ -56,4 +56,11 @@ class Folder : public Scratch {
   }
 };
 
+/// Each layer's window, where 0 is none.
+inline std::vector<int> windows_of(const microgpt::Config& config) {
+  std::vector<int> windows(config.layers);
+  for (int index = 0; index < config.layers; ++index) windows[index] = config.layer(index).window;
+  return windows;
+}
+
 }  // namespace test

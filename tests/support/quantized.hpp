@@ -8,6 +8,7 @@
 #include "microgpt_cuda/core/int4.hpp"
 #include "microgpt_cuda/core/int8.hpp"
 #include "microgpt_cuda/model/model.hpp"
+#include "microgpt_cuda/ops/quantize.hpp"
 #include "support/fixtures.hpp"
 
 namespace test {
@@ -59,6 +60,20 @@ inline microgpt::Model rounded_model(microgpt::Model model, microgpt::Format lay
   model.config.type = microgpt::ElementType::f32;
   model.config.format.reset();
   return model;
+}
+
+/// Gives the layers' matrices the weights that `ops::quantize` makes of them, in groups of 128.
+inline void round_layers_to_int4(microgpt::Weights& weights) {
+  const auto round = [](microgpt::Matrix& matrix) {
+    const microgpt::ops::Int4Matrix quantized =
+        microgpt::ops::quantize(microgpt::MatrixView<float>{matrix.row(0), matrix.rows, matrix.columns}, 128);
+    for (int i = 0; i < matrix.rows * matrix.columns; ++i)
+      matrix.values[i] = quantized.weight(i / matrix.columns, i % matrix.columns);
+  };
+  for (microgpt::LayerWeights& layer : weights.layers) {
+    for (auto* matrix : {&layer.qkv, &layer.attention_output, &layer.mlp_up, &layer.mlp_down})
+      edit(*matrix, round);
+  }
 }
 
 }  // namespace test
