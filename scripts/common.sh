@@ -36,10 +36,12 @@ install_packages() {
 
 install_build_packages() {
   local tool tools=()
-  for tool in g++ cmake make git; do
-    command -v "$tool" >/dev/null || tools+=("$tool")
+  for tool in g++ cmake make ninja git; do
+    command -v "$tool" >/dev/null || tools+=("${tool/ninja/ninja-build}")
   done
   install_packages "${tools[@]}" nlohmann-json3-dev libcli11-dev libutf8proc-dev catch2 "$@"
+  # Unlike make, Ninja compiles a target's files while those of the targets it links are still compiling.
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
 }
 
 # Sets up build/, with any further CMake arguments. It turns CUDA on again if scripts/demo has turned it off.
