@@ -78,6 +78,7 @@ inline std::vector<PreTokenizer::Step> read_pre_tokenizer_step(const Step& step)
   constexpr const char* gpt2 =
       R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
   std::vector<PreTokenizer::Step> steps;
+  steps.reserve(3);  // or GCC 13 warns of an overflow that cannot happen
   if (is_on("add_prefix_space", true))
     steps.emplace_back(PreTokenizer::MarkSpaces{" ", PreTokenizer::MarkSpaces::Prefix::always});
   if (is_on("use_regex", true)) steps.emplace_back(Split{RegexReader::read(gpt2)});
