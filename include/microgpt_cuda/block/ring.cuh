@@ -6,6 +6,7 @@
 #include "microgpt_cuda/core/barrier_intrinsics.cuh"
 #include "microgpt_cuda/core/copy_intrinsics.hpp"
 #include "microgpt_cuda/core/launch.cuh"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/core/pack.cuh"
 #include "microgpt_cuda/core/size.hpp"
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/core/pack.cuh"
 #include "microgpt_cuda/core/tiles.hpp"
 #include "microgpt_cuda/warp/lanes.cuh"

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "microgpt_cuda/core/intrinsics.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 
 namespace microgpt::detail {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "microgpt_cuda/core/device.cuh"
-#include "microgpt_cuda/core/intrinsics.hpp"
 #include "microgpt_cuda/core/macros.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 
 namespace microgpt {
 

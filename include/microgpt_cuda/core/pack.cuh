@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/core/elements.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/core/pair_intrinsics.hpp"
 
 namespace microgpt {

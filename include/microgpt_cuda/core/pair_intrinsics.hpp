@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "microgpt_cuda/core/intrinsics.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 
 namespace microgpt::detail {
 

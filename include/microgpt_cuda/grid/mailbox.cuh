@@ -20,6 +20,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/core/size.hpp"
 #include "microgpt_cuda/grid/watch.cuh"
 

@@ -6,6 +6,7 @@
 
 #include "microgpt_cuda/core/cycles.cuh"
 #include "microgpt_cuda/core/intrinsics.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/warp/lanes.cuh"
 
 namespace microgpt::grid {

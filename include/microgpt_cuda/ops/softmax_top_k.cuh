@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/ops/row_plan.cuh"
 
 namespace microgpt::ops {

@@ -40,7 +40,7 @@ template <int Lanes = 8, int LanesPerSum = 1, class Heads, class HeadSize, class
 __device__ void attention(float* out, const float* query, KvCache<Heads, HeadSize> cache, Length length,
                           float* scores) {
   const float scale = rsqrtf(static_cast<float>(cache.head_size));
-#pragma unroll unrolling < Heads>
+#pragma unroll(unrolling<Heads>)
   for (int first = 0; first < limit(cache.heads); first += size / Lanes) {
     const bool inside = first + lane() / Lanes < cache.heads;
     const int head = inside ? first + lane() / Lanes : 0;
@@ -53,7 +53,7 @@ __device__ void attention(float* out, const float* query, KvCache<Heads, HeadSiz
           scale * dot(query + start, cache.keys + cache.offset(position) + start, cache.head_size);
     });
     softmax<Lanes>(weights, seen);
-#pragma unroll unrolling < HeadSize>
+#pragma unroll(unrolling<HeadSize>)
     for (int done = 0; done < limit(cache.head_size); done += Lanes / LanesPerSum) {
       const int i = done + lane<Lanes>() / LanesPerSum;
       const bool wanted = inside && i < cache.head_size;

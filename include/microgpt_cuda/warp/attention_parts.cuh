@@ -29,7 +29,7 @@ __device__ Attended merge_attention(const float* parts, Count count, int head_si
   highest = max<Lanes>(highest);
   float total = 0;
   float weighted = 0;
-#pragma unroll unrolling < Count>
+#pragma unroll(unrolling<Count>)
   for (int first = 0; first < limit(count); first += Lanes) {
     if (Lanes == 1 && first >= count) break;
     // Lanes that share the parts take no branch, so that all their loads go out together.

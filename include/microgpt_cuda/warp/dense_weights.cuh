@@ -16,6 +16,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/core/matrix_view.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/core/straddling_pack.cuh"
 #include "microgpt_cuda/warp/products.cuh"
 

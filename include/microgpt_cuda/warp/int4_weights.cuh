@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/core/int4.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/warp/products.cuh"
 
 namespace microgpt::detail {

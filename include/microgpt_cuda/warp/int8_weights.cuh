@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "microgpt_cuda/core/int8.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/warp/products.cuh"
 
 namespace microgpt::detail {

@@ -37,7 +37,7 @@ MICROGPT_HOST_DEVICE constexpr int lanes_for(int count) {
 /// It is no collective and has no barrier.
 template <int Lanes = size, class Size, class Body>
 __device__ void for_each(Size count, Body body) {
-#pragma unroll unrolling < Size>
+#pragma unroll(unrolling<Size>)
   for (int first = 0; first < limit(count); first += Lanes) {
     const int i = first + lane<Lanes>();
     if (i < count) body(i);

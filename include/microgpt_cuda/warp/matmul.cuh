@@ -14,7 +14,7 @@ namespace microgpt::warp {
 template <int Lanes = 1, class Size>
 __device__ float dot(const float* a, const float* b, Size count, int b_stride = 1) {
   float sums[4] = {};
-#pragma unroll unrolling < Size>
+#pragma unroll(unrolling<Size>)
   for (int first = 0; first < limit(count); first += 4 * Lanes) {
     if (first >= count) break;
 #pragma unroll
@@ -53,7 +53,7 @@ __device__ void matmul(float* out, MatrixView<const float, Rows, Columns> matrix
   constexpr int groups = size / Lanes;
   // Two rows a group at a time where there are that many: loads cannot overtake a store, so they go first.
   constexpr int depth = static_limit<Rows> > groups ? 2 : 1;
-#pragma unroll unrolling < Rows>
+#pragma unroll(unrolling<Rows>)
   for (int first = 0; first < limit(matrix.rows); first += depth * groups) {
     const auto row = [&](int i) { return first + i * groups + lane() / Lanes; };
     float products[depth];

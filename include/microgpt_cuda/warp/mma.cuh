@@ -65,13 +65,13 @@ __device__ void load_square(std::uint32_t (&words)[4], const T* corner, int stri
     const int across = Kind == Operand::transposed_b ? word % 2 : word / 2;
     return corner + 8 * (down * stride + across);
   };
-  if (try_load_matrices < Kind == Operand::b > (words, quarter(warp::lane() / 8) + warp::lane<8>() * stride))
-    return;
+  constexpr bool transposes = Kind == Operand::b;
+  if (try_load_matrices<transposes>(words, quarter(warp::lane() / 8) + warp::lane<8>() * stride)) return;
   const int k = 2 * warp::lane<warp::quad_size>();
-  const int next = Kind == Operand::b ? stride : 1;
+  const int next = transposes ? stride : 1;
 #pragma unroll
   for (int word = 0; word < 4; ++word) {
-    const T* pair = quarter(word) + k * next + warp::quad() * (Kind == Operand::b ? 1 : stride);
+    const T* pair = quarter(word) + k * next + warp::quad() * (transposes ? 1 : stride);
     words[word] = pair[0].bits | static_cast<std::uint32_t>(pair[next].bits) << 16;
   }
 }

@@ -15,14 +15,14 @@ template <class Logits, class Size>
 __device__ int sample(Logits logits, Size vocabulary, const Sampling& sampling, Draw draw) {
   const auto best_of = [&](Filter kept) {
     Rank best{ordered(-detail::infinity), no_token};
-#pragma unroll unrolling < Size>
+#pragma unroll(unrolling<Size>)
     for (int first = 0; first < limit(vocabulary); first += size) {
       // With no branch here, the compiler can make the noise while the caller still waits for its logits.
       const int token = first + lane();
       const float logit = token < vocabulary ? logits[token] : -detail::infinity;
       const float score = logit + noise(sampling, draw, token);
-      const Rank rank{ordered(score),
-                      score > -detail::infinity ? token : no_token};  // NaN wins, and fails this
+      // NaN has the highest rank, and no token.
+      const Rank rank{ordered(score), score > -detail::infinity ? token : no_token};
       best = kept.keeps(token, logit) && rank.key > best.key ? rank : best;
     }
     return argmax(best.key, best.token);

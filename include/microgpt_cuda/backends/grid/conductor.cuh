@@ -3,6 +3,7 @@
 #pragma once
 
 #include "microgpt_cuda/backends/grid/sampler.cuh"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 
 namespace microgpt::detail::grid {
 

@@ -30,7 +30,8 @@ struct StageTimes {
 
 namespace detail::grid {
 
-/// For tests: one block's weights are held back for so many clock cycles, twice in each layer.
+/// For tests: one block's weights are held back for so many clock cycles, twice in each layer. It is a value
+/// and no template argument, so that the tests of late blocks run the very code that users do.
 struct Delay {
   int block = -1;
   long long cycles = 0;

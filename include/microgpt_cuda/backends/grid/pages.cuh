@@ -4,6 +4,7 @@
 #pragma once
 
 #include "microgpt_cuda/backends/grid/heads.cuh"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 
 namespace microgpt::detail::grid {
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "microgpt_cuda/core/activation.hpp"
+#include "microgpt_cuda/core/memory_intrinsics.hpp"
 #include "microgpt_cuda/ops/projection.cuh"
 #include "microgpt_cuda/warp/dense_weights.cuh"
 

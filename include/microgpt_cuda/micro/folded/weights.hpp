@@ -6,10 +6,9 @@
 //
 //   x      = x0 + Wo a                                the residual stream, where x0 is the normed e
 //   hidden = activation(Up x0 + (Up Wo) a)            the MLP's norm is left out here...
-//   logits = Head x + scale(x) (Head Down) hidden     ...and put back here, as relu(s v) = s relu(v) for s >
-//   0
+//   logits = Head x + scale(x) (Head Down) hidden     ...and put back here
 //
-// which is two products deep where the model as written has five.
+// since relu(s v) = s relu(v) for s > 0. That is two products deep where the model as written has five.
 #pragma once
 
 #include <algorithm>

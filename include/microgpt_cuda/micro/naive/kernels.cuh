@@ -63,9 +63,9 @@ template <class = void>
 __global__ void finish_kernel(Progress* progress, const float* logits, int vocabulary, Cursor* report) {
   release_and_await();
   auto [job, cursor] = *progress;
-  if (!cursor.done(job))
-    finish_step(job, cursor, logits, vocabulary);  // a graph's steps may run past the job
-  __syncwarp();                                    // every lane has read the old cursor
+  // A graph's steps may run past the job.
+  if (!cursor.done(job)) finish_step(job, cursor, logits, vocabulary);
+  __syncwarp();  // every lane has read the old cursor
   if (warp::lane() != 0) return;
   progress->cursor = cursor;
   if (report != nullptr) *report = cursor;
