@@ -81,6 +81,7 @@ add_batched_sources(
   drivers/cpu_test.cpp
   backends/cpu_decoder_test.cpp
   backends/cpu_formats_test.cpp
+  backends/cpu_pool_test.cpp
   backends/cut_test.cpp
   runtime/scheduler_test.cpp
   runtime/threads_test.cpp
@@ -91,6 +92,7 @@ add_batched_sources(
   answer_test.cpp
   chat_test.cpp
   grammars_test.cpp
+  cli/bench_test.cpp
   cli/chat_test.cpp
   cli/hugging_face_test.cpp
   cli/microgpt_test.cpp
@@ -102,12 +104,13 @@ target_compile_options(host_tests PRIVATE -O0) # the optimiser would take longer
 # libstdc++ then checks indices and empty optionals. That changes no layout, so libraries built without it still link.
 target_compile_definitions(host_tests PRIVATE _GLIBCXX_ASSERTIONS)
 add_dependencies(host_tests microgpt microgpt_bench microgpt_chat microgpt_route microgpt_fill_json microgpt_complete)
-catch_discover_tests(host_tests TEST_PREFIX host.)
+catch_discover_tests(host_tests TEST_PREFIX host. PROPERTIES TIMEOUT 600)
 
 if(MICROGPT_SANITIZE) # ThreadSanitizer cannot share a program with ASan
   add_executable(tsan_tests runtime/threads_test.cpp support/tsan_target.cpp)
   target_link_libraries(tsan_tests PRIVATE test_support engine_without_gpu)
-  target_compile_options(tsan_tests PRIVATE -O0 -g1 -fsanitize=thread)
+  target_compile_options(tsan_tests PRIVATE -O0 -g1 -fsanitize=thread
+                                            -include "${CMAKE_CURRENT_SOURCE_DIR}/support/wall_clock_waits.hpp")
   target_link_options(tsan_tests PRIVATE -fsanitize=thread)
   # Older runtimes of it cannot start under the wider address randomisation of newer kernels.
   add_test(NAME "tsan.threads share an engine with no data race" COMMAND setarch --addr-no-randomize $<TARGET_FILE:tsan_tests>)
@@ -121,6 +124,7 @@ set(kernel_tests
     core/gumbel_test.cu
     core/resources_test.cu
     warp/attention_test.cu
+    warp/embed_test.cu
     warp/matmul_test.cu
     warp/reduce_test.cu
     warp/rmsnorm_test.cu

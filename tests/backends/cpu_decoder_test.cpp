@@ -4,7 +4,6 @@
 #include <map>
 #include <numeric>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -333,20 +332,4 @@ TEST_CASE("each instruction set gives 16-bit and 4-bit weights the bits of the s
     CAPTURE(set, name(config.type), config.int4_layers);
     CHECK(Rig(model, set).logits(ids, 4) == Rig(widened, set).logits(ids, 5));
   }
-}
-
-TEST_CASE("a pool visits each item once, with threads only for long loops, and passes on what is thrown") {
-  cpu::Pool pool(4);
-  std::vector<int> visits(1001);
-  const auto visit = [&](int first, int end) {
-    for (int i = first; i < end; ++i) ++visits[i];
-  };
-  for (int round = 0; round < 50; ++round) pool.split(1001, 1 << 20, visit);
-  CHECK_THROWS_AS(pool.split(9, 1 << 20, [](int /*first*/, int /*end*/) { throw Error("no"); }), Error);
-  pool.split(1001, 1 << 20, visit);
-  CHECK(visits == std::vector<int>(1001, 51));
-
-  std::vector<std::thread::id> threads;
-  pool.split(1001, 1, [&](int /*first*/, int /*end*/) { threads.push_back(std::this_thread::get_id()); });
-  CHECK(threads == std::vector{std::this_thread::get_id()});
 }

@@ -1,6 +1,5 @@
 #include "microgpt_cuda/warp/rmsnorm.cuh"
 
-#include "microgpt_cuda/warp/embed.cuh"
 #include "support/guarded.cuh"
 
 using namespace microgpt;
@@ -12,11 +11,6 @@ constexpr float epsilon = 0.01F;
 template <class Size>
 __global__ void rmsnorm_kernel(float* out, const float* x, Size width) {
   warp::rmsnorm(out, x, width, epsilon);
-}
-
-template <class Size>
-__global__ void embed_kernel(float* out, const float* token, const float* position, Size width) {
-  warp::embed(out, token, position, width);
 }
 
 template <class Size>
@@ -48,15 +42,4 @@ TEST_CASE("rmsnorm matches float64 at compile-time widths, in place too") {
   check_rmsnorm(Fixed<17>{});
   check_rmsnorm(Fixed<100>{});
   check_rmsnorm(AtMost<70>{33});
-}
-
-TEST_CASE("embed adds two rows") {
-  const int width = GENERATE(1, 33);
-  std::vector<float> expected = test::random_values(width, 1);
-  const test::Guarded token(expected);
-  const test::Guarded position(std::vector<float>(width, 2));
-  const test::Guarded out(width);
-  launch(embed_kernel<int>, {}, out.data(), token.data(), position.data(), width);
-  for (float& value : expected) value += 2;
-  CHECK(out.read() == expected);
 }

@@ -78,7 +78,7 @@ class Runtime {
       if (can_step()) {
         step(lock);
       } else {
-        stepped_.wait_until(lock, deadline);
+        sleep(stepped_, lock, deadline);
       }
     }
     return true;
@@ -91,9 +91,9 @@ class Runtime {
     if (has_passed(deadline)) return false;
     Reader reader{ready};
     const auto place = readers_.insert(readers_.end(), &reader);
-    const bool is_ready = reader.woken.wait_until(lock, deadline, std::cref(ready));
+    while (!ready() && !has_passed(deadline)) sleep(reader.woken, lock, deadline);
     readers_.erase(place);
-    return is_ready;
+    return ready();
   }
 
  private:
@@ -104,6 +104,13 @@ class Runtime {
 
   static bool has_passed(Deadline deadline) {
     return deadline != Deadline::max() && std::chrono::steady_clock::now() >= deadline;
+  }
+
+  /// A libstdc++ for a glibc before 2.30, such as conda's, overflows on `Deadline::max()`. It then returns at
+  /// once, and never lets go of the lock.
+  static void sleep(std::condition_variable& signal, Lock& lock, Deadline deadline) {
+    if (deadline == Deadline::max()) return signal.wait(lock);
+    signal.wait_until(lock, deadline);
   }
 
   bool can_step() const { return stepping_ == std::thread::id() && !stalled_; }
