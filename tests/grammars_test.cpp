@@ -143,6 +143,7 @@ TEST_CASE("what cannot be enforced is refused by name, each time") {
   refuses(std::string(detail::GrammarCompiler::max_bytes + 1, ' '), {"65537 bytes", "65536"});
   test::check_throws<ArgumentError>([] { grammars().regex("a(?=b)"); }, {"regular expression", "ookahead"});
   test::check_throws<ArgumentError>([] { grammars().regex("a^b"); }, {"regular expression", "'^'"});
+  CHECK_THROWS_WITH(grammars().regex("a^b"), Catch::Matchers::EndsWith("found in the middle"));
   test::check_throws<ArgumentError>([] { grammars().grammar("root ::= other"); }, {"the grammar", "other"});
 }
 

@@ -16,6 +16,13 @@ namespace {
 /// XGrammar warns, on the calling thread, of what it ignores in a text. That is a refusal here.
 thread_local std::string last_warning;
 
+/// A warning without the words that say it is ignored, which would be false in a refusal.
+std::string cause_in(std::string warning) {
+  for (const char* words : {"; ignoring", ". It is ignored", " and is ignored", " is ignored"})
+    warning = warning.substr(0, warning.find(words));
+  return warning;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): it calls these in place of printing
@@ -181,7 +188,7 @@ class CachingCompiler final : public GrammarCompiler {
     const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
     xgrammar::CompiledGrammar compiled =
         xgrammar::GrammarCompiler(tokenizer_, threads, /*cache_enabled=*/false).CompileGrammar(grammar);
-    if (!last_warning.empty()) throw ArgumentError(last_warning.substr(0, last_warning.find("; ignoring")));
+    if (!last_warning.empty()) throw ArgumentError(cause_in(last_warning));
     return std::make_shared<CompiledGrammar>(std::move(compiled), spellings_,
                                              notation == Notation::json_schema);
   }
