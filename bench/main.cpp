@@ -83,8 +83,7 @@ int main(int argc, char** argv) try {
   std::string folder;
   std::string path;
   bool only_operators = false;
-  CLI::App app{"Checks each row against the CPU, then reports the median of its timed runs.",
-               "microgpt_bench"};
+  CLI::App app{"Checks the output of each row, and reports the median of its timed runs.", "microgpt_bench"};
   app.add_option("FILTER", filters, "Run only the rows whose names contain one of these");
   app.add_flag("--exact", exact, "Take each FILTER as a row's whole name");
   app.add_option("--model", folder, "SmolLM2-135M-Instruct, for the rows that need real weights")

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Compares the command's chat with transformers on a real model: compare_chat.py MODEL [TEMPLATE...]
 
 Without templates it compares a greedy chat, and the ids under the model's own template.

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Compares `microgpt choose` with transformers on a real model: compare_choices.py MODEL
 
 It needs torch and transformers, and build/bin/microgpt or the program that $MICROGPT names.

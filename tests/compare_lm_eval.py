@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Runs a small task in lm-eval twice: through `microgpt serve`, and through its transformers backend.
 
     python tests/compare_lm_eval.py FOLDER

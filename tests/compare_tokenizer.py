@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Compares `microgpt tokenize FOLDER` with the tokenizers library on a large mixed text.
 
 Needs: pip install transformers 'tokenizers<1'

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Compares `microgpt` with llama.cpp on GGUF files: a text's ids, and the perplexity of some of them.
 
 Needs llama-tokenize and llama-perplexity on the PATH, and a text of at least 1,024 tokens.
