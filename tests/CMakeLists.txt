@@ -175,7 +175,9 @@ if(MICROGPT_HAS_CUDA)
   set_tests_properties("gpu.a program built for another GPU says how to rebuild it" PROPERTIES TIMEOUT 600 ${skip_without_gpu})
 
   add_test(NAME "example.stage_times counts every stage" COMMAND microgpt_stage_times)
-  string(REPEAT "[A-Za-z, ]+ [1-9][0-9]+ +[0-9.]+%\n" 13 stages)
+  # The block that is timed has no part in attention's output, and so does not wait for attention.
+  string(REPEAT "[A-Za-z, ]+ [1-9][0-9]+ +[0-9.]+%\n" 4 four_stages)
+  set(stages "${four_stages}wait for attention +[0-9]+ +[0-9.]+%\n${four_stages}${four_stages}")
   set_tests_properties("example.stage_times counts every stage" PROPERTIES PASS_REGULAR_EXPRESSION "share\n${stages}$")
   if(NOT MICROGPT_REQUIRE_GPU)
     set_tests_properties("example.stage_times counts every stage" PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU is available")
